@@ -1,0 +1,3 @@
+module github.com/installer/installer
+
+go 1.26.0
