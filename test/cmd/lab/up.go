@@ -1,0 +1,114 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/installer/installer/test/internal/assets"
+	"github.com/installer/installer/test/internal/lab"
+	"github.com/installer/installer/test/internal/mirror"
+)
+
+// versionFlags adds the flags that choose releases. The result gives them, the main one first.
+func versionFlags(cmd *cobra.Command) func() ([]assets.Version, error) {
+	first := cmd.Flags().String("kubernetes", string(assets.DefaultKubernetes), "the release of Kubernetes")
+	more := cmd.Flags().StringSlice("also-kubernetes", nil, "more releases for the mirror, to upgrade to")
+	return func() (versions []assets.Version, err error) {
+		for _, text := range slices.Concat([]string{*first}, *more) {
+			version, err := assets.ParseVersion(text)
+			if err != nil {
+				return nil, err
+			}
+			versions = append(versions, version)
+		}
+		return versions, nil
+	}
+}
+
+func upCommand(site lab.Site) *cobra.Command {
+	cmd := &cobra.Command{Use: "up", Short: "Boot bare hosts and write their Clusterfile, replacing any lab", Args: cobra.NoArgs}
+	var layout lab.Layout
+	chosen, flags := versionFlags(cmd), cmd.Flags()
+	flags.IntVar(&layout.Masters, "masters", 3, "masters m1, m2 ...")
+	flags.IntVar(&layout.Nodes, "nodes", 3, "workers n1, n2 ...")
+	flags.IntVar(&layout.Spares, "spares", 0, "hosts s1, s2 ... that the Clusterfile leaves out")
+	flags.IntVar(&layout.VMs, "vms", 0, "workers v1, v2 ... with a kernel of their own")
+	flags.BoolVar(&layout.Bastion, "bastion", false, "hide the hosts behind a bastion, b1")
+	flags.BoolVar(&layout.IPv6, "ipv6", false, "give hosts IPv6 addresses too")
+	flags.BoolVar(&layout.SecondNIC, "second-nic", false, "give hosts an eth1 on a second network")
+	flags.BoolVar(&layout.NoDefaultRoute, "no-default-route", false, "give hosts no default route")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		versions, err := chosen()
+		if err != nil {
+			return err
+		}
+		layout.Kubernetes = versions[0]
+		if err := layout.Validate(); err != nil {
+			return err
+		}
+		if err := site.Cache.Prepare(cmd.Context(), versions, layout.VMs > 0); err != nil {
+			return err
+		}
+		if err := site.Up(cmd.Context(), layout); err != nil {
+			return err
+		}
+		cmd.PrintErrf("lab: up; the Clusterfile is in %s\n", site.Home())
+		return nil
+	}
+	return cmd
+}
+
+func prepareCommand(site lab.Site) *cobra.Command {
+	cmd := &cobra.Command{Use: "prepare", Short: "Download or build what a lab needs, and boot nothing", Args: cobra.NoArgs}
+	chosen, vms := versionFlags(cmd), cmd.Flags().Bool("vms", false, "also prepare the kernel and disk of VMs")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		versions, err := chosen()
+		if err != nil {
+			return err
+		}
+		return site.Cache.Prepare(cmd.Context(), versions, *vms)
+	}
+	return cmd
+}
+
+func pathCommand(site lab.Site) *cobra.Command {
+	cmd := &cobra.Command{Use: "path kubeadm|kubelet|kubectl", Short: "Print the path of a prepared program", Args: cobra.ExactArgs(1)}
+	chosen := cmd.Flags().String("kubernetes", string(assets.DefaultKubernetes), "the release of Kubernetes")
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		version, err := assets.ParseVersion(*chosen)
+		if err != nil {
+			return err
+		}
+		path, err := site.Cache.Program(args[0], version)
+		if err == nil {
+			fmt.Println(path)
+		}
+		return err
+	}
+	return cmd
+}
+
+func downCommand(site lab.Site) *cobra.Command {
+	return &cobra.Command{
+		Use: "down", Short: "Remove the lab, and keep the cache", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return site.Down(cmd.Context()) },
+	}
+}
+
+func serveCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "serve mirror|dns FOLDER", Hidden: true, Args: cobra.ExactArgs(2),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			failed := make(chan error, 1)
+			go func() { failed <- lab.Serve(args[0], mirror.Mirror(args[1])) }()
+			select {
+			case err := <-failed:
+				return err
+			case <-cmd.Context().Done():
+				return nil
+			}
+		},
+	}
+}

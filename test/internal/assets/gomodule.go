@@ -1,0 +1,74 @@
+package assets
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/installer/installer/test/internal/process"
+)
+
+// module is a throwaway Go module in which other modules' programs are built.
+type module struct {
+	dir string
+	// cgo links the programs, statically, with C.
+	cgo  bool
+	tags string
+	// stamps are the linker's NAME=VALUE settings.
+	stamps []string
+}
+
+// require starts the module afresh with these requirements, each PATH@VERSION.
+func (m module) require(requirements ...string) error {
+	text := "module build\n\ngo 1.26.0\n"
+	for _, requirement := range requirements {
+		text += "require " + strings.Replace(requirement, "@", " ", 1) + "\n"
+	}
+	return os.WriteFile(filepath.Join(m.dir, "go.mod"), []byte(text), 0o644)
+}
+
+func (m module) run(ctx context.Context, args ...string) (string, error) {
+	cmd := process.Command(ctx, "go", args...)
+	cmd.Dir = m.dir
+	cmd.Env = append(os.Environ(), "GOWORK=off", "GOFLAGS=-mod=mod -buildvcs=false", "GOOS=linux", "GOARCH=amd64", "CGO_ENABLED=0")
+	if m.cgo {
+		cmd.Env = append(cmd.Env, "CGO_ENABLED=1")
+	}
+	return process.Output(cmd)
+}
+
+// download returns the read-only folder of a module's source.
+func (m module) download(ctx context.Context, pathAtVersion string) (string, error) {
+	out, err := m.run(ctx, "mod", "download", "-json", pathAtVersion)
+	var result struct{ Dir, Error string }
+	if json.Unmarshal([]byte(out), &result) != nil || err != nil {
+		return "", fmt.Errorf("cannot download %s: %s %w", pathAtVersion, result.Error, err)
+	}
+	return result.Dir, nil
+}
+
+// build compiles stripped programs to out, which is a folder if it ends in a slash.
+func (m module) build(ctx context.Context, out string, packages ...string) error {
+	link := "-s -w"
+	for _, stamp := range m.stamps {
+		link += " -X " + stamp
+	}
+	if m.cgo {
+		link += " -linkmode external -extldflags -static"
+	}
+	// Debug information would be stripped anyway, and making it slows the compiler.
+	args := []string{"build", "-gcflags=all=-dwarf=false", "-ldflags=" + link, "-tags=" + m.tags, "-o", out}
+	_, err := m.run(ctx, append(args, packages...)...)
+	return err
+}
+
+func prefixed(prefix string, names ...string) []string {
+	all := make([]string, len(names))
+	for i, name := range names {
+		all[i] = prefix + name
+	}
+	return all
+}

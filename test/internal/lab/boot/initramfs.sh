@@ -1,0 +1,16 @@
+#!/bin/sh
+# The first process of a VM. It mounts the disk, gives a new one the host's identity, and becomes systemd.
+set -eu
+export PATH=/bin
+
+mount -t devtmpfs dev /dev
+while read -r module; do insmod "/modules/$module"; done </modules/order
+until [ -b /dev/vda ]; do usleep 20000; done
+mount -t ext4 -o noinit_itable /dev/vda /disk
+if [ ! -e /disk/etc/lab-seeded ]; then
+	cp -a /seed/. /disk/
+	sync
+	touch /disk/etc/lab-seeded
+	sync
+fi
+exec switch_root /disk /sbin/init
