@@ -1,0 +1,147 @@
+package tree
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// maxNotes keeps the report on a file of rubbish small.
+const maxNotes = 1000
+
+// Note is something to tell the user about one place in a file.
+type Note struct {
+	Line           int
+	Field, Message string
+}
+
+// Report collects faults and warnings. Its notes are safe to print on a terminal.
+type Report struct {
+	Faults, Warnings []Note
+	seen             map[Note]bool
+}
+
+// Fault records that n is invalid.
+func (r *Report) Fault(n *Node, format string, args ...any) {
+	r.add(&r.Faults, n, format, args)
+}
+
+// Warn records that n is unwise, or is not acted on.
+func (r *Report) Warn(n *Node, format string, args ...any) {
+	r.add(&r.Warnings, n, format, args)
+}
+
+// Unknown records that n's key is not among known, and returns the key that was likely meant.
+func (r *Report) Unknown(n *Node, known []string) string {
+	near := Nearest(n.Key, known)
+	switch {
+	case near != "":
+		r.Fault(n, "unknown field; did you mean %q?", near)
+	case len(known) <= 16:
+		r.Fault(n, "unknown field; the fields here are %s", strings.Join(known, ", "))
+	default:
+		r.Fault(n, "unknown field; remove it, or check its spelling and indentation")
+	}
+	return near
+}
+
+func (r *Report) add(notes *[]Note, n *Node, format string, args []any) {
+	if len(*notes) > maxNotes {
+		return
+	}
+	note := Note{Field: Printable(n.Path()), Message: Printable(fmt.Sprintf(format, args...))}
+	if n != nil {
+		note.Line = n.Line
+	}
+	if len(*notes) == maxNotes {
+		note.Message = "too many problems; the rest are not listed"
+	}
+	if r.seen == nil {
+		r.seen = map[Note]bool{}
+	}
+	if !r.seen[note] {
+		r.seen[note] = true
+		*notes = append(*notes, note)
+	}
+}
+
+// Printable escapes whatever a terminal would act on or hide.
+func Printable(s string) string {
+	var b strings.Builder
+	for _, r := range s {
+		if unicode.IsPrint(r) {
+			b.WriteRune(r)
+		} else {
+			b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+		}
+	}
+	return b.String()
+}
+
+// Clip shortens a user's text for a message.
+func Clip(s string) string {
+	end := 100
+	if len(s) <= end {
+		return s
+	}
+	for end > 0 && !utf8.RuneStart(s[end]) {
+		end--
+	}
+	return s[:end] + "..."
+}
+
+// HasControl reports whether s has a control character that is not in allowed.
+func HasControl(s, allowed string) bool {
+	return strings.ContainsFunc(s, func(r rune) bool {
+		return (unicode.IsControl(r) || r == '\u2028' || r == '\u2029') && !strings.ContainsRune(allowed, r)
+	})
+}
+
+// OneOf is the message for a value that is not among known.
+func OneOf(value string, known []string) string {
+	message := fmt.Sprintf("%q is not one of %s", Clip(value), strings.Join(known, ", "))
+	if near := Nearest(value, known); near != "" {
+		message += fmt.Sprintf("; did you mean %q?", near)
+	}
+	return message
+}
+
+// Nearest returns the known word that word is a misspelling of, or "".
+func Nearest(word string, known []string) string {
+	if len(word) > 64 {
+		return ""
+	}
+	word = strings.ToLower(strings.TrimSpace(word))
+	best, least := "", min(max(1, (len(word)+1)/3), 3)+1
+	for _, k := range known {
+		if d := distance(word, strings.ToLower(k)); d < least {
+			best, least = k, d
+		}
+	}
+	return best
+}
+
+// distance counts the insertions, deletions, changes and swaps of neighbours between a and b.
+func distance(a, b string) int {
+	older, old, row := make([]int, len(b)+1), make([]int, len(b)+1), make([]int, len(b)+1)
+	for j := range row {
+		row[j] = j
+	}
+	for i := 1; i <= len(a); i++ {
+		older, old, row = old, row, older
+		row[0] = i
+		for j := 1; j <= len(b); j++ {
+			change := old[j-1]
+			if a[i-1] != b[j-1] {
+				change++
+			}
+			row[j] = min(change, old[j]+1, row[j-1]+1)
+			if i > 1 && j > 1 && a[i-1] == b[j-2] && a[i-2] == b[j-1] {
+				row[j] = min(row[j], older[j-2]+1)
+			}
+		}
+	}
+	return row[len(b)]
+}
