@@ -13,7 +13,7 @@ const Version = "1.0.0"
 const Format = 1
 
 // The ConfigMap that lists the masters. Anonymous clients must be allowed to
-// get, list and watch this one name.
+// get and watch this one name.
 const (
 	ConfigMapNamespace = "kube-public"
 	ConfigMapName      = "installer-masters"

@@ -1,0 +1,15 @@
+//go:build !linux
+
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+
+	"github.com/installer/installer/pkg/vip"
+)
+
+func execute(_ context.Context, command string, _ vip.Config, _, _ io.Writer) error {
+	return fmt.Errorf("%s is Linux only: run it on a worker of the cluster", command)
+}

@@ -1,0 +1,97 @@
+// Package master talks to the masters' API servers, directly and without credentials.
+package master
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/netip"
+	"os"
+	"time"
+
+	"github.com/installer/installer/cmd/installer-vip/internal/health"
+	"github.com/installer/installer/pkg/vip"
+)
+
+// requestTimeout bounds a connection attempt, and a request up to its first answer.
+const requestTimeout = 5 * time.Second
+
+// Client reaches one master. It keeps its connection between requests, because
+// a TLS handshake for each probe would be most of this program's work.
+type Client struct {
+	cfg       vip.Config
+	address   string
+	transport *http.Transport
+}
+
+// NewClient returns a client for the master at address.
+func NewClient(cfg vip.Config, address netip.Addr) *Client {
+	c := &Client{cfg: cfg, address: netip.AddrPortFrom(address, cfg.Port).String()}
+	c.transport = &http.Transport{
+		DialTLSContext:         c.dial,
+		DisableCompression:     true,
+		ResponseHeaderTimeout:  requestTimeout,
+		MaxResponseHeaderBytes: 64 << 10,
+	}
+	return c
+}
+
+// Disconnect closes the kept connection. The next request makes a new one.
+func (c *Client) Disconnect() { c.transport.CloseIdleConnections() }
+
+// Probe asks /readyz once. The error explains any result but OK.
+func (c *Client) Probe(ctx context.Context) (health.Result, error) {
+	ctx, cancel := context.WithTimeout(ctx, health.Timeout)
+	defer cancel()
+	resp, err := c.get(ctx, "/readyz")
+	if err != nil {
+		return health.Failed, err
+	}
+	defer resp.Body.Close()
+	// The status decides. The body is read only so that the connection can be used again.
+	_, _ = io.Copy(io.Discard, io.LimitReader(resp.Body, 64<<10))
+	if resp.StatusCode != http.StatusOK {
+		return health.Unready, fmt.Errorf("/readyz answered %d", resp.StatusCode)
+	}
+	return health.OK, nil
+}
+
+// get uses the transport alone, so no redirect or proxy can lead away from the master.
+func (c *Client) get(ctx context.Context, path string) (*http.Response, error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "https://"+c.address+path, nil)
+	if err != nil {
+		return nil, err
+	}
+	req.Header.Set("User-Agent", "installer-vip/"+vip.Version)
+	return c.transport.RoundTrip(req)
+}
+
+func (c *Client) dial(ctx context.Context, network, address string) (net.Conn, error) {
+	// Read for each connection, so that a replaced CA needs no restart.
+	roots, err := LoadCA(c.cfg.CAFile)
+	if err != nil {
+		return nil, err
+	}
+	dialer := tls.Dialer{
+		NetDialer: &net.Dialer{Timeout: requestTimeout},
+		Config:    &tls.Config{RootCAs: roots, ServerName: c.cfg.ServerName, MinVersion: tls.VersionTLS12},
+	}
+	return dialer.DialContext(ctx, network, address)
+}
+
+// LoadCA reads the certificates that masters are checked against.
+func LoadCA(path string) (*x509.CertPool, error) {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the cluster's CA: %w", err)
+	}
+	roots := x509.NewCertPool()
+	if !roots.AppendCertsFromPEM(data) {
+		return nil, fmt.Errorf("%s holds no PEM certificate: caFile must name the cluster's CA", path)
+	}
+	return roots, nil
+}
