@@ -1,0 +1,278 @@
+package artifacts
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash"
+	"io"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/gofrs/flock"
+	"github.com/sirupsen/logrus"
+)
+
+// Blob is a file in the cache.
+type Blob struct {
+	Path   string
+	SHA256 string // hex
+	Size   int64
+}
+
+// cache keeps blobs by digest, and small records that give them names. Readers take no lock: everything
+// appears by rename. The format's version is the top folder, so no installer meets another's format.
+type cache struct {
+	dir    string
+	broken error // why there is no dir
+	log    logrus.FieldLogger
+	hashed sync.Map // digests of the blobs that this run has read to the end and found whole
+}
+
+// sealed is the modification time of a checked blob. Any write changes it, so a warm run needs only a stat.
+const sealed = 946684800
+
+func newCache(dir string, log logrus.FieldLogger) *cache {
+	c := &cache{log: log}
+	if dir == "" {
+		dir, c.broken = os.UserCacheDir()
+		dir = filepath.Join(dir, "installer")
+	}
+	c.dir = filepath.Join(dir, "v1")
+	return c
+}
+
+func sum(data []byte) string {
+	s := sha256.Sum256(data)
+	return hex.EncodeToString(s[:])
+}
+
+func hexOf(h hash.Hash) string { return hex.EncodeToString(h.Sum(nil)) }
+
+func isSHA256(s string) bool {
+	raw, err := hex.DecodeString(s)
+	return err == nil && len(raw) == sha256.Size && hex.EncodeToString(raw) == s
+}
+
+func hashFile(path string) (string, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer f.Close()
+	h := sha256.New()
+	_, err = io.Copy(h, f)
+	return hexOf(h), err
+}
+
+func (c *cache) path(folder, name string) string { return filepath.Join(c.dir, folder, name) }
+
+// cacheError is a fault of the local disk, which no retry or mirror mends.
+type cacheError struct{ error }
+
+func (e cacheError) Unwrap() error { return e.error }
+func (e cacheError) Error() string {
+	return fmt.Sprintf("cannot write the download cache: %v\n  free some space, or set XDG_CACHE_HOME to a folder that you can write", e.error)
+}
+
+func (c *cache) prepare() error {
+	if c.broken != nil {
+		return cacheError{c.broken}
+	}
+	for _, folder := range []string{"blobs", "names", "partial", "locks"} {
+		if err := os.MkdirAll(c.path(folder, ""), 0o700); err != nil {
+			return cacheError{err}
+		}
+	}
+	return nil
+}
+
+// lock keeps other processes from the same work. The kernel frees it when its holder dies.
+func (c *cache) lock(ctx context.Context, key string) (unlock func(), err error) {
+	if err := c.prepare(); err != nil {
+		return nil, err
+	}
+	l := flock.New(c.path("locks", sum([]byte(key))))
+	if _, err := l.TryLockContext(ctx, 25*time.Millisecond); err != nil {
+		if ctx.Err() != nil {
+			return nil, ctx.Err()
+		}
+		return nil, cacheError{err}
+	}
+	return func() { _ = l.Close() }, nil
+}
+
+// blob finds a blob. size is negative if unknown.
+func (c *cache) blob(digest string, size int64) (Blob, bool) {
+	if c.broken != nil || !isSHA256(digest) {
+		return Blob{}, false
+	}
+	path := c.path("blobs", digest)
+	info, err := os.Stat(path)
+	if err != nil {
+		return Blob{}, false
+	}
+	b := Blob{path, digest, info.Size()}
+	if info.ModTime().Equal(time.Unix(sealed, 0)) && info.Size() == size {
+		return b, true
+	}
+	if got, err := hashFile(path); err != nil || got != digest {
+		c.evict(b)
+		return Blob{}, false
+	}
+	seal(path)
+	return b, true
+}
+
+// seal may fail on a read-only cache, which costs only a hash on the next run.
+func seal(path string) { _ = os.Chtimes(path, time.Time{}, time.Unix(sealed, 0)) }
+
+func (c *cache) evict(b Blob) {
+	c.log.Warnf("dropping the damaged cache entry %s", b.Path)
+	c.hashed.Delete(b.SHA256)
+	_ = os.RemoveAll(b.Path)
+}
+
+// read gives a small blob, always checked.
+func (c *cache) read(b Blob) ([]byte, bool) {
+	data, err := os.ReadFile(b.Path)
+	if err != nil || sum(data) != b.SHA256 {
+		c.evict(b)
+		return nil, false
+	}
+	return data, true
+}
+
+// commit closes a file whose digest is known and moves it into place.
+func (c *cache) commit(f *os.File, digest string) (Blob, error) {
+	info, err := f.Stat()
+	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
+		return Blob{}, cacheError{err}
+	}
+	seal(f.Name())
+	path := c.path("blobs", digest)
+	if err := os.Rename(f.Name(), path); err != nil {
+		return Blob{}, cacheError{err}
+	}
+	c.hashed.Store(digest, true)
+	return Blob{path, digest, info.Size()}, nil
+}
+
+func (c *cache) temp() (*os.File, error) {
+	if err := c.prepare(); err != nil {
+		return nil, err
+	}
+	f, err := os.CreateTemp(c.path("partial", ""), "new-")
+	if err != nil {
+		return nil, cacheError{err}
+	}
+	return f, nil
+}
+
+// diskWriter tells the disk's errors from those of whatever is copied to it.
+type diskWriter struct{ io.Writer }
+
+func (w diskWriter) Write(p []byte) (int, error) {
+	n, err := w.Writer.Write(p)
+	if err != nil {
+		return n, cacheError{err}
+	}
+	return n, nil
+}
+
+func (c *cache) create(fill func(io.Writer) error) (Blob, error) {
+	f, err := c.temp()
+	if err != nil {
+		return Blob{}, err
+	}
+	defer os.Remove(f.Name())
+	defer f.Close()
+	h := sha256.New()
+	if err := fill(io.MultiWriter(diskWriter{f}, h)); err != nil {
+		return Blob{}, err
+	}
+	return c.commit(f, hexOf(h))
+}
+
+func (c *cache) put(data []byte) (Blob, error) {
+	return c.create(func(w io.Writer) error {
+		_, err := w.Write(data)
+		return err
+	})
+}
+
+type record struct {
+	Name   string `json:"name"`
+	SHA256 string `json:"sha256"`
+	Size   int64  `json:"size"`
+}
+
+// recall finds the blob of that name. A record that cannot be read is as good as none.
+func (c *cache) recall(name string) (Blob, bool) {
+	var r record
+	data, err := os.ReadFile(c.path("names", sum([]byte(name))))
+	if err != nil || json.Unmarshal(data, &r) != nil || r.Name != name {
+		return Blob{}, false
+	}
+	return c.blob(r.SHA256, r.Size)
+}
+
+func (c *cache) remember(name string, b Blob) error {
+	f, err := c.temp()
+	if err != nil {
+		return err
+	}
+	defer os.Remove(f.Name())
+	err = errors.Join(json.NewEncoder(f).Encode(record{name, b.SHA256, b.Size}), f.Close())
+	if err == nil {
+		err = os.Rename(f.Name(), c.path("names", sum([]byte(name))))
+	}
+	if err != nil {
+		return cacheError{err}
+	}
+	return nil
+}
+
+// Open reads a blob. Until one reader of this run has found it whole, the bytes are checked as they pass: that
+// catches damage which left size and time alone. The read then fails and the blob is dropped, to be fetched again.
+func (s *Store) Open(b Blob) (io.ReadCloser, error) {
+	f, err := os.Open(b.Path)
+	if err != nil {
+		return nil, fmt.Errorf("the download cache changed during the run: %w\n  run the same command again", err)
+	}
+	if _, ok := s.cache.hashed.Load(b.SHA256); ok {
+		return f, nil
+	}
+	return &checkedReader{file: f, blob: b, cache: s.cache, hash: sha256.New()}, nil
+}
+
+type checkedReader struct {
+	file  *os.File
+	blob  Blob
+	cache *cache
+	hash  hash.Hash
+	read  int64
+}
+
+func (r *checkedReader) Close() error { return r.file.Close() }
+
+func (r *checkedReader) Read(p []byte) (int, error) {
+	n, err := r.file.Read(p)
+	r.hash.Write(p[:n])
+	r.read += int64(n)
+	// Judged at the last byte too, since a caller who knows the size never asks for EOF.
+	if err == nil && r.read < r.blob.Size {
+		return n, nil
+	}
+	if hexOf(r.hash) != r.blob.SHA256 {
+		r.cache.evict(r.blob)
+		return 0, fmt.Errorf("the cache entry %s was damaged and has been dropped\n  run the same command again to fetch it anew", r.blob.Path)
+	}
+	r.cache.hashed.Store(r.blob.SHA256, true)
+	return n, err
+}

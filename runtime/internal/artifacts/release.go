@@ -1,0 +1,153 @@
+// Package artifacts downloads, checks and caches the programs and images that hosts get.
+package artifacts
+
+import (
+	"fmt"
+
+	"github.com/distribution/reference"
+
+	"github.com/installer/installer/pkg/vip"
+)
+
+// Arch is a CPU architecture, as Go and OCI name it.
+type Arch string
+
+// The architectures that hosts may have.
+const (
+	AMD64 Arch = "amd64"
+	ARM64 Arch = "arm64"
+)
+
+func (a Arch) check() error {
+	if a != AMD64 && a != ARM64 {
+		return fmt.Errorf("architecture %q is not supported: use amd64 or arm64 hosts", string(a))
+	}
+	return nil
+}
+
+// The versions that do not follow Kubernetes.
+const (
+	ContainerdVersion = "2.3.7"
+	RuncVersion       = "1.4.4"
+	CNIVersion        = "1.9.1"
+	FlannelVersion    = "0.28.11"
+)
+
+// Release is a Kubernetes version with the image tags that go with it.
+type Release struct {
+	Kubernetes                    string // v1.34.3
+	EtcdTag, CoreDNSTag, PauseTag string
+}
+
+// ReleaseOf gives the tags that kubeadm 1.minor.patch picks. A patch newer than the table gets its minor's
+// last row, so kubeadm must be told these tags rather than left to its own.
+func ReleaseOf(minor, patch int) (Release, error) {
+	rows := []struct {
+		minor, fromPatch     int
+		etcd, coreDNS, pause string
+	}{
+		{33, 0, "3.5.21-0", "v1.12.0", "3.10"},
+		{33, 6, "3.5.24-0", "v1.12.0", "3.10"},
+		{34, 0, "3.6.4-0", "v1.12.1", "3.10.1"},
+		{34, 2, "3.6.5-0", "v1.12.1", "3.10.1"},
+		{35, 0, "3.6.6-0", "v1.13.1", "3.10.1"},
+		{36, 0, "3.6.8-0", "v1.14.2", "3.10.2"},
+		{37, 0, "3.7.0-0", "v1.14.6", "3.10.2"},
+	}
+	version := fmt.Sprintf("v1.%d.%d", minor, patch)
+	var found Release
+	for _, row := range rows {
+		if row.minor == minor && row.fromPatch <= patch {
+			found = Release{version, row.etcd, row.coreDNS, row.pause}
+		}
+	}
+	if found == (Release{}) {
+		return found, fmt.Errorf("this installer does not support Kubernetes %s: choose a version from 1.%d to 1.%d",
+			version, rows[0].minor, rows[len(rows)-1].minor)
+	}
+	return found, nil
+}
+
+const kubeRegistry = "registry.k8s.io/"
+
+// ControlPlane lists the images that only masters need.
+func (r Release) ControlPlane() []string {
+	return []string{
+		kubeRegistry + "kube-apiserver:" + r.Kubernetes,
+		kubeRegistry + "kube-controller-manager:" + r.Kubernetes,
+		kubeRegistry + "kube-scheduler:" + r.Kubernetes,
+		kubeRegistry + "etcd:" + r.EtcdTag,
+	}
+}
+
+// Proxy is kube-proxy's image.
+func (r Release) Proxy() string { return kubeRegistry + "kube-proxy:" + r.Kubernetes }
+
+// Pause is the sandbox image.
+func (r Release) Pause() string { return kubeRegistry + "pause:" + r.PauseTag }
+
+// CoreDNS is the cluster DNS image.
+func (r Release) CoreDNS() string { return kubeRegistry + "coredns/coredns:" + r.CoreDNSTag }
+
+// Flannel is flanneld's image.
+func Flannel() string { return "ghcr.io/flannel-io/flannel:v" + FlannelVersion }
+
+// VIPImage is in no registry: Store.Image builds it.
+func VIPImage() string { return "installer.local/installer-vip:" + vip.Version }
+
+// Normalize gives the name under which containerd looks ref up: with its registry, with :latest for no tag,
+// and without the tag beside a digest. Text that is no reference comes back as it is; Store.Image refuses it.
+func Normalize(ref string) string {
+	named, err := reference.ParseDockerRef(ref)
+	if err != nil {
+		return ref
+	}
+	return named.String()
+}
+
+// Package is a set of programs that a host gets together.
+type Package string
+
+// Every package there is.
+const (
+	Kubeadm    Package = "kubeadm"
+	Kubelet    Package = "kubelet"
+	Kubectl    Package = "kubectl"
+	Containerd Package = "containerd"
+	Runc       Package = "runc"
+	CNI        Package = "cni"
+	VIP        Package = "vip"
+)
+
+// VersionOf has a leading v for Kubernetes' own programs only.
+func (r Release) VersionOf(p Package) string {
+	switch p {
+	case Kubeadm, Kubelet, Kubectl:
+		return r.Kubernetes
+	case Containerd:
+		return ContainerdVersion
+	case Runc:
+		return RuncVersion
+	case CNI:
+		return CNIVersion
+	case VIP:
+		return vip.Version
+	}
+	return ""
+}
+
+// Paths lists the package's files on a host.
+func (p Package) Paths() []string {
+	const bin, cni = "/usr/local/bin/", "/opt/cni/bin/"
+	switch p {
+	case Kubeadm, Kubelet, Kubectl, Runc:
+		return []string{bin + string(p)}
+	case Containerd:
+		return []string{bin + "containerd", bin + "ctr", bin + "containerd-shim-runc-v2"}
+	case CNI:
+		return []string{cni + "bridge", cni + "host-local", cni + "loopback", cni + "portmap"}
+	case VIP:
+		return []string{bin + vipProgram}
+	}
+	return nil
+}
