@@ -3,6 +3,7 @@ package remote
 import (
 	"context"
 	"crypto/sha1"
+	"errors"
 	"fmt"
 	"net"
 	"net/url"
@@ -44,7 +45,7 @@ func (d *Dialer) route(ctx context.Context, t Target, hops int) (*route, error) 
 		return nil, fmt.Errorf("the jump hosts form a loop at %q; in ssh_config, give it \"ProxyJump none\"", t.Address)
 	}
 	if t.Address == "" {
-		return nil, fmt.Errorf("a host has no address")
+		return nil, errors.New("a host has no address")
 	}
 	config, err := d.config.load()
 	if err != nil {

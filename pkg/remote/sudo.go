@@ -103,6 +103,7 @@ func wrongSudoPassword(r *route) error {
 
 // whySudoFailed reads sudo's complaint, which LC_ALL=C has kept in English.
 func whySudoFailed(r *route, said string, tty bool) error {
+	said = lastLines(said)
 	has := func(s string) bool { return strings.Contains(said, s) }
 	switch {
 	case !tty && has("must have a tty"):
@@ -116,5 +117,5 @@ func whySudoFailed(r *route, said string, tty bool) error {
 	case has("incorrect password"):
 		return wrongSudoPassword(r)
 	}
-	return fail(ErrLogin, "%s cannot run commands through sudo: %s\nthe user needs a working shell, and sudo rights to run /bin/sh as root", r, lastLines(said))
+	return fail(ErrLogin, "%s cannot run commands through sudo: %s\nthe user needs a working shell, and sudo rights to run /bin/sh as root", r, said)
 }
