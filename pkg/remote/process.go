@@ -100,11 +100,13 @@ func (h *Host) awaitFrame(ctx context.Context, p *process, f frame, line string,
 			waiting--
 		case <-prompts:
 			if asked || !sudo {
+				p.kill(ctx)
 				return "", false, wrongSudoPassword(r)
 			}
 			asked = true
 			password, err := h.passwordForSudo(ctx, r)
 			if err != nil {
+				p.kill(context.WithoutCancel(ctx))
 				return "", false, err
 			}
 			timeout.Reset(startTimeout)

@@ -168,6 +168,17 @@ func (s *session) abandon() {
 	})
 }
 
+// kill ends a sudo that is waiting at its prompt. If it saw its input close
+// instead, pam_faillock would count a failure for a password never sent.
+func (s *session) kill(ctx context.Context) {
+	go func() { _, _ = s.SendRequest("signal", false, ssh.Marshal(struct{ Name string }{"KILL"})) }()
+	select {
+	case <-s.ended:
+	case <-ctx.Done():
+	case <-time.After(time.Second): // not every sshd passes signals on
+	}
+}
+
 // outcome is the result of a session that has ended.
 func (s *session) outcome(output *tail) error {
 	switch {

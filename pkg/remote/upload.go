@@ -177,7 +177,7 @@ func (b *batch) sendBySFTP(ctx context.Context, p *process) error {
 			err = errors.Join(err, file.Close())
 		}
 		if _, refused := errors.AsType[*sftp.StatusError](err); refused { // SFTP has no code for a full disk
-			return fail(err, "cannot write %s; see whether its disk is full", b.files[i].Path)
+			return fmt.Errorf("cannot write %s; see whether its disk is full", b.files[i].Path)
 		}
 		return err
 	}

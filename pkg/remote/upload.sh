@@ -1,4 +1,4 @@
-# shellcheck shell=sh
+# shellcheck shell=sh disable=SC2317 # each calls the functions by name
 # Receives files, and puts them in place only if all of them arrive whole.
 # Arguments: FOLDERS-OF-SFTP-SERVER RECEIPT, then PART TARGET MODE SIZE SHA256 for each file.
 folders=$1 receipt=$2
@@ -21,7 +21,7 @@ prepare() {
 	umask 022
 }
 receive() {
-	said=$(dd of="$1" bs=65536 count="$4" iflag=fullblock,count_bytes 2>&1) || die "cannot write $2: $said"
+	said=$(dd of="$1" bs=65536 count="$4" iflag=fullblock,count_bytes 2>&1) || die "cannot write $2: $(echo "$said" | head -n 1)"
 }
 check() {
 	size=$(wc -c <"$1")
