@@ -67,7 +67,7 @@ func (l *Lab) awaitBoot(ctx context.Context, h Host) error {
 	ctx, giveUp := context.WithCancelCause(ctx)
 	defer giveUp(nil)
 	nextLook := time.Now().Add(3 * time.Second)
-	err := process.Await(ctx, 10*time.Minute, func() error {
+	err := process.Await(ctx, 5*time.Minute, func() error {
 		err := l.greeting(ctx, h)
 		if err == nil || time.Now().Before(nextLook) {
 			return err
