@@ -210,8 +210,13 @@ func (d *decoder) firstHostIs6() bool {
 	return false
 }
 
+// importedSSHNames gives our names for the SSH fields that those tools call otherwise.
+func importedSSHNames() map[string]string {
+	return map[string]string{"passwd": "password", "pk": "keyFile", "pkPasswd": "passphrase"}
+}
+
 func (d *decoder) importSSH(n *tree.Node, s *SSH) {
-	names := map[string]string{"passwd": "password", "pk": "keyFile", "pkPasswd": "passphrase"}
+	names := importedSSHNames()
 	// The last three are ours: join saves them with the hosts that it adds.
 	d.each(n, "user passwd pk pkPasswd port encrypted pkData pkName sudoPassword bastion hostKeys", func(kid *tree.Node) {
 		switch key := kid.Key; {
