@@ -69,8 +69,8 @@ func TestTheSourceIsOfficialWhereItAnswersUnlessForced(t *testing.T) {
 			t.Errorf("%q, online %t: official is %t", c.setting, c.net == online, got)
 		}
 	}
-	if _, err := ChooseSource(t.Context(), "offical", online); err == nil {
-		t.Error("a misspelt setting was accepted")
+	if _, err := ChooseSource(t.Context(), "internet", online); err == nil {
+		t.Error("an unknown setting was accepted")
 	}
 }
 
