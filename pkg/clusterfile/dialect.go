@@ -64,9 +64,6 @@ func (d *decoder) importCluster() {
 	d.decode(d.root.Get("metadata", "name"), fieldAt(c, "metadata.name"))
 	d.each(d.root.Get("spec"), `image env ssh hosts cmd cmd_args command appNames dataRoot containerRuntime hostAliases
 		registry provider network certSANS masters nodes`, d.importSpecField)
-	if d.at[&c.Spec.Kubernetes] == nil {
-		d.Warn(d.root.Get("spec", "image"), "no image is called kubernetes and tagged with a release, so kubernetesVersion in the ClusterConfiguration decides")
-	}
 }
 
 func (d *decoder) importSpecField(n *tree.Node) {

@@ -116,7 +116,8 @@ func (d *decoder) documents(docs []*tree.Node) {
 	}
 	// A document with a missing or misspelt kind is still worth checking.
 	if i := slices.IndexFunc(others, func(doc *tree.Node) bool { return doc.Get("apiVersion").Value() == apiVersion }); i >= 0 && d.root == nil {
-		d.root, others = others[i], slices.Delete(others, i, i+1)
+		d.root = others[i]
+		others = slices.Delete(others, i, i+1)
 	}
 	d.dialect = dialectOf(d.root)
 	for _, doc := range others {

@@ -45,6 +45,11 @@ func (d *decoder) place(paths ...string) *tree.Node {
 }
 
 func (d *decoder) checkRequired() {
+	if image := d.root.Get("spec", "image"); d.dialect != native && d.given("spec.kubernetes") == nil {
+		d.Fault(cmp.Or(image, d.root), "no image is called kubernetes and tagged with a release; name one such as kubernetes:%s, "+
+			"or set kubernetesVersion in a ClusterConfiguration", DefaultVersion())
+		d.at[&d.cluster.Spec.Kubernetes] = d.root
+	}
 	for _, need := range [][2]string{
 		{"apiVersion", "add apiVersion: " + apiVersion},
 		{"kind", "add kind: Cluster"},
