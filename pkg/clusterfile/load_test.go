@@ -147,6 +147,8 @@ func TestEachFaultNamesItsLineAndWhatToDo(t *testing.T) {
 		{minimal + "  masters: [m2]\n", "f:8: spec.masters: this key is also on line 7"},
 		{minimal + "  ssh:\n\tuser: ops\n", "f:9: this line is indented with a tab"},
 		{minimal + "  ssh:\n    user: a\n    port: 22\n   keyFile: k\n", "f:11: not valid YAML"},
+		{"```yaml\n" + minimal + "```\n", "remove the ``` lines"},
+		{strings.Replace(minimal, ": ", ":\u00a0", 1), "line 1 has a no-break"},
 		{minimal + "  nodes: [{{ .Values.ip }}]\n", "Go templates"},
 		{minimal + "  nodes: [198.51.100.1]\n", "198.51.100.1 is listed twice, on line 7 and on line 8"},
 		{minimal + "  nodes: ['2001:db8::1-2001:db8::ffff:ffff']\n", "limit of 5,000 hosts"},

@@ -11,7 +11,10 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-const templateAdvice = "Go templates ({{ ... }}) are not rendered; write the values into the file"
+const (
+	templateAdvice = "Go templates ({{ ... }}) are not rendered; write the values into the file"
+	oddSpaces      = "\u00a0\u3000"
+)
 
 var (
 	yamlError  = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)`)
@@ -110,8 +113,12 @@ func explain(text string, err error, r *Report) {
 	switch {
 	case strings.Contains(source, "{{"):
 		advice = templateAdvice
-	case strings.Contains(source, "\u00a0"):
-		advice = "the line has a no-break space; use ordinary spaces"
+	case strings.HasPrefix(strings.TrimSpace(source), "```"):
+		advice = "remove the ``` lines that were copied with the text"
+	case strings.ContainsAny(text, oddSpaces):
+		// The parser often stumbles only on a later line.
+		first := 1 + strings.Count(text[:strings.IndexAny(text, oddSpaces)], "\n")
+		advice = "line " + strconv.Itoa(first) + " has a no-break or wide space, so use ordinary ones; also " + advice
 	case strings.Contains(problem, "anchor"):
 		problem, advice = "an alias (*) has no anchor (&)", "put quotes round a value that starts with *"
 	case strings.Contains(problem, "cannot start"):
