@@ -218,7 +218,7 @@ func (l lab) kubectl(args ...string) string {
 	l.t.Helper()
 	command := operator("kubectl")
 	if l.master != "" {
-		command = []string{"exec", l.master, "--", "kubectl", "--kubeconfig", kubeDir + "admin.conf"}
+		command = []string{"exec", l.master, "--", "kubectl", "--kubeconfig", kubeDir + "admin.conf", "--cache-dir", "/dev/shm/kubectl"}
 	}
 	return l.lab(slices.Concat(command, []string{"--request-timeout=20s"}, args)...)
 }

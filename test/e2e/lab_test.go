@@ -160,7 +160,7 @@ func (l lab) explain() {
 		return
 	}
 	l.explained, l.polling, l.input = true, true, ""
-	const cluster = `k() { kubectl --kubeconfig /etc/kubernetes/admin.conf --request-timeout 5s "$@"; }
+	const cluster = `k() { kubectl --kubeconfig /etc/kubernetes/admin.conf --cache-dir /dev/shm/kubectl --request-timeout 5s "$@"; }
 		k get nodes -o wide
 		k get pods -A -o wide
 		k get events -A --field-selector type=Warning --sort-by .lastTimestamp | tail -n 15`

@@ -71,7 +71,7 @@ func (l lab) resolves(pod, service string) []string {
 		l.failf("the Service %s has no address", service)
 	}
 	l.eventually(pod+" resolves "+name, 2*time.Minute, func(l lab) {
-		answer := l.kubectl("exec", pod, "--", "nslookup", name)
+		answer := l.kubectl("exec", pod, "--", "sh", "-c", `nslookup "$0" || true`, name)
 		if len(without(addresses, strings.Fields(answer)...)) > 0 {
 			l.failf("want %v in:\n%s", addresses, answer)
 		}

@@ -1,0 +1,90 @@
+package e2e
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+)
+
+// client is internal/client, calling the API through a worker's VIP until the test ends.
+type client struct {
+	worker  string
+	process *process
+}
+
+// call is one request of a client. Its time is on this machine's clock, whatever a VM's says.
+type call struct {
+	number, outcome string
+	began           time.Time
+}
+
+func (c call) failed() bool { return c.outcome != "ok" }
+
+// startClient returns once calls succeed. With a token, the client writes.
+func (l lab) startClient(worker, token string) client {
+	l.t.Helper()
+	program := filepath.Join(l.home, "client")
+	build := exec.Command("go", "build", "-o", program, "./internal/client")
+	build.Env = append(os.Environ(), "CGO_ENABLED=0")
+	if output, err := build.CombinedOutput(); err != nil {
+		l.failf("%s: %v\n%s", build, err, output)
+	}
+	l.put(worker, "/root/client", "755", l.read("client"))
+	args := []string{"exec", worker, "--", "/root/client", "https://" + vip + ":6443", caFile}
+	if token != "" {
+		l.put(worker, "/root/token", "600", token)
+		args = append(args, "/root/token")
+	}
+	input, keepOpen, err := os.Pipe()
+	l.ok(err)
+	defer input.Close()
+	c := client{worker, l.background(input, args...)}
+	l.t.Cleanup(func() { keepOpen.Close() })
+	l.awaitSteady(c)
+	return c
+}
+
+// calls lists the finished calls in the order in which they began.
+func (l lab) calls(c client) (calls []call) {
+	l.t.Helper()
+	l.stillRuns(c.process)
+	for _, printed := range c.process.stdout.lines() {
+		fields := strings.SplitN(printed.text, " ", 3)
+		if len(fields) != 3 {
+			l.failf("the client on %s printed %q", c.worker, printed.text)
+		}
+		took, err := time.ParseDuration(fields[1] + "ms")
+		l.ok(err)
+		calls = append(calls, call{fields[0], fields[2], printed.at.Add(-took)})
+	}
+	slices.SortFunc(calls, func(a, b call) int { return a.began.Compare(b.began) })
+	return calls
+}
+
+func (l lab) stillRuns(p *process) {
+	l.t.Helper()
+	select {
+	case <-p.ended:
+		l.failf("this ended too soon:\n%s", p.wait())
+	default:
+	}
+}
+
+// awaitSteady waits for a run of new calls that all succeed. It is longer than a call's time limit, so that none of it hides a hanging one.
+func (l lab) awaitSteady(c client) {
+	l.t.Helper()
+	const run = 50
+	since := len(l.calls(c))
+	l.eventually("calls from "+c.worker+" succeed", 2*time.Minute, func(l lab) {
+		calls := l.calls(c)[since:]
+		if len(calls) < run {
+			l.failf("only %d new calls have ended", len(calls))
+		}
+		for _, call := range calls[len(calls)-run:] {
+			l.equal("call "+call.number, call.outcome, "ok")
+		}
+	})
+}

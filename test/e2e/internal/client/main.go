@@ -1,0 +1,92 @@
+// Command client calls the API from a lab host ten times a second, each time on a new connection, until its input ends.
+//
+//	client URL CA_FILE             gets /readyz
+//	client URL CA_FILE TOKEN_FILE  creates the ConfigMaps write-1, write-2 ...
+//
+// For each call it prints "NUMBER MILLISECONDS ok", or the error in place of ok.
+package main
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"io"
+	"log"
+	"net/http"
+	"os"
+	"strings"
+	"time"
+)
+
+func main() {
+	if len(os.Args) != 3 && len(os.Args) != 4 {
+		log.Fatal("usage: client URL CA_FILE [TOKEN_FILE]")
+	}
+	c := caller{url: os.Args[1]}
+	roots := x509.NewCertPool()
+	if !roots.AppendCertsFromPEM(read(os.Args[2])) {
+		log.Fatalf("%s holds no certificate", os.Args[2])
+	}
+	// The key exchange is one that an emulated CPU can afford at this rate.
+	config := &tls.Config{RootCAs: roots, CurvePreferences: []tls.CurveID{tls.X25519}}
+	c.client = http.Client{Timeout: 3 * time.Second, Transport: &http.Transport{TLSClientConfig: config, DisableKeepAlives: true}}
+	if len(os.Args) == 4 {
+		c.token = strings.TrimSpace(string(read(os.Args[3])))
+	}
+	go func() {
+		number := 0
+		for range time.Tick(100 * time.Millisecond) {
+			number++
+			go c.report(number)
+		}
+	}()
+	if _, err := io.Copy(io.Discard, os.Stdin); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func read(path string) []byte {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		log.Fatal(err)
+	}
+	return data
+}
+
+type caller struct {
+	client     http.Client
+	url, token string
+}
+
+func (c *caller) report(number int) {
+	began, outcome := time.Now(), "ok"
+	if err := c.call(number); err != nil {
+		outcome = err.Error()
+	}
+	fmt.Println(number, time.Since(began).Milliseconds(), outcome)
+}
+
+func (c *caller) call(number int) error {
+	method, path, body, want := http.MethodGet, "/readyz", "", http.StatusOK
+	if c.token != "" {
+		method, path, want = http.MethodPost, "/api/v1/namespaces/default/configmaps", http.StatusCreated
+		body = fmt.Sprintf(`{"metadata":{"name":"write-%d"}}`, number)
+	}
+	request, err := http.NewRequest(method, c.url+path, strings.NewReader(body))
+	if err != nil {
+		return err
+	}
+	if c.token != "" {
+		request.Header.Set("Authorization", "Bearer "+c.token)
+		request.Header.Set("Content-Type", "application/json")
+	}
+	response, err := c.client.Do(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != want {
+		return fmt.Errorf("status %s", response.Status)
+	}
+	return nil
+}
