@@ -20,7 +20,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {name: installer-masters, namespace: kube-public}
 rules:
-  - {apiGroups: [""], resources: [configmaps], resourceNames: [installer-masters], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [installer-masters], verbs: [get, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

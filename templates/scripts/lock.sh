@@ -1,7 +1,12 @@
 #!/bin/sh
 # lock.sh TOKEN HOLDER first|again: hold this host's lock while heartbeats arrive on standard input.
 # Prints "held", or "busy HOLDER". The kernel frees the lock when this script ends, however it ends.
+. ./lib.sh
 token=$1 holder=$2 turn=$3
+
+for program in flock timeout head readlink; do
+	have "$program" || { echo "the host lacks the program $program; install it" >&2 && exit 1; }
+done
 
 beat_at_start=$(cat "$run/beat" 2>/dev/null || true)
 tries=0

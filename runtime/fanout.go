@@ -1,0 +1,154 @@
+package runtime
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/installer/installer/pkg/clusterfile"
+	"github.com/installer/installer/pkg/progress"
+	"github.com/installer/installer/pkg/remote"
+	"github.com/installer/installer/runtime/internal/fleet"
+	"github.com/installer/installer/runtime/internal/plan"
+	"github.com/installer/installer/runtime/internal/record"
+	"github.com/installer/installer/runtime/internal/snapshot"
+)
+
+// Selection picks hosts of the file: those of a role, and those named by address or node name. The zero value picks all.
+type Selection struct {
+	Masters, Nodes bool
+	Hosts          []clusterfile.Host
+}
+
+// Outcome is how one host fared. With DryRun, it only names the host.
+type Outcome struct {
+	Host string
+	// Err is a *remote.ExitError if the command ran and failed.
+	Err error
+}
+
+// Exec runs a command as root on the chosen hosts. output gives each host's writers, and may be called concurrently.
+func Exec(ctx context.Context, file *clusterfile.Cluster, on Selection, args []string, output func(host string) (stdout, stderr io.Writer), o Options) ([]Outcome, error) {
+	return fanOut(ctx, file, on, o, func(ctx context.Context, s *session, id string) error {
+		stdout, stderr := output(id)
+		return s.fleet.Host(id).Run(ctx, remote.Command{Args: args, Stdout: stdout, Stderr: stderr})
+	})
+}
+
+// Copy puts a local file or folder at an absolute path on the chosen hosts. A target that ends in "/" is a folder to put it in.
+func Copy(ctx context.Context, file *clusterfile.Cluster, on Selection, source, target string, o Options) ([]Outcome, error) {
+	if !path.IsAbs(target) {
+		return nil, fmt.Errorf("the target %q must be an absolute path", target)
+	}
+	if strings.HasSuffix(target, "/") {
+		target += filepath.Base(source)
+	}
+	files, err := localFiles(source, target)
+	if err != nil {
+		return nil, err
+	}
+	return fanOut(ctx, file, on, o, func(ctx context.Context, s *session, id string) error {
+		return s.task(ctx, id, "copy to "+target, func(ctx context.Context, _ *progress.Task) error {
+			return s.fleet.Host(id).Upload(ctx, files...)
+		})
+	})
+}
+
+func localFiles(source, target string) (files []remote.File, err error) {
+	if source, err = filepath.EvalSymlinks(source); err != nil {
+		return nil, err
+	}
+	err = filepath.WalkDir(source, func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		info, err := os.Stat(name)
+		if err != nil {
+			return err
+		}
+		if !info.Mode().IsRegular() {
+			return fmt.Errorf("%s is not a regular file", name)
+		}
+		below, err := filepath.Rel(source, name)
+		if err != nil {
+			return err
+		}
+		sum, err := fileSum(name)
+		files = append(files, remote.File{
+			Path: path.Join(target, filepath.ToSlash(below)), Mode: info.Mode().Perm(), Size: info.Size(), SHA256: sum,
+			Open: func() (io.ReadCloser, error) { return os.Open(name) },
+		})
+		return err
+	})
+	if err == nil && len(files) == 0 {
+		err = fmt.Errorf("%s holds no files", source)
+	}
+	return files, err
+}
+
+func fileSum(name string) (string, error) {
+	file, err := os.Open(name)
+	if err != nil {
+		return "", err
+	}
+	hash := sha256.New()
+	_, err = io.Copy(hash, file)
+	return hex.EncodeToString(hash.Sum(nil)), errors.Join(err, file.Close())
+}
+
+func fanOut(ctx context.Context, file *clusterfile.Cluster, on Selection, o Options, do func(context.Context, *session, string) error) ([]Outcome, error) {
+	ctx, s, err := open(ctx, file, o)
+	if err != nil {
+		return nil, err
+	}
+	defer s.close()
+	hosts, err := s.choose(ctx, on)
+	if err != nil {
+		return nil, err
+	}
+	outcomes, each := make([]Outcome, len(hosts)), make([]*Outcome, len(hosts))
+	for i, h := range hosts {
+		s.fleet.Add(h.ID(), h.Spec)
+		outcomes[i].Host, each[i] = h.ID(), &outcomes[i]
+	}
+	if !o.DryRun {
+		fleet.Each(ctx, s.Concurrency, each, func(ctx context.Context, outcome *Outcome) { outcome.Err = do(ctx, s, outcome.Host) })
+	}
+	return outcomes, context.Cause(ctx)
+}
+
+func (s *session) choose(ctx context.Context, on Selection) ([]*snapshot.Host, error) {
+	all := !on.Masters && !on.Nodes && len(on.Hosts) == 0
+	chosen := slices.DeleteFunc(plan.Listed(s.file), func(h *snapshot.Host) bool {
+		return !all && (!on.Masters || h.Role != record.Master) && (!on.Nodes || h.Role != record.Worker)
+	})
+	for _, typed := range on.Hosts {
+		h, err := plan.Find(s.file, s.snap.Record, typed)
+		if err != nil && len(s.snap.Hosts) == 0 {
+			// It may be a node name, which only the masters know.
+			if err := s.look(ctx, s.listedMasters(), noOthers); err != nil {
+				return nil, err
+			}
+			h, err = plan.Find(s.file, s.snap.Record, typed)
+		}
+		if err != nil {
+			return nil, marked{err, ErrNoSuchHost}
+		}
+		if member, _ := s.snap.Record.Member(h.ID()); !h.Listed && member.State == record.Removed {
+			return nil, marked{fmt.Errorf("%s has left the cluster", typed.Address), ErrNoSuchHost}
+		}
+		if !slices.ContainsFunc(chosen, func(c *snapshot.Host) bool { return c.ID() == h.ID() }) {
+			chosen = append(chosen, h)
+		}
+	}
+	return chosen, nil
+}

@@ -1,0 +1,234 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/installer/installer/pkg/clusterfile"
+	"github.com/installer/installer/runtime/internal/snapshot"
+)
+
+// Annotations by which the installer knows its own changes to a Node from everyone else's.
+const (
+	managedAnnotation  = "installer/managed"
+	drainingAnnotation = "installer/draining"
+	controlPlaneRole   = "node-role.kubernetes.io/control-plane"
+)
+
+// ErrNoNode says that no Node has the name.
+var ErrNoNode = errors.New("kubelet has not registered the node")
+
+// Nodes lists the Nodes by name.
+func (c *Client) Nodes(ctx context.Context) (map[string]snapshot.Node, error) {
+	list, err := c.typed.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, err
+	}
+	nodes := map[string]snapshot.Node{}
+	for i := range list.Items {
+		nodes[list.Items[i].Name] = describe(&list.Items[i])
+	}
+	return nodes, nil
+}
+
+// Node gives one Node.
+func (c *Client) Node(ctx context.Context, name string) (snapshot.Node, error) {
+	node, err := c.node(ctx, name)
+	if err != nil {
+		return snapshot.Node{}, err
+	}
+	return describe(node), nil
+}
+
+func (c *Client) node(ctx context.Context, name string) (*corev1.Node, error) {
+	node, err := c.typed.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil, ErrNoNode
+	}
+	return node, err
+}
+
+func describe(node *corev1.Node) snapshot.Node {
+	n := snapshot.Node{
+		Name: node.Name, Version: node.Status.NodeInfo.KubeletVersion, Marks: snapshot.Marks{Labels: node.Labels},
+		Ready:   condition(node, corev1.NodeReady).Status == corev1.ConditionTrue,
+		Managed: strings.Fields(node.Annotations[managedAnnotation]), Draining: node.Annotations[drainingAnnotation] != "",
+	}
+	_, n.Master = node.Labels[controlPlaneRole]
+	for _, t := range node.Spec.Taints {
+		n.Marks.Taints = append(n.Marks.Taints, clusterfile.Taint{Key: t.Key, Value: t.Value, Effect: string(t.Effect)})
+	}
+	for _, a := range node.Status.Addresses {
+		if ip, err := netip.ParseAddr(a.Address); err == nil && a.Type == corev1.NodeInternalIP {
+			n.IPs = append(n.IPs, ip)
+		}
+	}
+	for _, cidr := range node.Spec.PodCIDRs {
+		if subnet, err := netip.ParsePrefix(cidr); err == nil {
+			n.PodSubnets = append(n.PodSubnets, subnet)
+		}
+	}
+	return n
+}
+
+// condition points into the node, or at an empty condition if it has none of that type.
+func condition(node *corev1.Node, kind corev1.NodeConditionType) *corev1.NodeCondition {
+	for i := range node.Status.Conditions {
+		if node.Status.Conditions[i].Type == kind {
+			return &node.Status.Conditions[i]
+		}
+	}
+	return &corev1.NodeCondition{}
+}
+
+func (c *Client) edit(ctx context.Context, name string, change func(*corev1.Node)) error {
+	node, err := c.node(ctx, name)
+	if err != nil {
+		return err
+	}
+	change(node)
+	_, err = c.typed.CoreV1().Nodes().Update(ctx, node, metav1.UpdateOptions{})
+	return err
+}
+
+// Mark gives a node the wanted labels and taints, takes off those that the installer set and no longer wants,
+// and lifts a cordon of the installer's own.
+func (c *Client) Mark(ctx context.Context, name string, wanted snapshot.Marks, annotations map[string]string) error {
+	return c.edit(ctx, name, func(node *corev1.Node) {
+		mark(node, wanted)
+		maps.Copy(node.Annotations, annotations)
+	})
+}
+
+func mark(node *corev1.Node, wanted snapshot.Marks) {
+	ours := append(strings.Fields(node.Annotations[managedAnnotation]), wanted.Keys()...)
+	maps.DeleteFunc(node.Labels, func(key, _ string) bool { return slices.Contains(ours, snapshot.LabelKey(key)) })
+	for key, value := range wanted.Labels {
+		metav1.SetMetaDataLabel(&node.ObjectMeta, key, value)
+	}
+	node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(t corev1.Taint) bool {
+		return slices.Contains(ours, snapshot.TaintKey(t.Key, string(t.Effect)))
+	})
+	for _, t := range wanted.Taints {
+		node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: t.Key, Value: t.Value, Effect: corev1.TaintEffect(t.Effect)})
+	}
+	metav1.SetMetaDataAnnotation(&node.ObjectMeta, managedAnnotation, strings.Join(wanted.Keys(), " "))
+	if node.Annotations[drainingAnnotation] != "" {
+		delete(node.Annotations, drainingAnnotation)
+		node.Spec.Unschedulable = false
+	}
+}
+
+// DoubtReadiness marks a Node's state unknown, as the cluster would in time. kubeadm will not join beside a Ready Node
+// of the same name, and deleting the Node would lose what others have set on it.
+func (c *Client) DoubtReadiness(ctx context.Context, name string) error {
+	node, err := c.node(ctx, name)
+	if err != nil {
+		return err
+	}
+	ready := condition(node, corev1.NodeReady)
+	ready.Status, ready.Reason, ready.Message = corev1.ConditionUnknown, "Reinstalling", "installer is starting kubelet anew"
+	ready.LastTransitionTime = metav1.Now()
+	_, err = c.typed.CoreV1().Nodes().UpdateStatus(ctx, node, metav1.UpdateOptions{})
+	return err
+}
+
+// DeleteNode deletes a Node and the pods still bound to it, which no kubelet will ever finish.
+func (c *Client) DeleteNode(ctx context.Context, name string) error {
+	pods, err := c.podsOn(ctx, name)
+	if err != nil {
+		return err
+	}
+	if err := unlessGone(c.typed.CoreV1().Nodes().Delete(ctx, name, metav1.DeleteOptions{})); err != nil {
+		return err
+	}
+	for _, pod := range pods {
+		options := metav1.NewDeleteOptions(0)
+		options.Preconditions = metav1.NewUIDPreconditions(string(pod.UID))
+		if failure := unlessGone(c.typed.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, *options)); !apierrors.IsConflict(failure) {
+			err = errors.Join(err, failure)
+		}
+	}
+	return err
+}
+
+func (c *Client) podsOn(ctx context.Context, node string) ([]corev1.Pod, error) {
+	pods, err := c.typed.CoreV1().Pods("").List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + node})
+	if err != nil {
+		return nil, err
+	}
+	return pods.Items, nil
+}
+
+// NodeReady returns nil if the node is Ready, and else kubelet's reason.
+func (c *Client) NodeReady(ctx context.Context, name string) error {
+	node, err := c.node(ctx, name)
+	if err != nil {
+		return err
+	}
+	if ready := condition(node, corev1.NodeReady); ready.Status != corev1.ConditionTrue {
+		return fmt.Errorf("the node is not Ready: %s", ready.Message)
+	}
+	return nil
+}
+
+// SystemPodsRun returns nil once kubelet reports, and runs the pods that need no pod network.
+func (c *Client) SystemPodsRun(ctx context.Context, name string, master, flannel bool) error {
+	node, err := c.node(ctx, name)
+	if err != nil {
+		return err
+	}
+	if condition(node, corev1.NodeReady).Status == corev1.ConditionUnknown {
+		return errors.New("kubelet does not report")
+	}
+	wanted := []string{"kube-proxy", "installer-vip"}
+	if master {
+		wanted = []string{"kube-proxy", "etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"}
+	}
+	if flannel {
+		wanted = append(wanted, "kube-flannel-ds")
+	}
+	pods, err := c.podsOn(ctx, name)
+	if err != nil {
+		return err
+	}
+	for _, prefix := range wanted {
+		i := slices.IndexFunc(pods, func(p corev1.Pod) bool {
+			return strings.HasPrefix(p.Namespace, "kube-") && strings.HasPrefix(p.Name, prefix+"-") && p.DeletionTimestamp == nil
+		})
+		if i < 0 {
+			return fmt.Errorf("it has no %s pod yet", prefix)
+		}
+		if why := notRunning(&pods[i]); why != "" {
+			return fmt.Errorf("pod %s/%s: %s", pods[i].Namespace, pods[i].Name, why)
+		}
+	}
+	if flannel && condition(node, corev1.NodeNetworkUnavailable).Status != corev1.ConditionFalse {
+		return errors.New("flannel has not set up its routes")
+	}
+	return nil
+}
+
+func notRunning(pod *corev1.Pod) string {
+	for _, c := range pod.Status.ContainerStatuses {
+		if waiting := c.State.Waiting; waiting != nil {
+			return strings.TrimSpace(waiting.Reason + " " + waiting.Message)
+		}
+		if ended := c.State.Terminated; ended != nil {
+			return fmt.Sprintf("exited with code %d", ended.ExitCode)
+		}
+	}
+	if pod.Status.Phase != corev1.PodRunning {
+		return string(pod.Status.Phase)
+	}
+	return ""
+}

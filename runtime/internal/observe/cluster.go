@@ -1,0 +1,159 @@
+package observe
+
+import (
+	"cmp"
+	"context"
+	"crypto/x509"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/installer/installer/runtime/internal/fleet"
+	"github.com/installer/installer/runtime/internal/gateway"
+	"github.com/installer/installer/runtime/internal/record"
+	"github.com/installer/installer/runtime/internal/render"
+	"github.com/installer/installer/runtime/internal/snapshot"
+	"github.com/installer/installer/runtime/internal/wait"
+)
+
+const readyLimit = 4 * time.Second
+
+// Cluster adds etcd and the API to the snapshot, allowing them patience to get over an election.
+// If they stay silent, the snapshot says why.
+func (o *Observer) Cluster(ctx context.Context, patience time.Duration) error {
+	s := &o.Snapshot
+	if s.Record == nil {
+		return nil
+	}
+	masters := o.masters()
+	if err := o.fetchSecrets(ctx, masters); err != nil || !s.HasPKI {
+		s.Outage = "no master that answers holds the cluster's keys"
+		return err
+	}
+	if len(s.Record.Founders) > 0 {
+		patience = 0
+	}
+	if err := wait.For(ctx, patience, func(ctx context.Context) error { return o.ask(ctx, masters) }); err != nil && ctx.Err() != nil {
+		return err
+	}
+	// etcd may have started on a master since it was probed, and that must not look like data that is lost.
+	if err := o.probe(ctx, slices.DeleteFunc(masters, func(h *snapshot.Host) bool {
+		member, _ := s.Etcd.At(h.Facts.Record.NodeIP[0])
+		return h.Facts.EtcdData || !member.Started
+	})); err != nil {
+		return err
+	}
+	o.checkServing()
+	return nil
+}
+
+// masters lists the hosts that are masters of this cluster and have not been struck from it.
+func (o *Observer) masters() []*snapshot.Host {
+	identity := o.Identity()
+	return slices.DeleteFunc(slices.Clone(o.Snapshot.Hosts), func(h *snapshot.Host) bool {
+		member, known := o.Snapshot.Record.Member(h.ID())
+		return !o.Snapshot.Ours(h, identity) || h.Facts.Record.Role != record.Master || known && member.State != record.Active
+	})
+}
+
+// fetchSecrets fails rather than let keys that could not be read pass for keys that do not exist.
+func (o *Observer) fetchSecrets(ctx context.Context, masters []*snapshot.Host) (failure error) {
+	for _, h := range masters {
+		if !h.Facts.Has(render.SharedSecrets()...) || h.Facts.CA != o.Snapshot.Record.Cluster.CA {
+			continue
+		}
+		files, err := o.Fleet.Host(h.ID()).Fetch(ctx, render.SharedSecrets()...)
+		if err == nil {
+			o.Secrets, err = gateway.LoadSecrets(files, o.settings().Spec.Certificates)
+		}
+		if err == nil {
+			o.Gateway, err = gateway.New(o.Secrets.Authority)
+		}
+		if o.Snapshot.HasPKI = err == nil; err == nil {
+			return nil
+		}
+		failure = errors.Join(failure, fmt.Errorf("%s: reading the cluster's keys: %w", o.Snapshot.Label(h), err))
+	}
+	return failure
+}
+
+func (o *Observer) master(h *snapshot.Host) gateway.Master {
+	return gateway.Master{IP: h.Facts.Record.NodeIP[0], Host: o.Fleet.Host(h.ID())}
+}
+
+func (o *Observer) ask(ctx context.Context, masters []*snapshot.Host) (err error) {
+	s := &o.Snapshot
+	defer func() {
+		if s.Outage = ""; err != nil {
+			s.Outage = err.Error()
+		}
+	}()
+	for _, h := range masters {
+		o.Gateway.Add(o.master(h))
+	}
+	var etcdErr error
+	var asking sync.WaitGroup
+	asking.Go(func() { s.Etcd, etcdErr = o.Gateway.Etcd.Members(ctx) })
+	fleet.Each(ctx, len(masters), masters, func(ctx context.Context, h *snapshot.Host) {
+		ctx, cancel := context.WithTimeout(ctx, readyLimit)
+		defer cancel()
+		h.APIReady = o.Gateway.Ready(ctx, o.master(h)) == nil
+	})
+	asking.Wait()
+
+	var ready []gateway.Master
+	for _, h := range masters {
+		if h.APIReady {
+			ready = append(ready, o.master(h))
+		}
+	}
+	if s.API = nil; len(ready) == 0 {
+		return cmp.Or(etcdErr, errors.New("no API server is ready"))
+	}
+	o.Gateway.Use(ready...)
+	api := &snapshot.API{Losses: map[string][]snapshot.Loss{}}
+	var nodesErr, listErr error
+	asking.Go(func() { api.Nodes, nodesErr = o.Gateway.API.Nodes(ctx) })
+	api.Published, listErr = o.Gateway.API.Published(ctx)
+	if asking.Wait(); nodesErr == nil && listErr == nil {
+		s.API = api
+	}
+	return cmp.Or(etcdErr, nodesErr, listErr)
+}
+
+// Losses adds what would go with each of the named nodes.
+func (o *Observer) Losses(ctx context.Context, names []string) (err error) {
+	if o.Snapshot.API == nil {
+		return nil
+	}
+	for _, name := range names {
+		o.Snapshot.API.Losses[name], err = wait.Value(ctx, 15*time.Second, func(ctx context.Context) ([]snapshot.Loss, error) {
+			return o.Gateway.API.Losses(ctx, name)
+		})
+		if err != nil {
+			return fmt.Errorf("listing the pods on %s: %w", name, err)
+		}
+	}
+	return nil
+}
+
+// checkServing notes when each kubelet's serving certificate expires, if the cluster's CA vouches for it.
+func (o *Observer) checkServing() {
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM(o.Secrets.CACert())
+	for _, h := range o.Snapshot.Hosts {
+		if h.Facts == nil {
+			continue
+		}
+		if block, _ := pem.Decode(h.Facts.Serving); block != nil {
+			if cert, err := x509.ParseCertificate(block.Bytes); err == nil {
+				if _, err := cert.Verify(x509.VerifyOptions{Roots: roots}); err == nil {
+					h.Facts.ServingExpiry = cert.NotAfter
+				}
+			}
+		}
+	}
+}

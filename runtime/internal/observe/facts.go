@@ -1,0 +1,119 @@
+package observe
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/netip"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/installer/installer/pkg/pki"
+	"github.com/installer/installer/pkg/remote"
+	"github.com/installer/installer/pkg/vip"
+	"github.com/installer/installer/runtime/internal/record"
+	"github.com/installer/installer/runtime/internal/snapshot"
+)
+
+// parseFacts reads what probe.sh printed. An answer that is cut short is an error, never a host with less on it.
+func parseFacts(out []byte) (*snapshot.Facts, error) {
+	text, complete := strings.CutSuffix(remote.Clean(string(out)), "end\n")
+	if !complete {
+		return nil, errors.New("the probe's answer was cut short")
+	}
+	f := &snapshot.Facts{Stamps: map[string]string{}, Paths: map[string]snapshot.PathKind{}, Sums: map[string]string{}}
+	mtus := map[string]int{}
+	for line := range strings.Lines(text) {
+		key, value, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " ")
+		// Padding lets each case index freely.
+		words := append(strings.Fields(value), "", "", "", "")
+		switch key {
+		case "system":
+			f.Hostname, f.Arch = strings.ToLower(words[0]), goArch(words[1])
+		case "machine-id":
+			f.MachineID = words[0]
+		case "product-uuid":
+			f.ProductUUID = words[0]
+		case "address":
+			ip, _, _ := strings.Cut(words[3], "/")
+			if addr, err := netip.ParseAddr(ip); err == nil && !slices.Contains(words, "temporary") && !slices.Contains(words, "dadfailed") {
+				f.Addresses = append(f.Addresses, snapshot.Address{IP: addr, Interface: words[1]})
+			}
+		case "link":
+			name, _, _ := strings.Cut(strings.TrimSuffix(words[1], ":"), "@")
+			mtus[name], _ = strconv.Atoi(words[slices.Index(words, "mtu")+1])
+		case "swap":
+			f.Swap = true
+		case "resolver":
+			f.Resolver = words[0]
+		case "active":
+			f.Active = append(f.Active, words[0])
+		case "stamp":
+			name, stamp, _ := strings.Cut(value, ":")
+			f.Stamps[path.Base(name)] = stamp
+		case "etcd-data":
+			f.EtcdData = true
+		case "image":
+			f.Images = append(f.Images, words[0])
+		case "sandbox":
+			f.Sandbox = strings.Trim(words[2], `"'`)
+		case "path":
+			f.Paths[words[1]] = snapshot.PathKind(words[0])
+		case "sum":
+			f.Sums[words[1]] = words[0]
+		default:
+			if err := parseBlob(f, key, words[0]); err != nil {
+				return nil, err
+			}
+		}
+	}
+	for i, a := range f.Addresses {
+		f.Addresses[i].MTU = mtus[a.Interface]
+	}
+	return f, nil
+}
+
+// parseBlob fails only on the records. Any other file that is damaged counts as missing, and is written anew.
+func parseBlob(f *snapshot.Facts, key, encoded string) error {
+	data, err := base64.StdEncoding.DecodeString(encoded)
+	if err != nil {
+		return fmt.Errorf("the probe's %s: %w", key, err)
+	}
+	switch key {
+	case "host-record":
+		if f.Record, err = record.Decode[record.Host](data); err != nil {
+			return fmt.Errorf("%s: %w", record.HostPath, err)
+		}
+	case "cluster-record":
+		if f.ClusterRecord, err = record.Decode[record.Cluster](data); err != nil {
+			return fmt.Errorf("%s: %w", record.ClusterPath, err)
+		}
+	case "ca":
+		f.CA, _ = pki.Fingerprint(data)
+	case "serving-certificate":
+		f.Serving = data
+	case "vip-masters":
+		var masters vip.Masters
+		if json.Unmarshal(data, &masters) == nil {
+			f.VIPMasters = masters.Addresses
+		}
+	case "vip":
+		if status := new(vip.Status); json.Unmarshal(data, status) == nil {
+			f.VIP = status
+		}
+	}
+	return nil
+}
+
+func goArch(machine string) string {
+	switch machine {
+	case "x86_64":
+		return "amd64"
+	case "aarch64":
+		return "arm64"
+	}
+	return machine
+}

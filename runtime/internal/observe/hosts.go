@@ -1,0 +1,171 @@
+// Package observe makes the snapshot: one probe for each host, then etcd and the API. It changes nothing.
+package observe
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/installer/installer/pkg/clusterfile"
+	"github.com/installer/installer/pkg/remote"
+	"github.com/installer/installer/runtime/internal/fleet"
+	"github.com/installer/installer/runtime/internal/gateway"
+	"github.com/installer/installer/runtime/internal/record"
+	"github.com/installer/installer/runtime/internal/render"
+	"github.com/installer/installer/runtime/internal/snapshot"
+	"github.com/installer/installer/runtime/internal/wait"
+)
+
+// Observer fills in one snapshot.
+type Observer struct {
+	File        *clusterfile.Cluster
+	Fleet       *fleet.Fleet
+	Concurrency int
+	// Lock, if set, is called for each host that answers, before it is probed.
+	Lock func(context.Context, *fleet.Host) error
+
+	Snapshot snapshot.Snapshot
+	// Secrets and Gateway are set by Cluster, if a master gave the cluster's keys.
+	Secrets *gateway.Secrets
+	Gateway *gateway.Gateway
+}
+
+// Hosts adds hosts to the snapshot. A host that fails is part of the snapshot; only a busy lock is an error.
+func (o *Observer) Hosts(ctx context.Context, hosts []*snapshot.Host) error {
+	hosts = slices.DeleteFunc(slices.Clone(hosts), func(h *snapshot.Host) bool { return o.Snapshot.Host(h.ID()) != nil })
+	o.Snapshot.Hosts = append(o.Snapshot.Hosts, hosts...)
+	return o.visit(ctx, hosts, 0)
+}
+
+// AwaitNewHosts gives the listed hosts that are silent and not yet members time to finish booting.
+func (o *Observer) AwaitNewHosts(ctx context.Context, patience time.Duration) error {
+	silent := slices.DeleteFunc(slices.Clone(o.Snapshot.Hosts), func(h *snapshot.Host) bool {
+		member, _ := o.Snapshot.Record.Member(h.ID())
+		return h.Facts != nil || h.Refused || !h.Listed || member.State == record.Active
+	})
+	// After a failed login the run is refused anyway.
+	if patience <= 0 || slices.ContainsFunc(o.Snapshot.Hosts, func(h *snapshot.Host) bool { return h.Refused }) {
+		return nil
+	}
+	return o.visit(ctx, silent, patience)
+}
+
+func (o *Observer) visit(ctx context.Context, hosts []*snapshot.Host, patience time.Duration) error {
+	fleet.Each(ctx, o.Concurrency, hosts, func(ctx context.Context, h *snapshot.Host) {
+		fail(h, connect(ctx, o.Fleet.Add(h.ID(), h.Spec), patience))
+	})
+	answering := slices.DeleteFunc(slices.Clone(hosts), func(h *snapshot.Host) bool { return h.Failure != "" })
+	if err := o.lock(ctx, answering); err != nil {
+		return err
+	}
+	before := o.settings()
+	if err := o.probe(ctx, slices.DeleteFunc(answering, func(h *snapshot.Host) bool { return h.Failure != "" })); err != nil {
+		return err
+	}
+	if now := o.settings().Spec; now.DataDirs != before.Spec.DataDirs || now.Containerd.Existing != before.Spec.Containerd.Existing ||
+		now.Network.CNI != before.Spec.Network.CNI {
+		// The file led the probe to the wrong paths.
+		return o.probe(ctx, slices.DeleteFunc(slices.Clone(o.Snapshot.Hosts), func(h *snapshot.Host) bool { return h.Facts == nil }))
+	}
+	return nil
+}
+
+func connect(ctx context.Context, host *fleet.Host, patience time.Duration) error {
+	last := host.Connect(ctx)
+	if patience > 0 && errors.Is(last, remote.ErrUnreachable) {
+		_ = wait.For(ctx, patience, func(ctx context.Context) error { // The caller wants the cause itself, which last keeps.
+			if last = host.Connect(ctx); errors.Is(last, remote.ErrUnreachable) {
+				return last
+			}
+			return nil
+		})
+	}
+	return last
+}
+
+func fail(h *snapshot.Host, err error) {
+	if h.Failure, h.Refused = "", false; err != nil {
+		h.Facts, h.Failure, h.Refused = nil, err.Error(), !errors.Is(err, remote.ErrUnreachable)
+	}
+}
+
+// lock takes the lowest master's lock before any other, so that of two runs that start together one gets them all.
+func (o *Observer) lock(ctx context.Context, hosts []*snapshot.Host) error {
+	if o.Lock == nil || len(hosts) == 0 {
+		return nil
+	}
+	hosts = slices.SortedFunc(slices.Values(hosts), func(a, b *snapshot.Host) int {
+		return cmp.Or(strings.Compare(string(a.Role), string(b.Role)), strings.Compare(a.ID(), b.ID()))
+	})
+	var busy error
+	var once sync.Once
+	for _, wave := range [][]*snapshot.Host{hosts[:1], hosts[1:]} {
+		fleet.Each(ctx, o.Concurrency, wave, func(ctx context.Context, h *snapshot.Host) {
+			err := o.Lock(ctx, o.Fleet.Host(h.ID()))
+			if other := (*fleet.Busy)(nil); errors.As(err, &other) {
+				once.Do(func() { busy = fmt.Errorf("%s: %w", h.ID(), err) })
+			}
+			fail(h, err)
+		})
+		if busy != nil {
+			break
+		}
+	}
+	return busy
+}
+
+// settings are the cluster's own once they are known.
+func (o *Observer) settings() *clusterfile.Cluster { return cmp.Or(o.Snapshot.Live, o.File) }
+
+func (o *Observer) probe(ctx context.Context, hosts []*snapshot.Host) error {
+	files, err := render.New(o.settings())
+	if err != nil {
+		return err
+	}
+	paths, err := files.Probed()
+	if err != nil {
+		return err
+	}
+	args := append([]string{files.Spec.DataDirs.Etcd, files.VIPDir()}, paths...)
+	fleet.Each(ctx, o.Concurrency, hosts, func(ctx context.Context, h *snapshot.Host) {
+		host := o.Fleet.Host(h.ID())
+		out, err := host.Read(ctx, "probe", args...)
+		if err == nil {
+			h.Peer = host.Peer()
+			h.Facts, err = parseFacts(out)
+		}
+		fail(h, err)
+	})
+	o.Snapshot.Now = time.Now()
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return o.readRecord()
+}
+
+// Identity is the cluster that the hosts so far belong to. Where they disagree there is none, and the planner says so.
+func (o *Observer) Identity() record.Identity {
+	identity, _ := o.Snapshot.Identify(o.File.Metadata.Name)
+	return identity
+}
+
+func (o *Observer) readRecord() (err error) {
+	s, identity := &o.Snapshot, o.Identity()
+	s.Record, s.Live = nil, nil
+	for _, h := range s.Hosts {
+		if s.Ours(h, identity) && h.Facts.ClusterRecord != nil && (s.Record == nil || h.Facts.ClusterRecord.Generation > s.Record.Generation) {
+			s.Record = h.Facts.ClusterRecord
+		}
+	}
+	if s.Record != nil {
+		if s.Live, err = s.Record.Live(); err != nil {
+			return fmt.Errorf("the cluster's stored settings cannot be read; a newer installer may have written them:\n%w", err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,138 @@
+package plan
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/installer/installer/runtime/internal/record"
+)
+
+// Action is a kind of step.
+type Action string
+
+// The actions. Their names appear in JSON plans and logs.
+const (
+	Download       Action = "download"
+	CreatePKI      Action = "create-pki"
+	Claim          Action = "claim"
+	Install        Action = "install"
+	Configure      Action = "configure"
+	ImportImages   Action = "import-images"
+	AddLearner     Action = "add-learner"
+	StartMaster    Action = "start-master"
+	Promote        Action = "promote"
+	AwaitMaster    Action = "await-master"
+	Bootstrap      Action = "bootstrap"
+	PublishMasters Action = "publish-masters"
+	SaveRecord     Action = "save-record"
+	JoinWorker     Action = "join-worker"
+	MarkNode       Action = "mark-node"
+	PodNetwork     Action = "pod-network"
+	AwaitNode      Action = "await-node"
+	RepairVIP      Action = "repair-vip"
+	RenewServing   Action = "renew-serving"
+	SpreadDNS      Action = "spread-dns"
+	Verify         Action = "verify"
+	KeepQuorum     Action = "keep-quorum"
+	SnapshotEtcd   Action = "snapshot-etcd"
+	Drain          Action = "drain"
+	MoveLeader     Action = "move-leader"
+	RemoveMember   Action = "remove-member"
+	Wipe           Action = "wipe"
+	DeleteNode     Action = "delete-node"
+)
+
+// Changes says whether the action alters a host or the cluster.
+func (a Action) Changes() bool {
+	switch a {
+	case Download, AwaitMaster, AwaitNode, Verify, KeepQuorum:
+		return false
+	}
+	return true
+}
+
+// Bounded says whether the action counts against --concurrency. One that waits for other hosts must not.
+func (a Action) Bounded() bool {
+	switch a {
+	case Claim, Install, Configure, ImportImages, StartMaster, JoinWorker, RepairVIP, RenewServing, Wipe:
+		return true
+	}
+	return false
+}
+
+// String says what the step does.
+func (s Step) String() string {
+	switch s.Action {
+	case Download:
+		return fmt.Sprintf("fetch %d programs and %d images for %s", len(s.Packages), len(s.Images), s.Node.Arch)
+	case CreatePKI:
+		return "make the CAs and keys"
+	case Claim:
+		return "record the host as " + s.Node.Name
+	case Install:
+		return "install " + list(s.Packages)
+	case Configure:
+		return "configure " + list(s.Groups)
+	case ImportImages:
+		if len(s.Images) == 1 {
+			return "import " + s.Images[0]
+		}
+		return fmt.Sprintf("import %d images", len(s.Images))
+	case AddLearner:
+		return "add to etcd as a learner"
+	case StartMaster:
+		return "start the control plane"
+	case Promote:
+		return "promote to an etcd voter"
+	case AwaitMaster:
+		return "wait for the API server"
+	case Bootstrap:
+		return "store kubeadm's settings and the add-ons"
+	case PublishMasters:
+		return "point the VIP at " + list(s.Masters)
+	case SaveRecord:
+		if len(s.Members) == 1 && s.Members[0].State != record.Active {
+			return fmt.Sprintf("record %s as %s", s.Members[0].Name, s.Members[0].State)
+		}
+		return "save the cluster's record"
+	case JoinWorker:
+		return "join through the VIP"
+	case MarkNode:
+		return "set labels and taints"
+	case PodNetwork:
+		return "connect the pod network"
+	case AwaitNode:
+		return "wait until the node is ready"
+	case RepairVIP:
+		return "give the VIP the live masters"
+	case RenewServing:
+		return "renew kubelet's serving certificate"
+	case SpreadDNS:
+		return "keep DNS on two nodes"
+	case Verify:
+		return "check etcd, the API, nodes and DNS"
+	case KeepQuorum:
+		return "check that etcd keeps quorum"
+	case SnapshotEtcd:
+		return "save an etcd snapshot"
+	case Drain:
+		return "drain the node"
+	case MoveLeader:
+		return "move etcd's leader away"
+	case RemoveMember:
+		return "remove the etcd member of " + s.Node.Name
+	case Wipe:
+		return "wipe what the installer put there"
+	case DeleteNode:
+		return "delete the Node"
+	}
+	return string(s.Action)
+}
+
+func list[T any](items []T) string {
+	words := make([]string, len(items))
+	for i, item := range items {
+		words[i] = fmt.Sprint(item)
+	}
+	return strings.Join(words, ", ")
+}

@@ -1,0 +1,136 @@
+package plan
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/installer/installer/runtime/internal/record"
+	"github.com/installer/installer/runtime/internal/render"
+	"github.com/installer/installer/runtime/internal/snapshot"
+)
+
+// mayFound allows a new cluster only where every host is known not to be part of a working one.
+func (p *planner) mayFound() bool {
+	masters := filter(p.wanted, isMaster)
+	joined := filter(p.wanted, func(h *host) bool { return !h.Master && h.facts.Has(render.KubeletConf) })
+	switch {
+	case p.snap.Record != nil && len(p.snap.Record.Founders) == 0:
+		p.refuse("cluster %s cannot be changed now: %s%s\n  bring its masters back, then run the same command again; see: installer status",
+			p.identity.Name, p.snap.Outage, silentMasters(p.snap))
+	case p.intent.Verb != Apply:
+		p.refuse("cluster %s has no working API%s\n  finish its first install with: installer apply", p.identity.Name, silentMasters(p.snap))
+	case len(p.Problems) > 0:
+		p.refuse("%s\n  a cluster is created only when every listed host answers, since a silent one may belong to a live cluster",
+			strings.Join(p.Problems, "\n"))
+	case len(joined) > 0:
+		p.refuse("%s is a worker of cluster %s (ID %s), but no listed master holds that cluster\n"+
+			"  new masters would orphan it; list the real masters, restore theirs from a backup, or start over with: installer reset",
+			joined[0].Label(), p.identity.Name, p.identity.ID)
+	case slices.ContainsFunc(p.wanted, func(h *host) bool { return h.facts.Stamped(snapshot.Wiping) }):
+		p.refuse("a reset of cluster %s was interrupted\n  finish it with: installer reset", p.identity.Name)
+	case !slices.ContainsFunc(masters, began):
+		return true
+	case !p.snap.HasPKI || p.snap.Record == nil:
+		p.refuse("the masters of cluster %s have started, but none holds its CA and its record\n  start over with: installer reset", p.identity.Name)
+	case !slices.Equal(founders(masters), p.snap.Record.Founders):
+		p.refuse("the first install of cluster %s began with other masters: %s\n  list those again, or start over with: installer reset",
+			p.identity.Name, (&render.Local{Peers: p.snap.Record.Founders}).Members())
+	default:
+		return true
+	}
+	return false
+}
+
+func founders(masters []*host) []record.Peer {
+	var peers []record.Peer
+	for _, h := range masters {
+		peers = append(peers, record.Peer{Name: h.Name, IP: h.IP()})
+	}
+	slices.SortFunc(peers, func(a, b record.Peer) int { return a.IP.Compare(b.IP) })
+	return peers
+}
+
+// found starts all masters together from a fixed member list, and prepares the workers meanwhile.
+func (p *planner) found() {
+	masters := filter(p.wanted, isMaster)
+	peers := founders(masters)
+	var addresses []netip.Addr
+	for _, peer := range peers {
+		addresses = append(addresses, peer.IP)
+	}
+	p.Record = record.Cluster{Cluster: p.identity}
+	if p.snap.Record != nil {
+		p.Record = *p.snap.Record
+	}
+	p.Record.Founders = peers
+	p.Record.Generation++
+	var err error
+	if p.Record, err = p.Record.With(p.Settings, p.wantedMembers()...); err != nil {
+		p.refuse("%v", err)
+	}
+	p.Keepers = nodes(filter(masters, (*host).ours))
+
+	pki, saved := Step{Action: CreatePKI}, Step{Action: SaveRecord}
+	var lanes []Lane
+	var claimed, loaded, started, serving []Ref
+	for _, h := range masters {
+		claimed, loaded = append(claimed, h.ref(Claim)), append(loaded, h.ref(ImportImages))
+		started, serving = append(started, h.ref(StartMaster)), append(serving, h.ref(AwaitMaster))
+	}
+	for _, h := range masters {
+		steps := p.equip(h)
+		if p.mustStart(h) || p.configChanged(h) {
+			start := h.step(StartMaster)
+			start.Founders = peers
+			// No etcd starts before every founder holds the CA and the member list.
+			steps = append(steps, start.needing(claimed...))
+		}
+		steps = append(steps, h.step(AwaitMaster).needing(started...))
+		steps[0] = steps[0].needing(pki.Ref())
+		rest := p.finish(h, steps, true)
+		// Only the marks can do without the add-ons.
+		rest[1] = rest[1].needing(saved.Ref())
+		steps = append(steps, rest...)
+		lanes = append(lanes, Lane{h.Label(), steps})
+	}
+	for _, h := range filter(p.wanted, isWorker) {
+		steps := append(p.equip(h), p.joinWorker(h, addresses)[0].needing(saved.Ref()))
+		steps[0] = steps[0].needing(claimed...)
+		// Masters get the operator's bandwidth first: they have the longer way to go.
+		steps[0].After = loaded
+		lanes = append(lanes, Lane{h.Label(), append(steps, p.finish(h, steps, true)...)})
+	}
+	p.stage("Create the cluster", slices.Insert(lanes, 0, Lane{clusterLane, slices.Concat(when(!p.snap.HasPKI, pki), []Step{
+		masters[0].step(Bootstrap).needing(masters[0].ref(AwaitMaster)),
+		{Action: PublishMasters, Masters: addresses},
+		saved.needing(serving...),
+	})})...)
+	p.stage("Verify", Lane{clusterLane, []Step{{Action: SpreadDNS}, {Action: Verify, Nodes: nodes(p.wanted)}}})
+}
+
+func (p *planner) mustStart(h *host) bool {
+	return !h.facts.Stamped(snapshot.Started) || !h.facts.Has(render.ControlPlane()...) ||
+		!h.facts.Has(render.KubeletConf) || !h.facts.Has(render.MasterSecrets()...)
+}
+
+func (p *planner) configChanged(h *host) bool {
+	config, err := p.files.Kubeadm(h.Node.Node)
+	return err != nil || h.facts.Sums[config.Path] != render.Sum(config.Data)
+}
+
+func (p *planner) wantedMembers() []record.Member {
+	var members []record.Member
+	for _, h := range p.wanted {
+		members = append(members, p.as(h, record.Active))
+	}
+	return members
+}
+
+func nodes(hosts []*host) []Node {
+	var all []Node
+	for _, h := range hosts {
+		all = append(all, h.Node)
+	}
+	return all
+}

@@ -1,0 +1,201 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/installer/installer/runtime/internal/record"
+	"github.com/installer/installer/runtime/internal/snapshot"
+)
+
+// chooseGateways finds the masters that can lead the run. None is special, but one that stays is better.
+func (p *planner) chooseGateways() {
+	p.Record = *p.snap.Record
+	masters := filter(p.hosts, func(h *host) bool { return h.Master && h.ours() && !h.facts.Stamped(snapshot.Wiping) })
+	masters = filter(masters, func(h *host) bool { return h.member.State == record.Active || slices.Contains(p.wanted, h) })
+	p.Keepers = nodes(masters)
+	serving := filter(masters, p.serves)
+	p.Via = nodes(slices.Concat(filter(serving, p.stays), filter(serving, func(h *host) bool { return !p.stays(h) })))
+	if len(p.Via) == 0 {
+		p.refuse("no master of cluster %s that answers has a healthy etcd and API server\n  see: installer status", p.identity.Name)
+	}
+}
+
+func (p *planner) stays(h *host) bool { return !slices.Contains(p.leaving, h) }
+
+func (p *planner) serves(h *host) bool {
+	if !h.Master || !h.ours() {
+		return false
+	}
+	member, _ := p.snap.Etcd.At(h.IP())
+	return h.seen.APIReady && member.Healthy && !member.Learner
+}
+
+// prepareCluster finishes a first install, clears stale members out of etcd, and records the hosts to come.
+func (p *planner) prepareCluster() {
+	var steps []Step
+	if len(p.snap.API.Published) == 0 && len(p.Via) > 0 {
+		steps = append(steps, Step{Action: Bootstrap, Node: p.Via[0]})
+	}
+	var stale []Step
+	for _, h := range p.wanted {
+		stale = append(stale, p.clearRemains(h)...)
+	}
+	if p.recordOutdated() {
+		steps = append(steps, Step{Action: SaveRecord, Members: p.wantedMembers()})
+	}
+	steps = append(steps, stale...)
+	// A master on its way out may already have been withdrawn, by a run that was interrupted.
+	outdated := !slices.Equal(p.snap.API.Published, p.etcd.Voters()) && !slices.ContainsFunc(p.leaving, isMaster)
+	if outdated || len(p.snap.API.Published) == 0 {
+		steps = append(steps, Step{Action: PublishMasters, Masters: p.etcd.Voters()})
+	}
+	p.stage("Prepare the cluster", Lane{clusterLane, steps})
+}
+
+// clearRemains deals with what an earlier life of the host left, on the host or in etcd.
+func (p *planner) clearRemains(h *host) []Step {
+	member, inEtcd := p.etcd.At(h.IP())
+	lost := inEtcd && member.Started && !h.facts.EtcdData
+	switch {
+	case !h.ours():
+	case h.facts.Stamped(snapshot.Wiping):
+		p.planWipe(h, "an earlier wipe was interrupted")
+	case h.member.ID != "" && h.member.State != record.Active:
+		p.planWipe(h, "it was removed from the cluster while it was away")
+	case h.Master && began(h) && !inEtcd:
+		p.planWipe(h, "its etcd member was removed")
+	case h.Master && lost:
+		p.planWipe(h, "it has lost its etcd data")
+	}
+	if !inEtcd || !lost && h.wipe == "" {
+		return nil
+	}
+	if !h.Master || member.Healthy {
+		p.refuse("%s: a working etcd member has its address %s, yet the host does not hold that member's data\n"+
+			"  check that SSH leads to the right machine", h.Label(), h.IP())
+	} else if err := p.etcd.CanRemove(h.IP()); err != nil {
+		p.refuse("%s: cannot replace its stale etcd member: %v", h.Label(), err)
+	}
+	p.etcd = p.etcd.Without(h.IP())
+	remove := h.step(RemoveMember)
+	remove.Disrupts = "removes an etcd member whose data is gone"
+	return []Step{h.step(SnapshotEtcd), remove}
+}
+
+func (p *planner) recordOutdated() bool {
+	for _, h := range p.wanted {
+		if h.member.State != record.Active || h.member.Name != h.Name {
+			return true
+		}
+	}
+	for _, keeper := range p.Keepers {
+		held := p.snap.Host(keeper.ID).Facts.ClusterRecord
+		if held == nil || held.Generation != p.Record.Generation {
+			return true
+		}
+	}
+	if len(p.Record.Founders) > 0 {
+		return true
+	}
+	next, err := p.Record.With(p.Settings)
+	if err != nil || p.intent.Verb != Apply {
+		return err != nil
+	}
+	described, err := next.Live()
+	return err != nil || !sameDescription(described, p.snap.Live)
+}
+
+// addAndRepair prepares all hosts side by side, and lets masters into etcd one at a time.
+func (p *planner) addAndRepair() {
+	masters := filter(p.wanted, isMaster)
+	// Those that etcd already counts on go first, since it takes no other until they are in.
+	slices.SortStableFunc(masters, func(a, b *host) int { return cmp.Compare(p.turn(a), p.turn(b)) })
+	var lanes []Lane
+	var previous []Ref
+	for _, h := range masters {
+		steps, entry := p.equip(h), p.enter(h)
+		// Two masters never restart, or join, at the same time.
+		first := slices.IndexFunc(steps, func(s Step) bool { return s.Action == Configure && s.Disrupts != "" })
+		if first < 0 {
+			first = len(steps)
+		} else if len(entry) == 0 {
+			entry = []Step{h.step(AwaitMaster)}
+		}
+		if steps = append(steps, entry...); len(entry) > 0 {
+			steps[first] = steps[first].needing(previous...)
+			previous = []Ref{steps[len(steps)-1].Ref()}
+		}
+		lanes = append(lanes, Lane{h.Label(), append(steps, p.finish(h, steps, has(steps, StartMaster))...)})
+	}
+	lanes = append(lanes, p.remarkMasters()...)
+	for _, h := range filter(p.wanted, isWorker) {
+		steps := append(p.equip(h), p.joinWorker(h, p.etcd.Voters())...)
+		lanes = append(lanes, Lane{h.Label(), append(steps, p.finish(h, steps, has(steps, JoinWorker))...)})
+	}
+	p.stage("Install hosts", lanes...)
+}
+
+func (p *planner) turn(h *host) int {
+	switch member, inEtcd := p.etcd.At(h.IP()); {
+	case inEtcd && !member.Learner:
+		return 0
+	case inEtcd:
+		return 1
+	}
+	return 2
+}
+
+// enter makes a master a voter that serves, from wherever it stands.
+func (p *planner) enter(h *host) []Step {
+	member, inEtcd := p.etcd.At(h.IP())
+	start := h.step(StartMaster)
+	if inEtcd && !member.Learner {
+		if _, registered := p.node(h); !p.mustStart(h) && (registered || len(p.Record.Founders) > 0) {
+			return nil
+		}
+		if h.facts.Stamped(snapshot.Started) {
+			start.Disrupts = "restarts kubelet, since its Node or some of its files are gone"
+		}
+		if !member.Started {
+			p.etcd = p.etcd.WithVoter(h.Name, h.IP())
+		}
+		return []Step{start, h.step(AwaitMaster)}
+	}
+	if err := p.etcd.CanAdd(h.IP()); err != nil {
+		p.refuse("%s: cannot join as a master: %v\n  bring that master back, or remove it with: installer delete --force --masters NAME", h.Label(), err)
+	}
+	p.etcd = p.etcd.WithVoter(h.Name, h.IP())
+	publish := h.step(PublishMasters)
+	publish.Masters = p.etcd.Voters()
+	return slices.Concat(when(!inEtcd, h.step(AddLearner)), []Step{start, h.step(Promote), h.step(AwaitMaster), publish})
+}
+
+// remarkMasters lets join and delete taint the masters for the first worker, and free them before the last goes.
+func (p *planner) remarkMasters() []Lane {
+	var lanes []Lane
+	for _, h := range p.hosts {
+		node, registered := p.node(h)
+		if !h.Master || !registered || !h.seen.Listed || !p.stays(h) || slices.Contains(p.wanted, h) {
+			continue
+		}
+		mark, taint := p.markNode(h), snapshot.TaintKey(controlPlaneRole, "NoSchedule")
+		if slices.Contains(node.Managed, taint) != slices.Contains(mark.Marks.Keys(), taint) {
+			lanes = append(lanes, Lane{h.Label(), []Step{mark}})
+		}
+	}
+	return lanes
+}
+
+// verify checks the hosts that the run is about, and that it harmed no master.
+func (p *planner) verify() {
+	var lane []Step
+	if steps := p.Steps(); has(steps, StartMaster) || has(steps, JoinWorker) || has(steps, DeleteNode) || len(p.Record.Founders) > 0 {
+		lane = append(lane, Step{Action: SpreadDNS})
+	}
+	checked := filter(p.hosts, func(h *host) bool {
+		node, _ := p.node(h)
+		return slices.Contains(p.wanted, h) || p.stays(h) && p.serves(h) && node.Ready
+	})
+	p.stage("Verify", Lane{clusterLane, append(lane, Step{Action: Verify, Nodes: nodes(checked)})})
+}

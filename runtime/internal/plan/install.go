@@ -1,0 +1,168 @@
+package plan
+
+import (
+	"maps"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/installer/installer/pkg/clusterfile"
+	"github.com/installer/installer/runtime/internal/artifacts"
+	"github.com/installer/installer/runtime/internal/record"
+	"github.com/installer/installer/runtime/internal/render"
+	"github.com/installer/installer/runtime/internal/snapshot"
+)
+
+const controlPlaneRole = "node-role.kubernetes.io/control-plane"
+
+// equip gives a host whatever it lacks before kubeadm can run on it.
+func (p *planner) equip(h *host) []Step {
+	var steps []Step
+	if h.wipe != "" {
+		wipe := h.step(Wipe)
+		wipe.Disrupts, wipe.Confirm = "erases its pods and data, since "+h.wipe, h.Master && p.snap.Etcd != nil
+		steps = append(steps, wipe)
+	}
+	if !h.ours() || h.Master && !h.facts.Has(render.SharedSecrets()...) || p.snap.Etcd == nil && !began(h) {
+		steps = append(steps, h.step(Claim))
+	}
+	return slices.Concat(steps, p.install(h), p.importBeforeUse(h))
+}
+
+// importBeforeUse orders the two: images need a running containerd, and a new VIP pod needs its image.
+func (p *planner) importBeforeUse(h *host) []Step {
+	if h.facts.Runs("containerd") && h.facts.Stamped(snapshot.Started) {
+		return slices.Concat(p.importImages(h), p.configure(h))
+	}
+	return slices.Concat(p.configure(h), p.importImages(h))
+}
+
+func (p *planner) install(h *host) []Step {
+	step := h.step(Install)
+	step.Packages = filter(p.files.Packages(h.Master), func(pkg artifacts.Package) bool {
+		version := h.facts.Stamps["package-"+string(pkg)]
+		// Of the programs that a node already has, only the VIP's follows the installer's version.
+		outdated := pkg == artifacts.VIP && version != p.files.Release.VersionOf(pkg)
+		return !slices.Contains(h.Record.Borrowed, string(pkg)) && (version == "" || outdated || !h.facts.Has(pkg.Paths()...))
+	})
+	return when(len(step.Packages) > 0, step)
+}
+
+func (p *planner) configure(h *host) []Step {
+	groups, err := p.files.Host(h.Node.Node)
+	if err != nil {
+		p.refuse("%s: %v", h.Label(), err)
+	}
+	step, started := h.step(Configure), h.facts.Stamped(snapshot.Started)
+	var restarts []render.GroupName
+	for _, g := range groups {
+		altered := func(f render.File) bool { return h.facts.Sums[f.Path] != render.Sum(f.Data) }
+		stopped := g.Name == render.Containerd && !h.facts.Runs("containerd") || g.Name == render.Kubelet && started && !h.facts.Runs("kubelet")
+		if stopped || h.facts.Stamps[string(g.Name)] != g.Sum() || slices.ContainsFunc(g.Files, altered) {
+			step.Groups = append(step.Groups, g.Name)
+			if started && !stopped && g.Name != render.System {
+				restarts = append(restarts, g.Name)
+			}
+		}
+	}
+	if len(restarts) > 0 {
+		step.Disrupts = "restarts " + list(restarts)
+	}
+	return when(len(step.Groups) > 0, step)
+}
+
+func (p *planner) importImages(h *host) []Step {
+	lacks := func(ref string) bool { return !slices.Contains(h.facts.Images, ref) }
+	step := h.step(ImportImages)
+	step.Images = filter(p.files.Images(h.Master), lacks)
+	if sandbox := h.facts.Sandbox; p.Settings.Spec.Containerd.Existing && sandbox != "" && sandbox != p.files.Release.Pause() && lacks(sandbox) {
+		step.Sandbox, step.Images = sandbox, union(step.Images, []string{p.files.Release.Pause()})
+	}
+	return when(len(step.Images) > 0, step)
+}
+
+// joinWorker joins a worker that has not finished joining, or whose Node has gone.
+func (p *planner) joinWorker(h *host, masters []netip.Addr) []Step {
+	step := h.step(JoinWorker)
+	step.Masters = masters
+	if !h.facts.Stamped(snapshot.Started) || !h.facts.Has(render.KubeletConf) {
+		return []Step{step}
+	}
+	if _, registered := p.node(h); !registered {
+		step.Disrupts = "restarts kubelet, since its Node was deleted"
+		return []Step{step}
+	}
+	// The VIP pod catches up by itself as long as it knows one live master.
+	step.Action = RepairVIP
+	stranded := !slices.ContainsFunc(h.facts.VIPMasters, func(ip netip.Addr) bool { return slices.Contains(masters, ip) })
+	leftBehind := !slices.ContainsFunc(h.facts.VIPMasters, func(ip netip.Addr) bool {
+		m, ok := p.snap.Etcd.At(ip)
+		return ok && m.Healthy
+	})
+	return when(stranded || leftBehind, step)
+}
+
+// finish takes a node from registered to ready. It follows the steps so far, and starts says whether they start kubelet.
+func (p *planner) finish(h *host, sofar []Step, starts bool) []Step {
+	var steps []Step
+	node, _ := p.node(h)
+	if mark := p.markNode(h); starts || node.Draining || !node.Bears(mark.Marks) {
+		steps = append(steps, mark)
+	}
+	if p.Settings.Spec.Network.CNI == clusterfile.Flannel {
+		file := render.PodNetwork(h.Node.Node, render.SubnetNames(node.PodSubnets))
+		steps = append(steps, when(starts || h.facts.Sums[file.Path] != render.Sum(file.Data), h.step(PodNetwork))...)
+	}
+	if !starts && h.facts.ServingExpiry.Sub(p.snap.Now) < time.Duration(p.Settings.Spec.Certificates.Lifetime)/3 {
+		steps = append(steps, h.step(RenewServing))
+	}
+	return append(steps, when(len(sofar) > 0 || !node.Ready && len(steps) > 0, h.step(AwaitNode))...)
+}
+
+func (p *planner) markNode(h *host) Step {
+	step, spec := h.step(MarkNode), h.seen.Spec
+	step.Marks = snapshot.Marks{Labels: map[string]string{}, Taints: slices.Clone(spec.Taints)}
+	if h.Master {
+		step.Marks.Labels[controlPlaneRole] = ""
+		// With no workers, masters take pods and load balancers' traffic.
+		if p.willHaveWorkers() {
+			step.Marks.Labels["node.kubernetes.io/exclude-from-external-load-balancers"] = ""
+			if !slices.ContainsFunc(spec.Taints, func(t clusterfile.Taint) bool { return t.Key == controlPlaneRole && t.Effect == "NoSchedule" }) {
+				step.Marks.Taints = append(step.Marks.Taints, clusterfile.Taint{Key: controlPlaneRole, Effect: "NoSchedule"})
+			}
+		}
+	}
+	maps.Copy(step.Marks.Labels, spec.Labels)
+	return step
+}
+
+func (p *planner) willHaveWorkers() bool {
+	stays := func(m record.Member) bool {
+		return m.Role == record.Worker && !slices.ContainsFunc(p.leaving, func(h *host) bool { return h.ID == m.ID })
+	}
+	return slices.ContainsFunc(p.wanted, isWorker) || slices.ContainsFunc(p.snap.Record.Active(), stays)
+}
+
+func (p *planner) node(h *host) (snapshot.Node, bool) {
+	if p.snap.API == nil {
+		return snapshot.Node{}, false
+	}
+	node, ok := p.snap.API.Nodes[h.Name]
+	return node, ok
+}
+
+// began says whether etcd may ever have run on the host.
+func began(h *host) bool {
+	return h.facts.EtcdData || h.facts.Has(render.EtcdManifest) || h.facts.Stamped(snapshot.Started)
+}
+
+func has(steps []Step, a Action) bool {
+	return slices.ContainsFunc(steps, func(s Step) bool { return s.Action == a })
+}
+
+func when(wanted bool, steps ...Step) []Step {
+	if wanted {
+		return steps
+	}
+	return nil
+}

@@ -1,0 +1,110 @@
+// Package quorum judges changes to etcd's membership by the cluster that they would leave.
+package quorum
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+)
+
+// Member is one member of etcd. One whose health is unknown is not healthy.
+type Member struct {
+	ID      uint64
+	Name    string
+	IP      netip.Addr
+	Learner bool
+	// Started says that the member has at some time served the cluster.
+	Started bool
+	Healthy bool
+	Leader  bool
+}
+
+// Members is etcd's member list.
+type Members []Member
+
+func (m Member) String() string {
+	if m.Name == "" {
+		return m.IP.String()
+	}
+	return m.Name
+}
+
+// At finds the member with this peer address.
+func (ms Members) At(ip netip.Addr) (Member, bool) {
+	if i := slices.IndexFunc(ms, func(m Member) bool { return m.IP == ip }); i >= 0 {
+		return ms[i], true
+	}
+	return Member{}, false
+}
+
+// Without gives the list after the member at ip has left.
+func (ms Members) Without(ip netip.Addr) Members {
+	return slices.DeleteFunc(slices.Clone(ms), func(m Member) bool { return m.IP == ip })
+}
+
+// WithVoter gives the list after the member at ip has become a healthy voter.
+func (ms Members) WithVoter(name string, ip netip.Addr) Members {
+	return append(ms.Without(ip), Member{Name: name, IP: ip, Started: true, Healthy: true})
+}
+
+// Voters lists the voters' addresses in order.
+func (ms Members) Voters() []netip.Addr {
+	var ips []netip.Addr
+	for _, m := range ms {
+		if !m.Learner {
+			ips = append(ips, m.IP)
+		}
+	}
+	slices.SortFunc(ips, netip.Addr.Compare)
+	return ips
+}
+
+// Down names the voters that are not healthy.
+func (ms Members) Down() []string {
+	var names []string
+	for _, m := range ms {
+		if !m.Learner && !m.Healthy {
+			names = append(names, m.String())
+		}
+	}
+	return names
+}
+
+// HasQuorum says whether most voters are healthy.
+func (ms Members) HasQuorum() bool {
+	return len(ms.Down())*2 < len(ms.Voters())
+}
+
+func (ms Members) tally() string {
+	voters, down := len(ms.Voters()), ms.Down()
+	return fmt.Sprintf("%d of %d voters healthy (down: %s)", voters-len(down), voters, strings.Join(down, ", "))
+}
+
+// CanRemove refuses unless etcd has quorum now and would keep it without the member at ip.
+func (ms Members) CanRemove(ip netip.Addr) error {
+	after := ms.Without(ip)
+	switch {
+	case len(after.Voters()) == 0:
+		return errors.New("it is the last master")
+	case !ms.HasQuorum():
+		return fmt.Errorf("etcd has no quorum: %s", ms.tally())
+	case !after.HasQuorum():
+		return fmt.Errorf("etcd would lose quorum, with %s", after.tally())
+	}
+	return nil
+}
+
+// CanAdd refuses unless every voter is healthy and no other member is joining, as etcd itself demands.
+func (ms Members) CanAdd(ip netip.Addr) error {
+	if len(ms.Down()) > 0 {
+		return fmt.Errorf("etcd takes no new member with %s", ms.tally())
+	}
+	for _, m := range ms {
+		if m.Learner && m.IP != ip {
+			return fmt.Errorf("etcd takes one new member at a time, and %s has not finished joining", m)
+		}
+	}
+	return nil
+}

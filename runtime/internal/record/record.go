@@ -1,0 +1,87 @@
+// Package record defines what the installer stores on hosts: a record of each host, and one of the cluster.
+package record
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/netip"
+)
+
+// Format is the version of both records that this release writes, and the newest that it reads.
+const Format = 1
+
+// Where the records lie. The cluster's is on every master.
+const (
+	HostPath    = "/etc/installer/host.json"
+	ClusterPath = "/etc/installer/cluster.json"
+)
+
+// Identity tells one cluster from every other, whatever their names.
+type Identity struct {
+	ID   string `json:"id"`
+	Name string `json:"name"`
+	CA   string `json:"ca"`
+}
+
+// Role is a host's part in the cluster.
+type Role string
+
+// The roles.
+const (
+	Master Role = "master"
+	Worker Role = "node"
+)
+
+// Host is written before anything else on a host, and lists all that a wipe may remove.
+type Host struct {
+	Format  int          `json:"format"`
+	Cluster Identity     `json:"cluster"`
+	Role    Role         `json:"role"`
+	Name    string       `json:"name"`
+	NodeIP  []netip.Addr `json:"nodeIP"`
+
+	// Files are removed, Contents are emptied, and Folders are removed if nothing is left in them.
+	Files    []string `json:"files"`
+	Contents []string `json:"contents"`
+	Folders  []string `json:"folders"`
+	// Borrowed names the packages that the host already had.
+	Borrowed []string `json:"borrowed,omitempty"`
+
+	KubeletDir    string `json:"kubeletDir"`
+	OwnContainerd bool   `json:"ownContainerd"`
+	Flannel       bool   `json:"flannel"`
+	// ProxyImage is set when kube-proxy makes state that only kube-proxy can remove.
+	ProxyImage string `json:"proxyImage,omitempty"`
+}
+
+// Encode gives a record's stored form.
+func Encode[R Host | Cluster](r R) []byte {
+	data, err := json.MarshalIndent(r, "", "  ")
+	if err != nil {
+		panic(err) // Both types hold only strings, numbers and addresses.
+	}
+	return append(data, '\n')
+}
+
+// Decode opens a stored record, and refuses one that a newer release wrote.
+func Decode[R Host | Cluster](data []byte) (*R, error) {
+	var head struct {
+		Format  int      `json:"format"`
+		Cluster Identity `json:"cluster"`
+	}
+	// A newer format may have changed any other field's shape, so its number is judged before any error.
+	err := json.Unmarshal(data, &head)
+	switch {
+	case head.Format > Format:
+		return nil, fmt.Errorf("it has format %d and this installer reads up to %d; use a newer installer", head.Format, Format)
+	case err != nil:
+		return nil, fmt.Errorf("it is damaged: %w", err)
+	case head.Format < 1 || head.Cluster.ID == "":
+		return nil, fmt.Errorf("it is damaged: it has no format or no cluster ID")
+	}
+	r := new(R)
+	if err := json.Unmarshal(data, r); err != nil {
+		return nil, fmt.Errorf("it is damaged: %w", err)
+	}
+	return r, nil
+}

@@ -1,0 +1,208 @@
+package render
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/installer/installer/pkg/clusterfile"
+	"github.com/installer/installer/pkg/pki"
+	"github.com/installer/installer/runtime/internal/artifacts"
+	"github.com/installer/installer/runtime/internal/record"
+	"github.com/installer/installer/runtime/internal/snapshot"
+)
+
+const (
+	own = "/etc/installer"
+	// halfClaim is all that a claim leaves when the power fails before the record is in place.
+	halfClaim = own + "/.host.json.new"
+)
+
+// Packages lists what a host of this role needs.
+func (c *Cluster) Packages(master bool) []artifacts.Package {
+	packages := []artifacts.Package{artifacts.Kubeadm, artifacts.Kubelet, artifacts.CNI}
+	if !c.Spec.Containerd.Existing {
+		packages = append(packages, artifacts.Containerd, artifacts.Runc)
+	}
+	if master {
+		return append(packages, artifacts.Kubectl)
+	}
+	return append(packages, artifacts.VIP)
+}
+
+// Images lists the images that a host of this role needs, as containerd names them.
+func (c *Cluster) Images(master bool) []string {
+	images := []string{c.Release.Pause(), c.Release.Proxy(), c.Release.CoreDNS()}
+	if c.Spec.Network.CNI == clusterfile.Flannel {
+		images = append(images, artifacts.Flannel())
+	}
+	if master {
+		images = append(images, c.Release.ControlPlane()...)
+	} else {
+		images = append(images, artifacts.VIPImage())
+	}
+	for _, ref := range c.Spec.Artifacts.Images {
+		images = append(images, artifacts.Normalize(ref))
+	}
+	slices.Sort(images)
+	return slices.Compact(images)
+}
+
+// SharedSecrets lists the files that are the same on every master and exist nowhere else.
+func SharedSecrets() []string {
+	paths := []string{EncryptionPath}
+	for _, name := range pki.SharedPaths() {
+		paths = append(paths, Kubernetes+name)
+	}
+	return paths
+}
+
+// MasterSecrets lists the certificates, keys and kubeconfigs that are made for each master.
+func MasterSecrets() []string {
+	var paths []string
+	for _, name := range []string{
+		"apiserver", "apiserver-kubelet-client", "apiserver-etcd-client", "front-proxy-client",
+		"etcd/server", "etcd/peer", "etcd/healthcheck-client",
+	} {
+		paths = append(paths, Kubernetes+"pki/"+name+".crt", Kubernetes+"pki/"+name+".key")
+	}
+	for _, name := range []string{"admin", "super-admin", "controller-manager", "scheduler"} {
+		paths = append(paths, Kubernetes+name+".conf")
+	}
+	return paths
+}
+
+// ControlPlane lists a master's static pods.
+func ControlPlane() []string {
+	dir := Kubernetes + "manifests/"
+	return []string{EtcdManifest, dir + "kube-apiserver.yaml", dir + "kube-controller-manager.yaml", dir + "kube-scheduler.yaml"}
+}
+
+// files lists what the installer, or kubeadm for it, writes on a host, apart from packages.
+func (c *Cluster) files(n Node) ([]string, error) {
+	groups, err := c.Host(n)
+	paths := []string{KubeletConf, Kubernetes + "bootstrap-kubelet.conf", Kubernetes + "pki/ca.crt"}
+	for _, g := range groups {
+		for _, f := range g.Files {
+			paths = append(paths, f.Path)
+		}
+	}
+	if c.Spec.Network.CNI == clusterfile.Flannel {
+		paths = append(paths, PodNetworkPath)
+	}
+	if n.MaskSwap {
+		paths = append(paths, SwapMask)
+	}
+	if n.Master {
+		paths = slices.Concat(paths, SharedSecrets(), MasterSecrets(), ControlPlane())
+	}
+	return paths, err
+}
+
+// dataDirs must be empty to begin with, since a wipe empties them.
+func (c *Cluster) dataDirs(master bool) []string {
+	dirs := []string{c.Spec.DataDirs.Kubelet, "/var/lib/kubelet", c.Spec.DataDirs.Installer}
+	if !c.Spec.Containerd.Existing {
+		dirs = append(dirs, c.Spec.DataDirs.Containerd)
+	}
+	if master {
+		dirs = append(dirs, c.Spec.DataDirs.Etcd)
+	}
+	return dirs
+}
+
+// scratchDirs are filled by what the installer starts. One that already holds something stays another's.
+func (c *Cluster) scratchDirs() []string {
+	dirs := []string{
+		"/var/log/pods", "/var/log/containers", "/var/log/kubernetes", Kubernetes + "tmp",
+		"/var/lib/cni", "/var/lib/cni/networks/cbr0", "/run/flannel", "/usr/libexec/kubernetes",
+	}
+	if !c.Spec.Containerd.Existing {
+		dirs = append(dirs, "/run/containerd", "/opt/containerd", "/run/nri")
+	}
+	return dirs
+}
+
+// withParents adds every folder above the paths, and the folders that kubelet and containerd make unasked.
+func withParents(paths []string) []string {
+	paths = append(slices.Clone(paths), "/etc/cni/net.d", Kubernetes+"manifests")
+	for _, p := range paths {
+		for dir := path.Dir(p); dir != "/"; dir = path.Dir(dir) {
+			paths = append(paths, dir)
+		}
+	}
+	slices.Sort(paths)
+	return slices.Compact(paths)
+}
+
+// Probed lists every path that a plan may ask about, for a host of either role.
+func (c *Cluster) Probed() ([]string, error) {
+	paths := slices.Concat(c.dataDirs(true), c.scratchDirs(), []string{halfClaim, KubeadmPath, VIPCAPath})
+	for _, master := range []bool{true, false} {
+		files, err := c.files(Node{Master: master, MaskSwap: true, IPs: clusterfile.Addresses{c.Spec.API.VIP}})
+		if err != nil {
+			return nil, err
+		}
+		paths = append(paths, files...)
+		for _, p := range c.Packages(master) {
+			paths = append(paths, p.Paths()...)
+		}
+	}
+	return withParents(paths), nil
+}
+
+// Belongings decides what will be the installer's on a host that has no record yet.
+// It also lists whatever is in the way, since nothing of another's may be overwritten or later removed.
+func (c *Cluster) Belongings(n Node, f *snapshot.Facts) (r record.Host, inTheWay []string, err error) {
+	r = record.Host{
+		Format: record.Format, Role: record.Worker, Name: n.Name, NodeIP: n.IPs, KubeletDir: c.Spec.DataDirs.Kubelet,
+		OwnContainerd: !c.Spec.Containerd.Existing, Flannel: c.Spec.Network.CNI == clusterfile.Flannel,
+	}
+	if n.Master {
+		r.Role = record.Master
+	}
+	if c.Spec.Network.ProxyMode != "iptables" {
+		r.ProxyImage = c.Release.Proxy()
+	}
+	if r.Files, err = c.files(n); err != nil {
+		return r, nil, err
+	}
+	for _, p := range c.Packages(n.Master) {
+		if (p == artifacts.Kubectl || p == artifacts.CNI) && f.Has(p.Paths()...) {
+			r.Borrowed = append(r.Borrowed, string(p))
+		} else {
+			r.Files = append(r.Files, p.Paths()...)
+		}
+	}
+	r.Files = slices.DeleteFunc(r.Files, func(p string) bool { return strings.HasPrefix(p, own+"/") })
+	slices.Sort(r.Files)
+	r.Files = slices.Compact(r.Files)
+	for _, p := range r.Files {
+		if f.Has(p) {
+			inTheWay = append(inTheWay, p)
+		}
+	}
+
+	usable := func(dir string) bool { return !f.Has(dir) || f.Paths[dir] == snapshot.EmptyFolder }
+	if !usable(own) && !f.Has(halfClaim) {
+		inTheWay = append(inTheWay, own)
+	}
+	for _, dir := range slices.Compact(c.dataDirs(n.Master)) {
+		if !usable(dir) {
+			inTheWay = append(inTheWay, fmt.Sprintf("%s (not empty)", dir))
+		}
+		r.Contents = append(r.Contents, dir)
+	}
+	for _, dir := range c.scratchDirs() {
+		if usable(dir) {
+			r.Contents = append(r.Contents, dir)
+		}
+	}
+	for _, dir := range withParents(slices.Concat(r.Files, r.Contents)) {
+		if !f.Has(dir) && !slices.Contains(r.Files, dir) {
+			r.Folders = append(r.Folders, dir)
+		}
+	}
+	return r, inTheWay, nil
+}

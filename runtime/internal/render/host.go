@@ -1,0 +1,181 @@
+package render
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/netip"
+	"path"
+	"slices"
+
+	"github.com/pelletier/go-toml/v2"
+
+	"github.com/installer/installer/pkg/clusterfile"
+	"github.com/installer/installer/pkg/vip"
+	"github.com/installer/installer/templates"
+)
+
+// Paths that several packages name.
+const (
+	Kubernetes     = "/etc/kubernetes/"
+	EncryptionPath = Kubernetes + "pki/encryption.yaml"
+	EtcdManifest   = Kubernetes + "manifests/etcd.yaml"
+	KubeletConf    = Kubernetes + "kubelet.conf"
+	PodNetworkPath = "/etc/cni/net.d/10-installer.conflist"
+	VIPCAPath      = "/etc/installer/vip/ca.crt"
+	SwapMask       = "/etc/systemd/system/swap.target"
+	units          = "/etc/systemd/system/"
+)
+
+// GroupName names files that take effect together.
+type GroupName string
+
+// The groups. A change to any but the first restarts what it names.
+const (
+	System     GroupName = "system"
+	Containerd GroupName = "containerd"
+	Kubelet    GroupName = "kubelet"
+	VIP        GroupName = "vip"
+)
+
+// Group is files that take effect together.
+type Group struct {
+	Name  GroupName
+	Files []File
+}
+
+// Sum changes whenever a file of the group does.
+func (g Group) Sum() string {
+	var all []byte
+	for _, f := range g.Files {
+		all = fmt.Appendf(all, "%s %s\n", Sum(f.Data), f.Path)
+	}
+	return Sum(all)
+}
+
+// Host gives the files that a host needs before kubeadm runs on it.
+func (c *Cluster) Host(n Node) ([]Group, error) {
+	v := view{Cluster: c, Node: n}
+	file := func(path, name string) File { return File{path, 0o644, expand(name, v)} }
+	plain := func(path, name string) File { return File{path, 0o644, []byte(templates.Text(name))} }
+
+	system := Group{System, []File{
+		plain("/etc/modules-load.d/installer.conf", "host/modules.conf"),
+		file("/etc/sysctl.d/99-zz-installer.conf", "host/sysctl.conf"),
+		file("/etc/installer/host.env", "host/host.env"),
+		plain("/etc/installer/prepare.sh", "host/prepare.sh"),
+		plain(units+"installer-hosts.service", "host/installer-hosts.service"),
+		plain(units+"installer-hosts.path", "host/installer-hosts.path"),
+	}}
+	if n.Master {
+		system.Files = append(system.Files, plain(Kubernetes+"audit-policy.yaml", "host/audit-policy.yaml"))
+	}
+	groups := []Group{system, {Kubelet, []File{
+		file(units+"kubelet.service", "host/kubelet.service"),
+		file("/etc/installer/kubelet.d/10-host.conf", "host/kubelet-host.yaml"),
+	}}}
+
+	if !c.Spec.Containerd.Existing {
+		config, err := mergeTOML(expand("host/containerd.toml", v), []byte(c.Spec.Containerd.Config))
+		if err != nil {
+			return nil, fmt.Errorf("spec.containerd.config: %w", err)
+		}
+		groups = append(groups, Group{Containerd, []File{
+			file(units+"containerd.service", "host/containerd.service"),
+			{"/etc/containerd/config.toml", 0o600, config},
+			{"/etc/installer/proxy.env", 0o600, expand("host/proxy.env", v)},
+		}})
+	}
+	if !n.Master {
+		config := indented(vip.Config{
+			Format: vip.Format, VIP: c.Spec.API.VIP, Port: APIPort, NodeIP: n.IP(), Mode: string(c.Spec.API.VIPMode),
+			ServerName: c.Spec.API.Domain, CAFile: VIPCAPath, StateDir: c.VIPDir(), Listen: c.Spec.API.VIPMetrics,
+		})
+		v.VIPConfigSum = Sum(config)
+		groups = append(groups, Group{VIP, []File{
+			{"/etc/installer/vip/config.json", 0o644, config},
+			{Kubernetes + "manifests/installer-vip.yaml", 0o644, expand("manifests/vip.yaml", v)},
+		}})
+	}
+	return groups, nil
+}
+
+// Masters gives the list of masters as the VIP pods read it, from the cluster and from disk.
+func Masters(addresses []netip.Addr) []byte {
+	return indented(vip.Masters{Format: vip.Format, Addresses: addresses})
+}
+
+// VIPMasters gives a worker's own copy of that list.
+func (c *Cluster) VIPMasters(addresses []netip.Addr) File {
+	return File{path.Join(c.VIPDir(), vip.MastersFile), 0o644, Masters(addresses)}
+}
+
+// Encryption gives the API servers' configuration for a base64 key.
+func Encryption(key string) File {
+	return File{EncryptionPath, 0o600, expand("host/encryption.yaml", key)}
+}
+
+type podNetwork struct {
+	MTU     int
+	Subnets []string
+}
+
+// PodNetwork gives the CNI configuration for the subnets that the cluster gave a node.
+func PodNetwork(n Node, subnets []string) File {
+	vxlan := 50
+	if slices.ContainsFunc(n.IPs, netip.Addr.Is6) {
+		vxlan = 70
+	}
+	return File{PodNetworkPath, 0o644, expand("host/pod-network.conflist", podNetwork{n.MTU - vxlan, subnets})}
+}
+
+// SubnetNames writes subnets as PodNetwork takes them.
+func SubnetNames(subnets []netip.Prefix) []string {
+	names := make([]string, len(subnets))
+	for i, subnet := range subnets {
+		names[i] = subnet.String()
+	}
+	return names
+}
+
+// Access gives the RBAC objects that must exist before kubeadm uses the cluster.
+func Access() []byte { return []byte(templates.Text("manifests/access.yaml")) }
+
+// Flannel gives the pod network's objects, or nothing if the user brings another.
+func (c *Cluster) Flannel() []byte {
+	if c.Spec.Network.CNI != clusterfile.Flannel {
+		return nil
+	}
+	return expand("manifests/flannel.yaml", view{Cluster: c})
+}
+
+func indented[T vip.Config | vip.Masters](value T) []byte {
+	data, _ := json.MarshalIndent(value, "", "  ") // Both hold only strings, numbers and addresses.
+	return append(data, '\n')
+}
+
+// table is a TOML table, whose values only the user's file can give types to.
+type table = map[string]any
+
+func mergeTOML(ours, theirs []byte) ([]byte, error) {
+	var base, over table
+	if err := toml.Unmarshal(ours, &base); err != nil {
+		return nil, err
+	}
+	if err := toml.Unmarshal(theirs, &over); err != nil {
+		return nil, err
+	}
+	return toml.Marshal(mergeTables(base, over))
+}
+
+func mergeTables(base, over table) table {
+	merged := maps.Clone(base)
+	for key, value := range over {
+		ours, bothTables := base[key].(table)
+		if theirs, isTable := value.(table); bothTables && isTable {
+			value = mergeTables(ours, theirs)
+		}
+		merged[key] = value
+	}
+	return merged
+}

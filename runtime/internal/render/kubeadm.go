@@ -1,0 +1,108 @@
+package render
+
+import (
+	"bytes"
+	"encoding/base64"
+	"fmt"
+	"net/netip"
+	"strings"
+
+	"sigs.k8s.io/yaml"
+
+	"github.com/installer/installer/pkg/pki"
+	"github.com/installer/installer/runtime/internal/record"
+)
+
+// kubeadm's configs on a host. The local one adds what must never be uploaded to the cluster.
+const (
+	KubeadmPath      = "/etc/installer/kubeadm.yaml"
+	KubeadmLocalPath = "/etc/installer/kubeadm-local.yaml"
+)
+
+// Local is what one master's static pods are made with, and later masters must not inherit:
+// etcd's members at that moment, and the tags of the images that the installer brought.
+type Local struct {
+	Peers    []record.Peer
+	Founding bool
+	// Token keeps this etcd apart from any earlier one at the same addresses.
+	Token string
+}
+
+// PeerURL is where etcd's other members reach the one at ip.
+func PeerURL(ip netip.Addr) string { return "https://" + netip.AddrPortFrom(ip, 2380).String() }
+
+// Members is etcd's initial-cluster flag.
+func (l *Local) Members() string {
+	members := make([]string, len(l.Peers))
+	for i, p := range l.Peers {
+		members[i] = p.Name + "=" + PeerURL(p.IP)
+	}
+	return strings.Join(members, ",")
+}
+
+// Kubeadm gives the config that the cluster stores, for a master, and the one to join with, for a worker.
+func (c *Cluster) Kubeadm(n Node) (File, error) {
+	data, err := c.documents(view{Cluster: c, Node: n})
+	return File{KubeadmPath, 0o600, data}, err
+}
+
+// KubeadmLocal gives the config that a master's static pods are made from.
+func (c *Cluster) KubeadmLocal(n Node, local Local) (File, error) {
+	data, err := c.documents(view{Cluster: c, Node: n, Local: &local})
+	return File{KubeadmLocalPath, 0o600, data}, err
+}
+
+func (c *Cluster) documents(v view) ([]byte, error) {
+	if v.Node.Master {
+		v.Node.Taints = nil // kubeadm never marks our masters; the installer does.
+	}
+	registration := expand("kubeadm/registration.yaml", v)
+	documents := [][]byte{append(expand("kubeadm/join.yaml", v), registration...)}
+	if v.Node.Master {
+		documents = [][]byte{
+			append(expand("kubeadm/init.yaml", v), registration...),
+			expand("kubeadm/cluster.yaml", v),
+			expand("kubeadm/kubelet.yaml", v),
+			expand("kubeadm/kube-proxy.yaml", v),
+		}
+	}
+	for i, ours := range documents {
+		merged, err := c.settings.Merge(ours)
+		if err != nil {
+			return nil, fmt.Errorf("merging the file's kubeadm documents: %w", err)
+		}
+		documents[i] = merged
+	}
+	return bytes.Join(documents, []byte("---\n")), nil
+}
+
+// MasterKubelet gives kubelet.conf as kubeadm leaves it in the end: pointing at the certificate that rotates.
+func (c *Cluster) MasterKubelet(n Node, ca []byte) File {
+	v := view{Cluster: c, Node: n, CAData: base64.StdEncoding.EncodeToString(ca)}
+	return File{KubeletConf, 0o600, expand("host/kubelet.conf", v)}
+}
+
+// Certificates says what a master's certificates must hold.
+func (c *Cluster) Certificates(n Node) (pki.Master, error) {
+	var config struct {
+		Etcd struct {
+			Local struct {
+				ServerCertSANs []string `json:"serverCertSANs"`
+				PeerCertSANs   []string `json:"peerCertSANs"`
+			} `json:"local"`
+		} `json:"etcd"`
+	}
+	merged, err := c.settings.Merge([]byte("kind: ClusterConfiguration"))
+	if err == nil {
+		err = yaml.Unmarshal(merged, &config)
+	}
+	master := pki.Master{
+		Name: n.Name, Addresses: n.IPs, APISANs: c.SANs(),
+		EtcdServerSANs: config.Etcd.Local.ServerCertSANs, EtcdPeerSANs: config.Etcd.Local.PeerCertSANs,
+		DNSDomain: c.Spec.Network.DNSDomain, ClusterName: c.Name, Endpoint: c.Endpoint(),
+	}
+	for _, subnet := range c.Spec.Network.ServiceSubnet {
+		master.ServiceIPs = append(master.ServiceIPs, subnet.Masked().Addr().Next())
+	}
+	return master, err
+}

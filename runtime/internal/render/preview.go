@@ -1,0 +1,53 @@
+package render
+
+import (
+	"net/netip"
+	"slices"
+
+	"github.com/installer/installer/pkg/clusterfile"
+	"github.com/installer/installer/runtime/internal/record"
+)
+
+// Where the installer puts kubelet's certificates.
+const (
+	ServingCertPath = "/var/lib/kubelet/pki/kubelet.crt"
+	ServingKeyPath  = "/var/lib/kubelet/pki/kubelet.key"
+	KubeletCertPath = "/var/lib/kubelet/pki/kubelet-client-installer.pem"
+)
+
+// Preview gives all that a host of a new cluster would get, with placeholders for what is made at install time.
+func (c *Cluster) Preview(n Node, founders []record.Peer) ([]File, error) {
+	groups, err := c.Host(n)
+	if err != nil {
+		return nil, err
+	}
+	config, err := c.Kubeadm(n)
+	if err != nil {
+		return nil, err
+	}
+	files, made := []File{config}, []string{record.HostPath, ServingCertPath, ServingKeyPath}
+	for _, g := range groups {
+		files = append(files, g.Files...)
+	}
+	if c.Spec.Network.CNI == clusterfile.Flannel {
+		files = append(files, PodNetwork(n, []string{"POD-SUBNET-OF-THE-NODE"}))
+	}
+	if n.Master {
+		local, err := c.KubeadmLocal(n, Local{Peers: founders, Founding: true, Token: "CLUSTER-ID"})
+		if err != nil {
+			return nil, err
+		}
+		files = append(files, local, Encryption("KEY-MADE-AT-INSTALL-TIME"), c.MasterKubelet(n, []byte("CA-MADE-AT-INSTALL-TIME")))
+		made = slices.Concat(made, SharedSecrets()[1:], MasterSecrets(), []string{record.ClusterPath, KubeletCertPath})
+	} else {
+		var masters []netip.Addr
+		for _, peer := range founders {
+			masters = append(masters, peer.IP)
+		}
+		files, made = append(files, c.VIPMasters(masters)), append(made, VIPCAPath)
+	}
+	for _, path := range made {
+		files = append(files, File{path, 0o600, []byte("made at install time\n")})
+	}
+	return files, nil
+}

@@ -1,0 +1,121 @@
+// Package render makes the files that hosts get. It is pure: equal settings give equal bytes.
+package render
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"io/fs"
+	"net/netip"
+	"strings"
+	"text/template"
+	"time"
+
+	"github.com/installer/installer/pkg/clusterfile"
+	"github.com/installer/installer/runtime/internal/artifacts"
+	"github.com/installer/installer/templates"
+)
+
+// APIPort is the API's port, on masters and on the VIP.
+const APIPort = 6443
+
+// File is a file on a host.
+type File struct {
+	Path string
+	Mode fs.FileMode
+	Data []byte
+}
+
+// Node is what the files of one host depend on, besides the cluster's settings.
+type Node struct {
+	Name   string
+	IPs    clusterfile.Addresses
+	Master bool
+	// Interface holds the first of IPs.
+	Interface string
+	MTU       int
+	Resolver  string
+	MaskSwap  bool
+	Taints    []clusterfile.Taint
+}
+
+// IP is the node's address in the cluster's primary family.
+func (n Node) IP() netip.Addr { return n.IPs[0] }
+
+// Cluster renders the files of one cluster.
+type Cluster struct {
+	Name    string
+	Spec    clusterfile.Spec
+	Release artifacts.Release
+	// SwapOff is false if the user lets kubelet run with swap.
+	SwapOff bool
+
+	settings    *clusterfile.Cluster
+	ownResolver bool
+}
+
+// New prepares to render a cluster's files.
+func New(settings *clusterfile.Cluster) (*Cluster, error) {
+	release, err := artifacts.ReleaseOf(settings.Spec.Kubernetes.Minor, settings.Spec.Kubernetes.Patch)
+	if err != nil {
+		return nil, err
+	}
+	kubelet, err := userKubelet(settings)
+	if err != nil {
+		return nil, err
+	}
+	return &Cluster{
+		Name: settings.Metadata.Name, Spec: settings.Spec, Release: release, settings: settings,
+		SwapOff:     kubelet.FailSwapOn == nil || *kubelet.FailSwapOn,
+		ownResolver: kubelet.ResolvConf != nil,
+	}, nil
+}
+
+// Sum is the SHA-256 of data, as sha256sum prints it.
+func Sum(data []byte) string {
+	sum := sha256.Sum256(data)
+	return hex.EncodeToString(sum[:])
+}
+
+// expand fills in a template. Templates and their data are both ours, so a failure is a bug.
+func expand[T view | string | podNetwork](name string, data T) []byte {
+	var out bytes.Buffer
+	t := template.Must(template.New(name).Funcs(quoting()).Parse(templates.Text(name)))
+	if err := t.Execute(&out, data); err != nil {
+		panic(err)
+	}
+	return out.Bytes()
+}
+
+// quoting is how every value enters a template, so that text stays text.
+func quoting() template.FuncMap {
+	return template.FuncMap{
+		"quote": quote,
+		"join":  strings.Join,
+		"sh":    func(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" },
+		"env": func(s string) string {
+			return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "$", `\$`, "`", "\\`").Replace(s) + `"`
+		},
+		"list": func(items []string) string {
+			quoted := make([]string, len(items))
+			for i, item := range items {
+				quoted[i] = quote(item)
+			}
+			return strings.Join(quoted, ", ")
+		},
+		"yesno":    func(b bool) string { return map[bool]string{true: "yes", false: "no"}[b] },
+		"duration": func(d clusterfile.Duration) string { return time.Duration(d).String() },
+	}
+}
+
+// quote gives a string that JSON, YAML and TOML all read back as s.
+func quote(s string) string {
+	data, _ := json.Marshal(s) // A string always marshals.
+	return string(data)
+}
+
+func apiURL(ip netip.Addr) string {
+	return fmt.Sprintf("https://%s", netip.AddrPortFrom(ip, APIPort))
+}

@@ -1,0 +1,87 @@
+package snapshot
+
+import (
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/installer/installer/pkg/vip"
+	"github.com/installer/installer/runtime/internal/record"
+)
+
+// Facts is one host's answer to the probe.
+type Facts struct {
+	Hostname    string
+	Arch        string
+	MachineID   string
+	ProductUUID string
+	Addresses   []Address
+	Swap        bool
+	// Resolver is systemd-resolved's list of real servers, if /etc/resolv.conf names only the local stub.
+	Resolver string
+	// Active holds containerd and kubelet, if they run.
+	Active []string
+
+	Record        *record.Host
+	ClusterRecord *record.Cluster
+	// CA is the fingerprint of the cluster CA on the host.
+	CA string
+	// Stamps notes each finished piece of work.
+	Stamps map[string]string
+	// Paths holds those of the installer's paths that exist, and Sums the SHA-256 of the small ones.
+	Paths    map[string]PathKind
+	Sums     map[string]string
+	EtcdData bool
+	Images   []string
+	// Sandbox is the pause image of a containerd that is not ours.
+	Sandbox string
+
+	// Serving is kubelet's certificate. ServingExpiry is zero unless the cluster's CA vouches for it.
+	Serving       []byte
+	ServingExpiry time.Time
+	VIPMasters    []netip.Addr
+	VIP           *vip.Status
+}
+
+// Address is an address that a host holds.
+type Address struct {
+	IP        netip.Addr
+	Interface string
+	MTU       int
+}
+
+// PathKind is what lies at a path.
+type PathKind string
+
+// The kinds of path.
+const (
+	File        PathKind = "file"
+	EmptyFolder PathKind = "empty"
+	FullFolder  PathKind = "full"
+)
+
+// Stamps that the host scripts write under fixed names.
+const (
+	Started    = "started"
+	Wiping     = "wiping"
+	PodNetwork = "pod-network"
+)
+
+// Has says whether every one of the paths exists.
+func (f *Facts) Has(paths ...string) bool {
+	return !slices.ContainsFunc(paths, func(path string) bool { return f.Paths[path] == "" })
+}
+
+// Stamped says whether a piece of work was finished.
+func (f *Facts) Stamped(name string) bool { return f.Stamps[name] != "" }
+
+// Runs says whether a unit is active.
+func (f *Facts) Runs(unit string) bool { return slices.Contains(f.Active, unit) }
+
+// Holds finds one of the host's addresses.
+func (f *Facts) Holds(ip netip.Addr) (Address, bool) {
+	if i := slices.IndexFunc(f.Addresses, func(a Address) bool { return a.IP == ip }); i >= 0 {
+		return f.Addresses[i], true
+	}
+	return Address{}, false
+}

@@ -1,0 +1,60 @@
+package snapshot
+
+import (
+	"fmt"
+
+	"github.com/installer/installer/runtime/internal/record"
+)
+
+// Identify finds the cluster that a file of this name means: the one on its masters, or else on its workers.
+// It gives the zero Identity if there is none, and an error if the hosts disagree.
+func (s *Snapshot) Identify(name string) (record.Identity, error) {
+	for _, role := range []record.Role{record.Master, record.Worker} {
+		var first *Host
+		for _, h := range s.Hosts {
+			if !h.Listed || h.Role != role || h.Facts == nil || h.Facts.Record == nil || h.Facts.Record.Cluster.Name != name {
+				continue
+			}
+			if first == nil {
+				first = h
+			}
+			if a, b := first.Facts.Record.Cluster.ID, h.Facts.Record.Cluster.ID; a != b {
+				return record.Identity{}, fmt.Errorf("%s and %s belong to different clusters, both named %s (IDs %s and %s)\n"+
+					"  take the host that is not yours out of the file", s.Label(first), s.Label(h), name, a, b)
+			}
+		}
+		if first != nil {
+			return first.Facts.Record.Cluster, nil
+		}
+	}
+	return record.Identity{}, nil
+}
+
+// Ours says whether the host carries the record of this cluster.
+func (s *Snapshot) Ours(h *Host, cluster record.Identity) bool {
+	return h.Facts != nil && h.Facts.Record != nil && s.Foreign(h, cluster) == ""
+}
+
+// Foreign says why the host belongs to something other than this cluster, or "" if nothing shows that it does.
+func (s *Snapshot) Foreign(h *Host, cluster record.Identity) string {
+	f := h.Facts
+	switch {
+	case f == nil:
+		return ""
+	case f.Record != nil && f.Record.Cluster.ID != cluster.ID:
+		return fmt.Sprintf("it belongs to another cluster, %s (ID %s)", f.Record.Cluster.Name, f.Record.Cluster.ID)
+	case f.Record != nil && f.Stamped(Started) && f.CA != "" && f.CA != f.Record.Cluster.CA:
+		return fmt.Sprintf("it has since been joined to a cluster with another CA (%s)", f.CA)
+	case f.Record != nil:
+		return ""
+	}
+	for _, sign := range []string{"/etc/kubernetes/kubelet.conf", "/etc/kubernetes/admin.conf", "/etc/kubernetes/pki/ca.crt"} {
+		if f.Has(sign) {
+			return "it belongs to a cluster that installer did not build (it has " + sign + ")"
+		}
+	}
+	if f.Runs("kubelet") || f.EtcdData || f.Paths["/etc/kubernetes/manifests"] == FullFolder {
+		return "it belongs to a cluster that installer did not build (it has a running kubelet, static pods or etcd data)"
+	}
+	return ""
+}

@@ -1,0 +1,164 @@
+// Package snapshot is what was observed of hosts and their cluster. A nil part is unknown, never absent.
+package snapshot
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/installer/installer/pkg/clusterfile"
+	"github.com/installer/installer/runtime/internal/quorum"
+	"github.com/installer/installer/runtime/internal/record"
+)
+
+// Snapshot is all that a plan is made from, besides the file and the intent.
+type Snapshot struct {
+	Now   time.Time
+	Hosts []*Host
+	// Record is the newest copy on any master that answered, and Live its Clusterfile.
+	Record *record.Cluster
+	Live   *clusterfile.Cluster
+	// HasPKI says that a master gave the cluster's CAs and keys.
+	HasPKI bool
+	// Etcd is a member list that a quorum confirmed.
+	Etcd quorum.Members
+	API  *API
+	// Outage is why Etcd or API is unknown.
+	Outage string
+}
+
+// Host is a machine that the file or the cluster's record names.
+type Host struct {
+	Spec   clusterfile.Host
+	Role   record.Role
+	Listed bool
+	// Member is the ID under which the record knows a host that the file does not list.
+	Member string
+	// Facts is nil when the host could not be probed, and Failure then says why.
+	Facts   *Facts
+	Failure string
+	// Refused says that the host answered but would not have us: a login, a host key, a broken probe.
+	Refused bool
+	// Peer is the address at which SSH reached the host, if known.
+	Peer netip.Addr
+	// APIReady says that the master's own API server is ready.
+	APIReady bool
+}
+
+// API is what the Kubernetes API told.
+type API struct {
+	Nodes map[string]Node
+	// Published is the list of masters that the VIP pods follow. It is the last thing that a first install stores.
+	Published []netip.Addr
+	// Losses holds, by node name, what would go with each node that may be removed.
+	Losses map[string][]Loss
+}
+
+// Node is a Node object.
+type Node struct {
+	Name       string
+	IPs        []netip.Addr
+	Master     bool
+	Ready      bool
+	Version    string
+	PodSubnets []netip.Prefix
+	Marks      Marks
+	// Managed is the part of the marks that the installer set, without values.
+	Managed []string
+	// Draining says that the installer cordoned the node.
+	Draining bool
+}
+
+// Marks are a node's labels and taints.
+type Marks struct {
+	Labels map[string]string
+	Taints []clusterfile.Taint
+}
+
+// LossKind is a reason why a drain cannot give something back.
+type LossKind string
+
+// The kinds of loss.
+const (
+	NoController LossKind = "pod with no controller"
+	EmptyDir     LossKind = "emptyDir data of pod"
+	LocalVolume  LossKind = "local volume"
+)
+
+// Loss is something that exists only on one node.
+type Loss struct {
+	Kind LossKind
+	Name string
+}
+
+func (l Loss) String() string { return fmt.Sprintf("%s %s", l.Kind, l.Name) }
+
+// TaintKey names a taint in Marks.Keys.
+func TaintKey(key, effect string) string { return "taint:" + key + ":" + effect }
+
+// LabelKey names a label in Marks.Keys.
+func LabelKey(key string) string { return "label:" + key }
+
+// Keys names each mark, in order.
+func (m Marks) Keys() []string {
+	var keys []string
+	for key := range m.Labels {
+		keys = append(keys, LabelKey(key))
+	}
+	for _, t := range m.Taints {
+		keys = append(keys, TaintKey(t.Key, t.Effect))
+	}
+	slices.Sort(keys)
+	return keys
+}
+
+// Bears says whether the node has the wanted marks, and no other that the installer set.
+func (n Node) Bears(wanted Marks) bool {
+	for key, value := range wanted.Labels {
+		if got, ok := n.Marks.Labels[key]; !ok || got != value {
+			return false
+		}
+	}
+	missing := func(t clusterfile.Taint) bool { return !slices.Contains(n.Marks.Taints, t) }
+	return !slices.ContainsFunc(wanted.Taints, missing) && slices.Equal(n.Managed, wanted.Keys())
+}
+
+// ID is the host's name in the file.
+func (h *Host) ID() string { return cmp.Or(h.Member, h.Spec.ID()) }
+
+// Label names a host for people, as "m1 (192.0.2.11)".
+func Label(name, id string) string {
+	if name == "" || name == id {
+		return id
+	}
+	return fmt.Sprintf("%s (%s)", name, id)
+}
+
+// Name is the node name that the host has, or would get. It is empty if nothing tells.
+func (s *Snapshot) Name(h *Host) string {
+	member, _ := s.Record.Member(h.ID())
+	switch {
+	case h.Facts != nil && h.Facts.Record != nil:
+		return h.Facts.Record.Name
+	case member.State == record.Active:
+		return member.Name
+	case h.Spec.Name != "":
+		return h.Spec.Name
+	case h.Facts != nil:
+		return h.Facts.Hostname
+	}
+	return member.Name
+}
+
+// Label names the host for people.
+func (s *Snapshot) Label(h *Host) string { return Label(s.Name(h), h.ID()) }
+
+// Host finds an observed host by its ID.
+func (s *Snapshot) Host(id string) *Host {
+	if i := slices.IndexFunc(s.Hosts, func(h *Host) bool { return h.ID() == id }); i >= 0 {
+		return s.Hosts[i]
+	}
+	return nil
+}

@@ -1,0 +1,123 @@
+package steps
+
+import (
+	"context"
+	"io"
+	"path"
+	"slices"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/installer/installer/pkg/remote"
+	"github.com/installer/installer/runtime/internal/artifacts"
+	"github.com/installer/installer/runtime/internal/plan"
+	"github.com/installer/installer/runtime/internal/preflight"
+	"github.com/installer/installer/runtime/internal/render"
+)
+
+// download fills the cache. It lets each download finish when another fails, so that the next try has less to do.
+func (r *Runner) download(ctx context.Context, s plan.Step) error {
+	var group errgroup.Group
+	for _, pkg := range s.Packages {
+		group.Go(func() error {
+			_, err := r.Store.Package(ctx, r.files.Release, pkg, s.Node.Arch)
+			return err
+		})
+	}
+	for _, ref := range s.Images {
+		group.Go(func() error {
+			_, err := r.Store.Image(ctx, ref, s.Node.Arch)
+			return err
+		})
+	}
+	return group.Wait()
+}
+
+func (r *Runner) install(ctx context.Context, s plan.Step, progress Progress) error {
+	folder := path.Join(r.files.Spec.DataDirs.Installer, "incoming")
+	args, sent := []string{folder}, make([]atomic.Int64, len(s.Packages))
+	var uploads []remote.File
+	var total int64
+	for i, pkg := range s.Packages {
+		blob, err := r.Store.Package(ctx, r.files.Release, pkg, s.Node.Arch)
+		if err != nil {
+			return err
+		}
+		total += blob.Size
+		// unpack.sh checks the sums, which spares a command.
+		args = append(args, string(pkg), r.files.Release.VersionOf(pkg), blob.SHA256)
+		uploads = append(uploads, remote.File{
+			Path: path.Join(folder, string(pkg)+".tar.gz"), Mode: 0o600, Size: blob.Size,
+			Open: func() (io.ReadCloser, error) { return r.Store.Open(blob) },
+			Progress: func(n int64) {
+				sent[i].Store(n)
+				var done int64
+				for j := range sent {
+					done += sent[j].Load()
+				}
+				progress(done, total)
+			},
+		})
+	}
+	if err := r.host(s).Upload(ctx, uploads...); err != nil {
+		return err
+	}
+	return r.host(s).Change(ctx, "unpack", nil, args...)
+}
+
+func (r *Runner) configure(ctx context.Context, s plan.Step) error {
+	groups, err := r.files.Host(s.Node.Node)
+	if err != nil {
+		return err
+	}
+	var files []render.File
+	var sums []string
+	for _, g := range groups {
+		if slices.Contains(s.Groups, g.Name) {
+			files, sums = append(files, g.Files...), append(sums, string(g.Name)+"="+g.Sum())
+		}
+	}
+	if r.plan.Settings.Spec.Preflight.OpenFirewall {
+		ports := preflight.FirewallArgs(r.plan.Settings, s.Node.Master)
+		if err := r.host(s).Change(ctx, "firewall", nil, slices.Concat([]string{"open"}, ports, []string{"interface=" + s.Node.Interface})...); err != nil {
+			return err
+		}
+	}
+	return r.host(s).Send(ctx, "configure", files, sums...)
+}
+
+func (r *Runner) importImages(ctx context.Context, s plan.Step, progress Progress) error {
+	var images []artifacts.Image
+	for _, ref := range s.Images {
+		image, err := r.Store.Image(ctx, ref, s.Node.Arch)
+		if err != nil {
+			return err
+		}
+		images = append(images, image)
+	}
+	size, open := r.Store.Archive(images)
+	archive, err := open()
+	if err != nil {
+		return err
+	}
+	defer archive.Close()
+	var alias []string
+	if s.Sandbox != "" {
+		alias = []string{r.files.Release.Pause(), s.Sandbox}
+	}
+	return r.host(s).Change(ctx, "import", &counting{Reader: archive, total: size, progress: progress}, alias...)
+}
+
+type counting struct {
+	io.Reader
+	done, total int64
+	progress    Progress
+}
+
+func (c *counting) Read(p []byte) (int, error) {
+	n, err := c.Reader.Read(p)
+	c.done += int64(n)
+	c.progress(c.done, c.total)
+	return n, err
+}

@@ -1,0 +1,119 @@
+package steps
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/installer/installer/pkg/remote"
+	"github.com/installer/installer/runtime/internal/gateway"
+	"github.com/installer/installer/runtime/internal/plan"
+	"github.com/installer/installer/runtime/internal/record"
+	"github.com/installer/installer/runtime/internal/render"
+	"github.com/installer/installer/runtime/internal/wait"
+)
+
+// onMember retries a call about the step's etcd member. Each try judges quorum from a fresh list.
+func (r *Runner) onMember(ctx context.Context, s plan.Step, limit time.Duration, call func(context.Context, netip.Addr) error) error {
+	return wait.For(ctx, limit, func(ctx context.Context) error { return call(ctx, s.Node.IP()) })
+}
+
+// startMaster starts a founder and a later master alike. Only etcd's member list differs.
+func (r *Runner) startMaster(ctx context.Context, s plan.Step) (err error) {
+	local := render.Local{Peers: s.Founders, Founding: len(s.Founders) > 0, Token: r.Record().Cluster.ID}
+	if !local.Founding {
+		if local.Peers, err = r.peers(ctx, s.Node); err != nil {
+			return err
+		}
+		if err := r.retireKubelet(ctx, s); err != nil {
+			return err
+		}
+	}
+	files, err := r.masterFiles(s.Node, local)
+	if err != nil {
+		return err
+	}
+	return r.host(s).Send(ctx, "start-master", files)
+}
+
+func (r *Runner) peers(ctx context.Context, n plan.Node) ([]record.Peer, error) {
+	members, err := wait.Value(ctx, callLimit, r.Gateway.Etcd.List)
+	var peers []record.Peer
+	for _, m := range members {
+		if m.IP == n.IP() {
+			m.Name = n.Name
+		}
+		peers = append(peers, record.Peer{Name: cmp.Or(m.Name, fmt.Sprintf("%x", m.ID)), IP: m.IP})
+	}
+	return peers, err
+}
+
+func (r *Runner) masterFiles(n plan.Node, local render.Local) ([]render.File, error) {
+	wanted, err := r.files.Certificates(n.Node)
+	if err != nil {
+		return nil, err
+	}
+	leaves, err := r.Secrets.Master(wanted)
+	if err != nil {
+		return nil, err
+	}
+	cert, key, err := r.Secrets.Client(kubeletIdentity(n, 0))
+	if err != nil {
+		return nil, err
+	}
+	serving, err := r.servingFiles(n)
+	if err != nil {
+		return nil, err
+	}
+	config, err := r.files.Kubeadm(n.Node)
+	if err != nil {
+		return nil, err
+	}
+	localConfig, err := r.files.KubeadmLocal(n.Node, local)
+	return slices.Concat(gateway.Place(leaves), serving, []render.File{
+		{Path: render.KubeletCertPath, Mode: 0o600, Data: slices.Concat(cert, key)},
+		r.files.MasterKubelet(n.Node, r.Secrets.CACert()), config, localConfig,
+	}), err
+}
+
+func (r *Runner) awaitMaster(ctx context.Context, s plan.Step) error {
+	master := r.master(s.Node)
+	if err := wait.For(ctx, startLimit, func(ctx context.Context) error { return r.Gateway.Ready(ctx, master) }); err != nil {
+		return r.withLogs(ctx, s, err)
+	}
+	r.Gateway.Add(master)
+	return nil
+}
+
+// withLogs adds the last words of the control plane's containers, which usually name the cause.
+func (r *Runner) withLogs(ctx context.Context, s plan.Step, err error) error {
+	if out, _ := r.host(s).Read(ctx, "last-words"); len(out) > 0 {
+		return fmt.Errorf("%w\n%s", err, strings.TrimRight(remote.Clean(string(out)), "\n"))
+	}
+	return err
+}
+
+func (r *Runner) bootstrap(ctx context.Context, s plan.Step) error {
+	api := r.Gateway.API
+	if err := wait.For(ctx, callLimit, func(ctx context.Context) error { return api.Apply(ctx, render.Access()) }); err != nil {
+		return err
+	}
+	if err := r.host(s).Change(ctx, "bootstrap", nil); err != nil {
+		return err
+	}
+	return wait.For(ctx, callLimit, func(ctx context.Context) error {
+		return cmp.Or(api.RevokeTokens(ctx, render.TokenDescription), api.Apply(ctx, r.files.Flannel()))
+	})
+}
+
+// publishMasters also moves the installer itself off a master that the list leaves out.
+func (r *Runner) publishMasters(ctx context.Context, s plan.Step) error {
+	if s.Node.ID != "" && !slices.Contains(s.Masters, s.Node.IP()) {
+		r.Gateway.Drop(s.Node.IP())
+	}
+	return wait.For(ctx, callLimit, func(ctx context.Context) error { return r.Gateway.API.Publish(ctx, s.Masters) })
+}

@@ -1,0 +1,109 @@
+package steps
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/installer/installer/runtime/internal/plan"
+	"github.com/installer/installer/runtime/internal/record"
+	"github.com/installer/installer/runtime/internal/wait"
+)
+
+const (
+	keptSnapshots = 5
+	snapshotLimit = 30 * time.Minute
+)
+
+// keepQuorum judges again what the plan judged, since the operator may have been slow to answer.
+func (r *Runner) keepQuorum(ctx context.Context, s plan.Step) error {
+	return r.onMember(ctx, s, callLimit/2, func(ctx context.Context, ip netip.Addr) error {
+		members, err := r.Gateway.Etcd.Members(ctx)
+		if err != nil {
+			return err
+		}
+		return members.CanRemove(ip)
+	})
+}
+
+func (r *Runner) snapshotEtcd(ctx context.Context, s plan.Step) error {
+	if err := os.MkdirAll(r.SnapshotDir, 0o700); err != nil {
+		return err
+	}
+	partial := filepath.Join(r.SnapshotDir, "partial")
+	defer os.Remove(partial)
+	// A large database takes longer than the single try of a wait may.
+	streaming, cancel := context.WithTimeout(ctx, snapshotLimit)
+	defer cancel()
+	err := wait.For(ctx, callLimit, func(context.Context) error {
+		file, err := os.OpenFile(partial, os.O_RDWR|os.O_CREATE|os.O_TRUNC, 0o600)
+		if err != nil {
+			return wait.Final(err)
+		}
+		return errors.Join(r.Gateway.Etcd.Snapshot(streaming, s.Node.IP(), file), file.Sync(), file.Close())
+	})
+	if err != nil {
+		return err
+	}
+	name := filepath.Join(r.SnapshotDir, time.Now().UTC().Format("20060102T150405Z")+"-before-"+s.Node.Name+".db")
+	if err := os.Rename(partial, name); err != nil {
+		return err
+	}
+	r.Note("etcd's snapshot is in " + name)
+	entries, err := os.ReadDir(r.SnapshotDir)
+	entries = slices.DeleteFunc(entries, func(e os.DirEntry) bool { return !strings.Contains(e.Name(), "Z-before-") })
+	for _, old := range entries[:max(len(entries)-keptSnapshots, 0)] {
+		err = cmp.Or(err, os.Remove(filepath.Join(r.SnapshotDir, old.Name())))
+	}
+	return err
+}
+
+func (r *Runner) drain(ctx context.Context, s plan.Step) error {
+	if err := wait.For(ctx, callLimit, func(ctx context.Context) error { return r.Gateway.API.Cordon(ctx, s.Node.Name) }); err != nil {
+		return err
+	}
+	options := r.Drain
+	if s.NoWait {
+		options.GracePeriod, options.SkipWaitForDeleteTimeout = 1, 1
+	}
+	return r.Gateway.API.Drain(ctx, s.Node.Name, options)
+}
+
+func (r *Runner) wipe(ctx context.Context, s plan.Step) error {
+	if s.Confirm {
+		r.Gateway.Drop(s.Node.IP())
+		if err := r.onMember(ctx, s, callLimit, r.Gateway.Etcd.ConfirmGone); err != nil {
+			return err
+		}
+	}
+	r.keep(s.Node.ID, false)
+	if err := r.host(s).Change(ctx, "firewall", nil, "close"); err != nil {
+		return err
+	}
+	return r.host(s).Change(ctx, "wipe", nil, wipeArgs(s.Node.Record)...)
+}
+
+func wipeArgs(h record.Host) []string {
+	args := []string{"kubelet:" + h.KubeletDir, "proxy:" + h.ProxyImage}
+	if h.OwnContainerd {
+		args = append(args, "containerd:own")
+	}
+	if h.Flannel {
+		args = append(args, "flannel:yes")
+	}
+	add := func(kind string, paths []string) {
+		for _, path := range paths {
+			args = append(args, kind+":"+path)
+		}
+	}
+	add("file", h.Files)
+	add("contents", h.Contents)
+	add("folder", h.Folders)
+	return args
+}

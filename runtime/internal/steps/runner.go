@@ -1,0 +1,179 @@
+// Package steps performs a plan's steps. Each can run again after a failure at any point within it.
+package steps
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/installer/installer/pkg/remote"
+	"github.com/installer/installer/runtime/internal/artifacts"
+	"github.com/installer/installer/runtime/internal/fleet"
+	"github.com/installer/installer/runtime/internal/gateway"
+	"github.com/installer/installer/runtime/internal/kube"
+	"github.com/installer/installer/runtime/internal/plan"
+	"github.com/installer/installer/runtime/internal/record"
+	"github.com/installer/installer/runtime/internal/render"
+	"github.com/installer/installer/runtime/internal/wait"
+)
+
+const (
+	// callLimit is how long a request is retried, which covers an election or an API server's restart.
+	callLimit = time.Minute
+	// startLimit is how long something that was started may take to work.
+	startLimit = 4 * time.Minute
+	// redialLimit is how long a host that dropped its connection may take to come back.
+	redialLimit = 45 * time.Second
+	redials     = 3
+)
+
+// Runner performs the steps of one plan.
+type Runner struct {
+	Fleet *fleet.Fleet
+	Store *artifacts.Store
+	// Secrets and Gateway are nil for a new cluster until CreatePKI, which every step that uses them needs.
+	Secrets *gateway.Secrets
+	Gateway *gateway.Gateway
+	Drain   kube.DrainOptions
+	// SnapshotDir is where etcd's snapshots go on the operator's machine.
+	SnapshotDir string
+	// Note tells the operator something that should stay on the screen.
+	Note func(string)
+
+	plan  *plan.Plan
+	files *render.Cluster
+
+	mu      sync.Mutex
+	record  record.Cluster
+	keepers map[string]bool
+}
+
+// Progress is told how many bytes of a transfer have gone.
+type Progress func(done, total int64)
+
+// Load readies the runner for a plan.
+func (r *Runner) Load(p *plan.Plan) (err error) {
+	r.plan, r.record, r.keepers = p, p.Record, map[string]bool{}
+	for _, n := range p.Keepers {
+		r.keepers[n.ID] = true
+	}
+	if r.Gateway != nil {
+		var via []gateway.Master
+		for _, n := range p.Via {
+			via = append(via, r.master(n))
+		}
+		r.Gateway.Use(via...)
+	}
+	if p.Settings != nil {
+		r.files, err = render.New(p.Settings)
+	}
+	return err
+}
+
+// Do performs a step, again if the connection to its host was lost and comes back, and says what to do if it fails.
+func (r *Runner) Do(ctx context.Context, s plan.Step, progress Progress) error {
+	err := r.perform(ctx, s, progress)
+	for try := 0; try < redials && fleet.Passing(err) && s.Node.ID != ""; try++ {
+		wait.Report(ctx, "the connection was lost; redialling")
+		if wait.For(ctx, redialLimit, r.host(s).Relocked) != nil {
+			break
+		}
+		err = r.perform(ctx, s, progress)
+	}
+	if err == nil || ctx.Err() != nil {
+		return err
+	}
+	return fmt.Errorf("%w\n  %s", err, remedy(s, err))
+}
+
+func (r *Runner) perform(ctx context.Context, s plan.Step, progress Progress) error {
+	switch s.Action {
+	case plan.Download:
+		return r.download(ctx, s)
+	case plan.CreatePKI:
+		return r.createPKI()
+	case plan.Claim:
+		return r.claim(ctx, s)
+	case plan.Install:
+		return r.install(ctx, s, progress)
+	case plan.Configure:
+		return r.configure(ctx, s)
+	case plan.ImportImages:
+		return r.importImages(ctx, s, progress)
+	case plan.AddLearner:
+		return r.onMember(ctx, s, callLimit, r.Gateway.Etcd.AddLearner)
+	case plan.StartMaster:
+		return r.startMaster(ctx, s)
+	case plan.Promote:
+		return r.onMember(ctx, s, startLimit, r.Gateway.Etcd.Promote)
+	case plan.AwaitMaster:
+		return r.awaitMaster(ctx, s)
+	case plan.Bootstrap:
+		return r.bootstrap(ctx, s)
+	case plan.PublishMasters:
+		return r.publishMasters(ctx, s)
+	case plan.SaveRecord:
+		return r.saveRecord(ctx, s)
+	case plan.JoinWorker:
+		return r.joinWorker(ctx, s)
+	case plan.MarkNode:
+		return r.markNode(ctx, s)
+	case plan.PodNetwork:
+		return r.podNetwork(ctx, s)
+	case plan.AwaitNode:
+		return r.awaitNode(ctx, s)
+	case plan.RepairVIP:
+		return r.host(s).Send(ctx, "write", []render.File{r.files.VIPMasters(s.Masters)})
+	case plan.RenewServing:
+		return r.renewServing(ctx, s)
+	case plan.SpreadDNS:
+		return r.spreadDNS(ctx)
+	case plan.Verify:
+		return r.verify(ctx, s)
+	case plan.KeepQuorum:
+		return r.keepQuorum(ctx, s)
+	case plan.SnapshotEtcd:
+		return r.snapshotEtcd(ctx, s)
+	case plan.Drain:
+		return r.drain(ctx, s)
+	case plan.MoveLeader:
+		return r.onMember(ctx, s, callLimit, r.Gateway.Etcd.MoveLeaderOff)
+	case plan.RemoveMember:
+		return r.onMember(ctx, s, callLimit, r.Gateway.Etcd.Remove)
+	case plan.Wipe:
+		return r.wipe(ctx, s)
+	case plan.DeleteNode:
+		return wait.For(ctx, callLimit, func(ctx context.Context) error { return r.Gateway.API.DeleteNode(ctx, s.Node.Name) })
+	}
+	return fmt.Errorf("unknown action %q", s.Action)
+}
+
+func (r *Runner) host(s plan.Step) *fleet.Host { return r.Fleet.Host(s.Node.ID) }
+
+func (r *Runner) master(n plan.Node) gateway.Master {
+	return gateway.Master{IP: n.IP(), Host: r.Fleet.Host(n.ID)}
+}
+
+func remedy(s plan.Step, err error) string {
+	const again = ", then run the same command again"
+	if errors.Is(err, remote.ErrUnreachable) {
+		return "bring the host back" + again
+	}
+	switch s.Action {
+	case plan.Download:
+		return "no host was changed; check this machine's network or spec.artifacts.mirrors" + again
+	case plan.AwaitMaster, plan.Promote:
+		return "see its logs under /var/log/pods, and that TCP 2379-2380 is open between masters" + again
+	case plan.JoinWorker, plan.StartMaster, plan.MarkNode, plan.AwaitNode:
+		return "see journalctl -u kubelet on the host and mend the cause" + again
+	case plan.PodNetwork:
+		return "see the logs of that pod under /var/log/pods, or of kube-controller-manager, and mend the cause" + again
+	case plan.Drain:
+		return "relax the budget or allow more --timeout" + again + "; or keep the node: installer apply uncordons it"
+	case plan.Verify, plan.SpreadDNS, plan.KeepQuorum, plan.RemoveMember, plan.AddLearner:
+		return "see installer status and mend the cause" + again
+	}
+	return "mend the cause" + again
+}

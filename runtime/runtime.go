@@ -1,0 +1,92 @@
+// Package runtime creates, changes and inspects clusters. It is what the installer command calls.
+//
+// Each operation observes the hosts, plans, executes and verifies. After any failure, calling it again resumes.
+package runtime
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/installer/installer/pkg/progress"
+)
+
+// DefaultConcurrency is how many hosts are worked on at once, unless Options say otherwise.
+const DefaultConcurrency = 32
+
+var (
+	// ErrRefused marks an error after which nothing has changed, and nothing will until its cause is mended.
+	ErrRefused = errors.New("refused")
+	// ErrNoSuchHost marks a host argument that names no host of the wanted role, or more than one.
+	ErrNoSuchHost = errors.New("no such host")
+)
+
+// marked gives an error one of the kinds above without changing its text.
+type marked struct {
+	error
+	kind error
+}
+
+func (m marked) Unwrap() []error { return []error{m.error, m.kind} }
+
+func refused(err error) error { return marked{err, ErrRefused} }
+
+// Options apply to every operation. The zero value is quiet, asks nothing, and refuses to remove or restart anything.
+type Options struct {
+	// Concurrency bounds the hosts that are worked on at once.
+	Concurrency int
+	// Wait is how long a new host that does not answer yet may take to boot.
+	Wait time.Duration
+	// DryRun stops at the plan, and takes no lock.
+	DryRun bool
+	// Approve is called before a plan is executed, with the lock held. An error stops the operation.
+	Approve func(*Plan) error
+	// Prompt asks the operator for a password or passphrase.
+	Prompt func(question string) (string, error)
+
+	Progress *progress.View
+	Log      logrus.FieldLogger
+	// StateDir holds this cluster's kubeconfig and etcd snapshots. The default is that of the function StateDir.
+	StateDir string
+	// CacheDir holds downloads. The default is "installer" in the user's cache folder.
+	CacheDir string
+}
+
+// Removal says how hosts leave a cluster. Apart from Force, the fields are kubectl drain's flags.
+type Removal struct {
+	// Force removes a host that cannot be reached, and pods that have no controller. It never overrides quorum.
+	Force              bool
+	DeleteEmptyDirData bool
+	DisableEviction    bool
+	// Timeout bounds each node's drain. The default is five minutes.
+	Timeout time.Duration
+	// GracePeriod, if set, replaces each pod's own.
+	GracePeriod              *time.Duration
+	SkipWaitForDeleteTimeout time.Duration
+	PodSelector              string
+}
+
+// Result is what an operation did, or with DryRun would do. It is also returned, if there was a plan, beside an error.
+type Result struct {
+	Plan *Plan `json:"plan"`
+	// Kubeconfig is the path of the admin kubeconfig.
+	Kubeconfig string `json:"kubeconfig,omitempty"`
+	// Removed holds the IDs of the hosts that are now out of the cluster.
+	Removed []string `json:"removed,omitempty"`
+}
+
+// StateDir is the folder for a cluster's state on this machine. Nothing in it is needed to manage the cluster.
+func StateDir(cluster string) (string, error) {
+	base := os.Getenv("XDG_STATE_HOME")
+	if !filepath.IsAbs(base) {
+		home, err := os.UserHomeDir()
+		if err != nil {
+			return "", err
+		}
+		base = filepath.Join(home, ".local", "state")
+	}
+	return filepath.Join(base, "installer", cluster), nil
+}

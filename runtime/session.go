@@ -1,0 +1,127 @@
+package runtime
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/user"
+	"slices"
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/installer/installer/pkg/clusterfile"
+	"github.com/installer/installer/pkg/progress"
+	"github.com/installer/installer/pkg/remote"
+	"github.com/installer/installer/runtime/internal/fleet"
+	"github.com/installer/installer/runtime/internal/observe"
+	"github.com/installer/installer/runtime/internal/plan"
+	"github.com/installer/installer/runtime/internal/record"
+	"github.com/installer/installer/runtime/internal/snapshot"
+	"github.com/installer/installer/runtime/internal/wait"
+)
+
+// session is one operation's connections and what it has seen through them.
+type session struct {
+	Options
+	file     *clusterfile.Cluster
+	fleet    *fleet.Fleet
+	observer *observe.Observer
+	snap     *snapshot.Snapshot
+	cancel   context.CancelCauseFunc
+}
+
+// open gives a session that must be closed, and a context that also ends if the session loses its lock.
+func open(ctx context.Context, file *clusterfile.Cluster, o Options) (context.Context, *session, error) {
+	if o.Concurrency = cmp.Or(o.Concurrency, DefaultConcurrency); o.Concurrency < 0 {
+		return nil, nil, errors.New("the concurrency must be 1 or more")
+	}
+	if o.Progress == nil {
+		o.Progress = progress.New(io.Discard, progress.Options{})
+		defer o.Progress.Close() // A closed view takes every call and draws nothing.
+	}
+	if o.Log == nil {
+		quiet := logrus.New()
+		quiet.SetOutput(io.Discard)
+		o.Log = quiet
+	}
+	s := &session{Options: o, file: file}
+	s.fleet = fleet.New(remote.Options{Prompt: o.Prompt, Notice: s.note, Log: o.Log})
+	s.observer = &observe.Observer{File: file, Fleet: s.fleet, Concurrency: o.Concurrency}
+	s.snap = &s.observer.Snapshot
+	ctx, s.cancel = context.WithCancelCause(ctx)
+	return ctx, s, nil
+}
+
+func (s *session) close() {
+	if err := s.fleet.Close(); err != nil {
+		s.Log.WithError(err).Debug("closing connections")
+	}
+	s.cancel(nil)
+}
+
+func (s *session) stateDir() (string, error) {
+	if s.StateDir != "" {
+		return s.StateDir, nil
+	}
+	return StateDir(s.file.Metadata.Name)
+}
+
+// lockAs makes the session lock each host before it looks at it, so that what it sees stays true.
+func (s *session) lockAs(verb plan.Verb) {
+	name := "someone"
+	if current, err := user.Current(); err == nil {
+		name = current.Username
+	}
+	machine, _ := os.Hostname() // The holder's name is only for people.
+	holder := fmt.Sprintf("%s by %s@%s (pid %d) since %s", verb, name, machine, os.Getpid(), time.Now().UTC().Format(time.RFC3339))
+	s.observer.Lock = func(ctx context.Context, h *fleet.Host) error {
+		return h.Lock(ctx, holder, func(err error) { s.cancel(fmt.Errorf("lost the lock: %w", err)) })
+	}
+}
+
+func (s *session) note(text string) {
+	s.Log.Info(text)
+	s.Progress.Note(text)
+}
+
+func (s *session) warn(text string) {
+	s.Log.Warn(text)
+	s.Progress.Note("warning: " + text)
+}
+
+// task shows some work in a lane while it runs.
+func (s *session) task(ctx context.Context, lane, what string, do func(context.Context, *progress.Task) error) error {
+	task := s.Progress.Start(lane, what)
+	err := do(wait.Reporting(ctx, task.Detail), task)
+	task.End(err)
+	return err
+}
+
+// look observes the hosts, and then those members that only the cluster's record names: its masters and any that also picks.
+func (s *session) look(ctx context.Context, hosts []*snapshot.Host, also func(record.Member) bool) error {
+	wanted := func(m record.Member) bool { return m.State == record.Active && m.Role == record.Master || also(m) }
+	for {
+		hosts = slices.DeleteFunc(hosts, func(h *snapshot.Host) bool { return s.snap.Host(h.ID()) != nil })
+		if len(hosts) == 0 {
+			return nil
+		}
+		err := s.observer.Hosts(ctx, hosts)
+		if busy := (*fleet.Busy)(nil); errors.As(err, &busy) {
+			return refused(err)
+		} else if err != nil {
+			return err
+		}
+		// A master that the file does not list may hold a newer record, which may name further hosts.
+		hosts = plan.Unlisted(s.file, s.snap.Record, wanted)
+	}
+}
+
+func noOthers(record.Member) bool { return false }
+
+func (s *session) listedMasters() []*snapshot.Host {
+	return plan.Listed(s.file)[:len(s.file.Spec.Masters)]
+}

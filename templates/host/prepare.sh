@@ -1,0 +1,63 @@
+#!/bin/sh
+# prepare.sh [hosts|undo]: make this host fit to run kubelet. It runs before each start of kubelet, so what it
+# sets outlasts a reboot, whatever else has rewritten /etc/hosts or switched swap on.
+set -eu
+# shellcheck source=/dev/null
+. /etc/installer/host.env
+first='# BEGIN installer' last='# END installer'
+
+# hosts BLOCK: the block goes on top, where it wins over older entries and leaves the rest byte for byte.
+hosts() {
+	target=$(readlink -f /etc/hosts)
+	new=${target%/*}/.hosts.installer.$$
+	[ -e "$target" ] || : >"$target"
+	cp -p "$target" "$new"
+	{
+		[ -z "$1" ] || printf '%s\n' "$first" "$1" "$last"
+		if grep -qxF "$last" "$target"; then sed "/^$first\$/,/^$last\$/d" "$target"; else sed "/^$first\$/d" "$target"; fi
+	} >"$new"
+	if [ "$(sha256sum <"$new")" != "$(sha256sum <"$target")" ]; then
+		# A bind-mounted file cannot be renamed over.
+		mv -f "$new" "$target" 2>/dev/null || cat "$new" >"$target"
+	fi
+	rm -f "$new"
+}
+
+kernel() {
+	for module in ${MODULES:?}; do
+		[ -d "/sys/module/$module" ] || modprobe -q "$module" 2>/dev/null || true
+	done
+	# Forwarding makes the kernel ignore router advertisements, which may be the host's only route.
+	advertisements=/proc/sys/net/ipv6/conf/${INTERFACE:?}/accept_ra
+	if [ "${IPV6:?}" = yes ] && [ "$(cat "$advertisements")" = 1 ]; then echo 2 >"$advertisements"; fi
+	grep -v '^#' /etc/sysctl.d/99-zz-installer.conf | while read -r key _ value; do
+		file=/proc/sys/$(echo "${key#-}" | tr . /)
+		if [ -e "$file" ] || [ "$key" = "${key#-}" ]; then
+			[ "$(cat "$file")" = "$value" ] || echo "$value" >"$file"
+		fi
+	done
+	if [ "${SWAP_OFF:?}" = yes ] && grep -q '^/' /proc/swaps; then swapoff -a; fi
+}
+
+# With no default route, the kernel refuses a Service's address before kube-proxy's rules can see it.
+routes() {
+	for pair in ${SERVICE_ROUTES:?}; do
+		subnet=${pair%@*} family=-4
+		case $subnet in *:*) family=-6 ;; esac
+		if [ "$1" = undo ]; then
+			ip $family route delete "$subnet" dev "$INTERFACE" metric 6443 2>/dev/null || true
+		elif [ -z "$(ip $family route show default)" ]; then
+			ip $family route replace "$subnet" dev "$INTERFACE" src "${pair#*@}" metric 6443
+		fi
+	done
+}
+
+case ${1:-all} in
+undo) hosts '' && routes undo ;;
+hosts) hosts "${HOSTS_ENTRY:?}" ;;
+all)
+	hosts "${HOSTS_ENTRY:?}"
+	kernel
+	routes add
+	;;
+esac

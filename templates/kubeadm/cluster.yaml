@@ -1,0 +1,46 @@
+apiVersion: kubeadm.k8s.io/v1beta4
+kind: ClusterConfiguration
+clusterName: {{quote .Name}}
+kubernetesVersion: {{quote .Release.Kubernetes}}
+controlPlaneEndpoint: {{quote .Endpoint}}
+# Without these three, kubeadm would renew the certificates as one-year RSA.
+encryptionAlgorithm: {{quote (print .Spec.Certificates.KeyType)}}
+certificateValidityPeriod: {{duration .Spec.Certificates.Lifetime}}
+caCertificateValidityPeriod: {{duration .Spec.Certificates.CALifetime}}
+networking:
+  podSubnet: {{quote .Spec.Network.PodSubnet.String}}
+  serviceSubnet: {{quote .Spec.Network.ServiceSubnet.String}}
+  dnsDomain: {{quote .Spec.Network.DNSDomain}}
+apiServer:
+  certSANs: [{{list .SANs}}]
+  extraArgs:
+    - {name: encryption-provider-config, value: /etc/kubernetes/pki/encryption.yaml}
+    - {name: audit-policy-file, value: /etc/kubernetes/audit-policy.yaml}
+    - {name: audit-log-path, value: /var/log/kubernetes/audit.log}
+    - {name: audit-log-maxage, value: "30"}
+    - {name: audit-log-maxbackup, value: "10"}
+    - {name: audit-log-maxsize, value: "100"}
+  extraVolumes:
+    - name: audit-policy
+      hostPath: /etc/kubernetes/audit-policy.yaml
+      mountPath: /etc/kubernetes/audit-policy.yaml
+      readOnly: true
+      pathType: File
+    - name: audit-log
+      hostPath: /var/log/kubernetes
+      mountPath: /var/log/kubernetes
+      pathType: DirectoryOrCreate
+{{- with .Local}}
+dns:
+  imageTag: {{quote $.Release.CoreDNSTag}}
+{{- end}}
+etcd:
+  local:
+    dataDir: {{quote .Spec.DataDirs.Etcd}}
+{{- with .Local}}
+    imageTag: {{quote $.Release.EtcdTag}}
+    extraArgs:
+      - {name: initial-cluster, value: {{quote .Members}}}
+      - {name: initial-cluster-state, value: {{if .Founding}}new{{else}}existing{{end}}}
+      - {name: initial-cluster-token, value: {{quote .Token}}}
+{{- end}}

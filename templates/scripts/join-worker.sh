@@ -1,0 +1,15 @@
+#!/bin/sh
+# Join this worker through its own VIP, from any state that an earlier try left.
+. ./lib.sh
+trap 'rm -f "$run/discovery.conf" /etc/kubernetes/bootstrap-kubelet.conf' EXIT
+rm -f "$stamps/started"
+systemctl stop kubelet
+rm -f /etc/kubernetes/kubelet.conf /etc/kubernetes/bootstrap-kubelet.conf /etc/kubernetes/pki/ca.crt \
+	/var/lib/kubelet/config.yaml /var/lib/kubelet/pki/kubelet-client-*.pem
+receive
+
+# kubeadm calls the API before it starts kubelet, so the VIP cannot wait for its pod.
+installer-vip sync --config /etc/installer/vip/config.json
+kubeadm join --config /etc/installer/kubeadm.yaml
+sync -f /etc/kubernetes /var/lib/kubelet
+stamp started yes

@@ -1,0 +1,12 @@
+#!/bin/sh
+# Print the end of the newest log of etcd and of the API server, or of kubelet's if it started neither.
+found=
+for name in etcd kube-apiserver; do
+	newest=
+	for log in /var/log/pods/kube-system_"$name"-*/"$name"/*.log; do
+		# shellcheck disable=SC3013 # dash, bash and busybox all have -nt
+		if [ -f "$log" ] && { [ -z "$newest" ] || [ "$log" -nt "$newest" ]; }; then newest=$log; fi
+	done
+	[ -z "$newest" ] || { found=yes && grep -v ' F $' "$newest" | tail -n 3 | cut -d ' ' -f 4- | cut -c 1-300 | sed "s/^/    $name: /"; }
+done
+[ -n "$found" ] || journalctl --no-pager -o cat -n 5 -u kubelet | cut -c 1-300 | sed 's/^/    kubelet: /'

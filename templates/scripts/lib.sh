@@ -1,0 +1,49 @@
+#!/bin/sh
+# What the host scripts share. The installer puts this text before each, and drops its ". ./lib.sh" line.
+set -eu
+run=/run/installer
+stamps=/etc/installer/done
+
+have() { command -v "$1" >/dev/null 2>&1; }
+
+# take_turn: let a command of an earlier run finish, or end it. Its processes all hold descriptor 8.
+take_turn() {
+	exec 8>>"$run/work"
+	until flock -w 10 8; do
+		for fd in /proc/[0-9]*/fd/8; do
+			pid=${fd#/proc/} && pid=${pid%%/*}
+			# shellcheck disable=SC3013 # dash, bash and busybox all have -ef
+			if [ "$pid" != $$ ] && [ "$fd" -ef "$run/work" ]; then kill -9 "$pid" 2>/dev/null || true; fi
+		done
+	done
+}
+
+# begin: the installer calls it before every script that changes a host. 75 tells the installer that it lost the lock.
+begin() {
+	[ "$(cat "$run/token" 2>/dev/null)" = "${INSTALLER_RUN:?}" ] || exit 75
+	take_turn
+	[ "$(cat "$run/token")" = "$INSTALLER_RUN" ] || exit 75
+}
+
+# put SOURCE TARGET: replace TARGET whole or not at all. The dot hides the copy from kubelet.
+put() {
+	[ -d "${2%/*}" ] || mkdir -p "${2%/*}"
+	cp -p "$1" "${2%/*}/.${2##*/}.new"
+	sync "${2%/*}/.${2##*/}.new"
+	mv -f "${2%/*}/.${2##*/}.new" "$2"
+}
+
+# receive: check the tar stream on standard input against its own sums, then put each file in place, in order.
+receive() {
+	rm -rf "$run/stage" && mkdir "$run/stage"
+	tar -xpmf - -C "$run/stage"
+	(cd "$run/stage" && sha256sum -c --quiet sums)
+	while read -r _ path; do put "$run/stage/$path" "/$path"; done <"$run/stage/sums"
+	rm -rf "$run/stage"
+}
+
+# stamp NAME VALUE: note that a piece of work is complete.
+stamp() {
+	printf '%s\n' "$2" >"$run/stamp"
+	put "$run/stamp" "$stamps/$1"
+}

@@ -1,0 +1,63 @@
+#!/bin/sh
+# probe.sh ETCD_DIR VIP_DIR PATH...: print this host's facts as "key value" lines, and change nothing.
+. ./lib.sh
+etcd=$1 vip=$2
+shift 2
+
+blob() { if [ -e "$2" ]; then text=$(base64 -w0 "$2") && echo "$1 $text"; fi; }
+lines() { while IFS= read -r line; do printf '%s %s\n' "$1" "$line"; done; }
+
+for program in base64 sha256sum grep uname ip; do
+	have "$program" || { echo "the host lacks the program $program; install it" >&2 && exit 1; }
+done
+uname -nm | lines system
+grep -s . /etc/machine-id | lines machine-id
+grep -s . /sys/class/dmi/id/product_uuid | lines product-uuid
+ip -o address show scope global | lines address
+ip -o link show | lines link
+grep -s '^/' /proc/swaps | lines swap
+if [ -s /run/systemd/resolve/resolv.conf ] && ! grep -sE '^ *nameserver' /etc/resolv.conf | grep -qvE '[[:space:]](127\.|::1)'; then
+	echo "resolver /run/systemd/resolve/resolv.conf"
+fi
+for unit in containerd kubelet; do
+	if systemctl is-active --quiet "$unit" 2>/dev/null; then echo "active $unit"; fi
+done
+
+blob host-record /etc/installer/host.json
+blob cluster-record /etc/installer/cluster.json
+blob ca /etc/kubernetes/pki/ca.crt
+blob serving-certificate /var/lib/kubelet/pki/kubelet.crt
+blob vip-masters "$vip/masters.json"
+grep -sH '' "$stamps"/* | lines stamp
+for wal in "$etcd"/member/wal/*.wal; do
+	if [ -e "$wal" ]; then echo "etcd-data yes" && break; fi
+done
+
+if have ctr && [ -S /run/containerd/containerd.sock ]; then
+	timeout 20 ctr -n k8s.io images list --quiet 2>/dev/null | lines image
+fi
+if [ ! -e "$stamps/containerd" ] && have containerd; then
+	containerd config dump 2>/dev/null | grep -E '^ *sandbox(_image)? = ' | lines sandbox
+fi
+if [ -e /etc/installer/vip/config.json ] && [ -x /usr/local/bin/installer-vip ]; then
+	if status=$(/usr/local/bin/installer-vip status --config /etc/installer/vip/config.json 2>/dev/null); then
+		echo "vip $(printf %s "$status" | base64 -w0)"
+	fi
+fi
+
+small=
+for path; do
+	if [ -d "$path" ]; then
+		kind=empty
+		for entry in "$path"/* "$path"/.[!.]* "$path"/..?*; do
+			if [ "${entry##*/}" != lost+found ] && { [ -e "$entry" ] || [ -L "$entry" ]; }; then kind=full && break; fi
+		done
+		echo "path $kind $path"
+	elif [ -e "$path" ] || [ -L "$path" ]; then
+		echo "path file $path"
+		case $path in /etc/*) [ ! -f "$path" ] || small="$small $path" ;; esac
+	fi
+done
+# shellcheck disable=SC2086 # the installer's paths hold no spaces
+[ -z "$small" ] || sha256sum $small | lines sum
+echo "end"

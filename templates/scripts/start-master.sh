@@ -1,0 +1,14 @@
+#!/bin/sh
+# Put a master's certificates and configs in place, and have kubeadm start its control plane.
+. ./lib.sh
+rm -f "$stamps/started"
+receive
+ln -sfn /var/lib/kubelet/pki/kubelet-client-installer.pem /var/lib/kubelet/pki/kubelet-client-current.pem
+
+phase() { kubeadm init phase "$@" --config /etc/installer/kubeadm-local.yaml; }
+[ -e /etc/kubernetes/manifests/etcd.yaml ] || phase preflight
+phase etcd local
+phase control-plane all
+phase kubelet-start
+sync -f /etc/kubernetes /var/lib/kubelet
+stamp started yes

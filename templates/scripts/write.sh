@@ -1,0 +1,4 @@
+#!/bin/sh
+# Put the files on standard input in place.
+. ./lib.sh
+receive
