@@ -1,0 +1,164 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/installer/installer/pkg/clusterfile"
+	"github.com/installer/installer/runtime"
+)
+
+func (a *app) applyCommand() *cobra.Command {
+	var o runtime.ApplyOptions
+	var exitCode bool
+	command := &cobra.Command{
+		Use:   "apply",
+		Short: "Make the cluster match the file",
+		Long: `Create the cluster, add the hosts that it lacks, repair those that were
+reimaged or half joined, and set labels and taints. After any failure, run it
+again. It asks before it removes or restarts anything.`,
+		Example: `  installer apply -f Clusterfile
+  installer apply --dry-run --exit-code`,
+		Args: cobra.NoArgs,
+	}
+	a.changeFlags(command)
+	a.waitFlag(command)
+	command.Flags().BoolVar(&o.Prune, "prune", false, "remove members that the file no longer lists")
+	command.Flags().BoolVar(&exitCode, "exit-code", false, "with --dry-run, exit 4 if anything would change")
+	removal := removalFlags(command, "with --prune, delete pods with no controller")
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		if exitCode && !a.dryRun {
+			return usage("--exit-code goes with --dry-run")
+		}
+		file, err := a.load()
+		if err != nil {
+			return err
+		}
+		if o.Options, err = a.changing(file, command); err != nil {
+			return err
+		}
+		o.Removal = removal()
+		done, err := runtime.Apply(command.Context(), file, o)
+		headline := "Cluster " + file.Metadata.Name + " is ready."
+		if file.Spec.Network.CNI == clusterfile.NoCNI {
+			headline = "Cluster " + file.Metadata.Name + " is up. Its nodes and DNS work once it has your pod network."
+		}
+		if err = a.report(done, err, headline); err == nil && exitCode && (done.Plan.Changes || len(done.Plan.Unlisted) > 0) {
+			return exit{code: exitDrift}
+		}
+		return err
+	}
+	return command
+}
+
+func (a *app) resetCommand() *cobra.Command {
+	var o runtime.ResetOptions
+	command := &cobra.Command{
+		Use:   "reset",
+		Short: "Destroy the whole cluster",
+		Long: `Wipe all that the installer put on every host of the cluster, etcd's data
+included. It shows what will go and asks for the cluster's name.
+To remove only some hosts, use delete.`,
+		Example: "  installer reset -f Clusterfile",
+		Args:    cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			file, err := a.load()
+			if err != nil {
+				return err
+			}
+			if o.Options, err = a.changing(file, command); err != nil {
+				return err
+			}
+			name := file.Metadata.Name
+			o.Approve = func(p *runtime.Plan) error {
+				return a.confirm(p, "This destroys cluster "+name+" and all its data. Type its name to go on: ", func(s string) bool { return s == name })
+			}
+			done, err := runtime.Reset(command.Context(), file, o)
+			return a.report(done, err, "Cluster "+name+" is gone. Its hosts can take a fresh install.")
+		},
+	}
+	a.changeFlags(command)
+	command.Flags().BoolVar(&o.Force, "force", false, "go on without hosts that cannot be reached")
+	return command
+}
+
+// removalFlags adds kubectl drain's flags, and gives their values once they are parsed.
+func removalFlags(command *cobra.Command, force string) func() runtime.Removal {
+	var r runtime.Removal
+	var grace, skipWait int
+	flags := command.Flags()
+	flags.BoolVar(&r.Force, "force", false, force)
+	flags.BoolVar(&r.DeleteEmptyDirData, "delete-emptydir-data", false, "drain pods that have emptyDir data")
+	flags.BoolVar(&r.DisableEviction, "disable-eviction", false, "delete pods in spite of disruption budgets")
+	flags.DurationVar(&r.Timeout, "timeout", 5*time.Minute, "time for each node's drain")
+	flags.IntVar(&grace, "grace-period", -1, "seconds for each pod to end; -1 is its own")
+	flags.IntVar(&skipWait, "skip-wait-for-delete-timeout", 0, "ignore pods deleted this many seconds ago")
+	flags.StringVar(&r.PodSelector, "pod-selector", "", "drain only the pods with these labels")
+	flags.Bool("ignore-daemonsets", true, "always on")
+	flags.Lookup("ignore-daemonsets").Hidden = true
+	return func() runtime.Removal {
+		if r.SkipWaitForDeleteTimeout = time.Duration(skipWait) * time.Second; grace >= 0 {
+			r.GracePeriod = new(time.Duration(grace) * time.Second)
+		}
+		return r
+	}
+}
+
+// changing gives the options of a command that alters the cluster: it keeps a log, and asks before it disrupts.
+func (a *app) changing(file *clusterfile.Cluster, command *cobra.Command) (runtime.Options, error) {
+	o := a.options()
+	o.Approve = a.approve
+	return o, a.keepLog(file.Metadata.Name, command.Name())
+}
+
+func (a *app) approve(p *runtime.Plan) error {
+	return a.confirm(p, "Go on? [y/N] ", func(s string) bool { return strings.EqualFold(s, "y") || strings.EqualFold(s, "yes") })
+}
+
+func (a *app) confirm(p *runtime.Plan, question string, agrees func(string) bool) error {
+	if !p.Disrupts {
+		return nil
+	}
+	if a.yes || !a.interactive() {
+		a.view.Note(strings.TrimSuffix(p.String(), "\n"))
+	}
+	if a.yes {
+		return nil
+	}
+	if !a.interactive() {
+		return exit{exitRefused, errors.New("the plan removes or restarts something, and there is no terminal to ask on\n  to go on, add --yes")}
+	}
+	if answer, err := a.ask("\n" + p.String() + "\n" + question); err != nil || !agrees(answer) {
+		return exit{exitRefused, errors.New("the plan was not confirmed")}
+	}
+	return nil
+}
+
+// report prints what a planned command did, or would do, and passes its error on.
+func (a *app) report(done *runtime.Result, failure error, headline string) error {
+	if done == nil || exitCode(failure) == exitRefused {
+		return failure
+	}
+	return errors.Join(failure, result(a, done, func(w io.Writer) {
+		switch {
+		case a.dryRun && done.Plan.Changes:
+			fmt.Fprint(w, done.Plan)
+		case failure != nil:
+		case !done.Plan.Changes:
+			fmt.Fprintln(w, "Nothing to change.")
+		default:
+			fmt.Fprintln(w, headline)
+		}
+		if done.Kubeconfig != "" {
+			fmt.Fprintf(w, "Admin kubeconfig: %s\n", done.Kubeconfig)
+		}
+		if a.logFile != nil && failure == nil && done.Plan.Changes {
+			fmt.Fprintf(w, "Log: %s\n", a.logFile.Name())
+		}
+	}))
+}

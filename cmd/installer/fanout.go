@@ -1,0 +1,147 @@
+package main
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"sync"
+
+	"github.com/spf13/cobra"
+
+	"github.com/installer/installer/pkg/remote"
+	"github.com/installer/installer/runtime"
+)
+
+// longestLine bounds what is held back of a host's line that does not end.
+const longestLine = 64 << 10
+
+func (a *app) selectionFlags(command *cobra.Command) func() (runtime.Selection, error) {
+	var on runtime.Selection
+	var lists []string
+	command.Flags().BoolVar(&on.Masters, "masters-only", false, "only the masters")
+	command.Flags().BoolVar(&on.Nodes, "nodes-only", false, "only the workers")
+	command.Flags().StringArrayVar(&lists, "hosts", nil, "only these `hosts`, by address or node name")
+	command.MarkFlagsMutuallyExclusive("masters-only", "nodes-only", "hosts")
+	a.dryRunFlag(command)
+	return func() (_ runtime.Selection, err error) {
+		on.Hosts, err = parseHosts("--hosts", lists...)
+		return on, err
+	}
+}
+
+func (a *app) execCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "exec -- COMMAND [ARGUMENT...]",
+		Short: "Run a command as root on many hosts",
+		Long: `Run a command on every host of the file, or on those chosen. Arguments arrive
+as they are; a single one is a line for sh. Each line of output starts with its
+host. It exits 1 if the command fails anywhere.`,
+		Example: `  installer exec --masters-only -- df -h /var/lib/etcd
+  installer exec -- 'journalctl -u kubelet | tail -n 3'`,
+		Args: cobra.MinimumNArgs(1),
+	}
+	command.Flags().SetInterspersed(false)
+	selection := a.selectionFlags(command)
+	command.RunE = func(command *cobra.Command, args []string) error {
+		on, err := selection()
+		if err != nil {
+			return err
+		}
+		file, err := a.load()
+		if err != nil {
+			return err
+		}
+		if len(args) == 1 {
+			args = []string{"sh", "-c", args[0]}
+		}
+		var mu sync.Mutex
+		var writers []*prefixed
+		outcomes, err := runtime.Exec(command.Context(), file, on, args, func(host string) (io.Writer, io.Writer) {
+			mu.Lock()
+			defer mu.Unlock()
+			stdout, stderr := &prefixed{mu: &mu, out: a.stdout, host: host}, &prefixed{mu: &mu, out: a.stderr, host: host}
+			writers = append(writers, stdout, stderr)
+			return stdout, stderr
+		}, a.options())
+		for _, w := range writers {
+			w.flush()
+		}
+		return errors.Join(err, a.reportOutcomes(outcomes, "run on"))
+	}
+	return command
+}
+
+func (a *app) copyCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:     "copy SOURCE TARGET",
+		Short:   "Copy a file or folder to many hosts",
+		Long:    "Copy to an absolute path on every host of the file, or on those chosen.\nA target that ends in / is a folder to copy into.",
+		Example: "  installer copy --nodes-only limits.conf /etc/security/limits.d/",
+		Args:    cobra.ExactArgs(2),
+	}
+	selection := a.selectionFlags(command)
+	command.RunE = func(command *cobra.Command, args []string) error {
+		on, err := selection()
+		if err != nil {
+			return err
+		}
+		file, err := a.load()
+		if err != nil {
+			return err
+		}
+		outcomes, err := runtime.Copy(command.Context(), file, on, args[0], args[1], a.options())
+		if err != nil && outcomes == nil {
+			return exit{exitUsage, err}
+		}
+		return errors.Join(err, a.reportOutcomes(outcomes, "copy to"))
+	}
+	return command
+}
+
+func (a *app) reportOutcomes(outcomes []runtime.Outcome, verb string) (failures error) {
+	a.view.Close()
+	for _, o := range outcomes {
+		exited := (*remote.ExitError)(nil)
+		switch {
+		case a.dryRun:
+			fmt.Fprintf(a.stdout, "would %s %s\n", verb, o.Host)
+		case errors.As(o.Err, &exited) && verb == "run on":
+			// Its output has been shown already.
+			failures = errors.Join(failures, fmt.Errorf("%s: exit code %d", o.Host, exited.Code))
+		case o.Err != nil:
+			failures = errors.Join(failures, fmt.Errorf("%s: %w", o.Host, o.Err))
+		}
+	}
+	return failures
+}
+
+// prefixed writes whole lines, each after its host and without escape codes.
+type prefixed struct {
+	mu      *sync.Mutex
+	out     io.Writer
+	host    string
+	pending []byte
+}
+
+func (p *prefixed) Write(data []byte) (int, error) {
+	p.pending = append(p.pending, data...)
+	end := bytes.LastIndexByte(p.pending, '\n') + 1
+	if len(p.pending)-end > longestLine {
+		end = len(p.pending)
+	}
+	p.emit(p.pending[:end])
+	p.pending = p.pending[end:]
+	return len(data), nil
+}
+
+func (p *prefixed) flush() { p.emit(p.pending) }
+
+func (p *prefixed) emit(text []byte) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for line := range strings.Lines(string(text)) {
+		fmt.Fprintf(p.out, "%s: %s\n", p.host, remote.Clean(strings.TrimSuffix(line, "\n")))
+	}
+}

@@ -1,0 +1,159 @@
+package main
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/installer/installer/pkg/clusterfile"
+	"github.com/installer/installer/runtime"
+)
+
+func (a *app) initCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:     "init",
+		Short:   "Write a short, commented Clusterfile",
+		Example: "  installer init --masters 192.0.2.11-192.0.2.13 --nodes 192.0.2.21 --user ops",
+		Args:    cobra.NoArgs,
+	}
+	lists, login := hostFlags(command), loginFlags(command)
+	name := command.Flags().String("name", "kubernetes", "the cluster's name")
+	release := command.Flags().String("kubernetes", clusterfile.DefaultVersion().String(), "the Kubernetes version")
+	a.dryRunFlag(command)
+	command.MarkFlagsOneRequired("masters")
+	command.RunE = func(*cobra.Command, []string) error {
+		hosts, err := lists.parse()
+		if err != nil {
+			return err
+		}
+		ssh, err := login.settings()
+		if err != nil {
+			return err
+		}
+		version, err := clusterfile.ParseVersion(*release)
+		if err != nil {
+			return usage("--kubernetes: %w", err)
+		}
+		text, err := clusterfile.Starter(*name, version, hosts.Masters, hosts.Nodes, ssh)
+		if err != nil {
+			return exit{exitUsage, err}
+		}
+		return a.create(a.path, text, "Read it through, then run: installer apply -f "+a.path)
+	}
+	return command
+}
+
+// create writes a new file, or prints it for "-" and --dry-run. It never replaces one.
+func (a *app) create(path string, text []byte, next string) error {
+	if path == "-" || a.dryRun {
+		_, err := a.stdout.Write(text)
+		return err
+	}
+	if old, err := os.ReadFile(path); !errors.Is(err, fs.ErrNotExist) && !bytes.Equal(old, text) {
+		return exit{exitRefused, fmt.Errorf("%s exists\n  move it away, or name another file", path)}
+	}
+	if err := clusterfile.WriteFile(path, text); err != nil {
+		return err
+	}
+	_, err := fmt.Fprintf(a.stdout, "Wrote %s.\n%s\n", path, next)
+	return err
+}
+
+func (a *app) validateCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:     "validate",
+		Short:   "Check the file, without a network",
+		Long:    "Report every fault in the file. With -o json, print the effective cluster,\nwith its secrets masked.",
+		Example: "  installer validate -f Clusterfile -o json",
+		Args:    cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			file, err := a.load()
+			if err != nil {
+				return err
+			}
+			return result(a, file, func(w io.Writer) {
+				fmt.Fprintf(w, "Cluster %s is valid: Kubernetes %s, %s, %s.\n",
+					file.Metadata.Name, file.Spec.Kubernetes, count(len(file.Spec.Masters), "master"), count(len(file.Spec.Nodes), "node"))
+			})
+		},
+	}
+	a.outputFlag(command)
+	return command
+}
+
+func (a *app) renderCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:     "render --out DIR",
+		Short:   "Write the files that each host would get, touching no host",
+		Long:    "Write a folder for each host. Placeholders stand for secrets, and for what\nonly the host can tell, such as its name.",
+		Example: "  installer render --out rendered",
+		Args:    cobra.NoArgs,
+	}
+	out := command.Flags().String("out", "", "the `folder` to write into")
+	command.MarkFlagsOneRequired("out")
+	command.RunE = func(*cobra.Command, []string) error {
+		file, err := a.load()
+		if err != nil {
+			return err
+		}
+		files, err := runtime.Render(file)
+		if err != nil {
+			return err
+		}
+		for _, f := range files {
+			path := filepath.Join(*out, filepath.FromSlash(f.Path))
+			if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+				return err
+			}
+			if err := os.WriteFile(path, f.Data, f.Mode); err != nil {
+				return err
+			}
+		}
+		_, err = fmt.Fprintf(a.stdout, "Wrote %s into %s.\n", count(len(files), "file"), *out)
+		return err
+	}
+	return command
+}
+
+func (a *app) convertCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "convert",
+		Short:   "Print a sealer or sealos Clusterfile as a native one",
+		Example: "  installer convert -f Clusterfile.sealos > Clusterfile",
+		Args:    cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			source, err := a.source()
+			if err != nil {
+				return err
+			}
+			name, dir, err := a.origin()
+			if err != nil {
+				return err
+			}
+			native, warnings, err := clusterfile.Convert(bytes.NewReader(source), name, dir)
+			if a.warn(warnings...); err == nil {
+				_, err = a.stdout.Write(native)
+			}
+			return err
+		},
+	}
+}
+
+func (a *app) schemaCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "schema",
+		Short:   "Print the Clusterfile's JSON Schema, for editors",
+		Example: "  installer schema > clusterfile.schema.json",
+		Args:    cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			_, err := a.stdout.Write(clusterfile.Schema())
+			return err
+		},
+	}
+}

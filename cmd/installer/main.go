@@ -1,0 +1,150 @@
+// Command installer turns Linux hosts with nothing but SSH into a highly available kubeadm cluster, and keeps it so.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/installer/installer/pkg/clusterfile"
+	"github.com/installer/installer/pkg/remote"
+	"github.com/installer/installer/runtime"
+)
+
+// Exit codes. Scripts depend on them.
+const (
+	exitFailed  = 1
+	exitUsage   = 2
+	exitRefused = 3
+	exitDrift   = 4
+)
+
+// exit is an error with its exit code. With no cause, the command has already said all there is to say.
+type exit struct {
+	code  int
+	cause error
+}
+
+func (e exit) Error() string {
+	if e.cause == nil {
+		return ""
+	}
+	return e.cause.Error()
+}
+
+func usage(format string, args ...any) error { return exit{exitUsage, fmt.Errorf(format, args...)} }
+
+func main() { os.Exit(run(os.Args[1:], os.Stdin, os.Stdout, os.Stderr)) }
+
+func run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+	// After the first signal the handler is gone, so a second ends the program at once.
+	context.AfterFunc(ctx, stop)
+
+	a := &app{stdin: stdin, stdout: stdout, stderr: stderr}
+	root := a.root()
+	root.SetArgs(args)
+	command, err := root.ExecuteContextC(ctx)
+	switch {
+	case err != nil && ctx.Err() != nil:
+		err = errors.New("interrupted; run the same command again to finish")
+	case err != nil && !a.began:
+		err = usage("%w\n  see: %s --help", err, command.CommandPath())
+	}
+	return a.finish(err)
+}
+
+func (a *app) root() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "installer",
+		Short: "Turn Linux hosts with only SSH into a highly available Kubernetes cluster",
+		Example: `  installer init --masters 192.0.2.11-192.0.2.13 --nodes 192.0.2.21
+  installer apply -f Clusterfile`,
+		SilenceErrors: true, SilenceUsage: true,
+		PersistentPreRunE: func(command *cobra.Command, _ []string) error {
+			a.began = true
+			return a.checkFlags(command)
+		},
+	}
+	root.SetIn(a.stdin)
+	root.SetOut(a.stdout)
+	root.SetErr(a.stderr)
+	a.globalFlags(root)
+	for _, group := range []struct {
+		title    string
+		commands []*cobra.Command
+	}{
+		{"Files", []*cobra.Command{a.initCommand(), a.validateCommand(), a.renderCommand(), a.convertCommand(), a.schemaCommand()}},
+		{"Change a cluster", []*cobra.Command{a.applyCommand(), a.joinCommand(), a.deleteCommand(), a.resetCommand()}},
+		{"Look at and reach a cluster", []*cobra.Command{
+			a.checkCommand(), a.statusCommand(), a.kubeconfigCommand(), a.recoverCommand(), a.execCommand(), a.copyCommand(),
+		}},
+	} {
+		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title + ":"})
+		for _, command := range group.commands {
+			command.GroupID = group.title
+			root.AddCommand(command)
+		}
+	}
+	root.AddCommand(a.versionCommand())
+	return root
+}
+
+// finish reports the error, if there is one, and gives the exit code.
+func (a *app) finish(err error) int {
+	code := exitCode(err)
+	if a.view != nil {
+		a.view.Close()
+	}
+	if err != nil && err.Error() != "" {
+		text := remote.Clean(err.Error())
+		if a.log != nil {
+			a.log.WithField("code", code).Error(text)
+		}
+		if a.log == nil || a.logFormat != "json" {
+			fmt.Fprintln(a.stderr, a.headed(text, code))
+			if code == exitFailed && a.logFile != nil {
+				fmt.Fprintln(a.stderr, "Full log:", a.logFile.Name())
+			}
+		}
+	}
+	if a.logFile != nil {
+		a.logFile.Close()
+	}
+	return code
+}
+
+// headed starts a refusal, or a list of faults, on a line of its own.
+func (a *app) headed(text string, code int) string {
+	switch {
+	case code == exitRefused:
+		return a.paint(red, "Refused; nothing was changed.") + "\n" + text
+	case strings.Contains(strings.ReplaceAll(text, "\n ", ""), "\n"):
+		return a.paint(red, "Error:") + "\n" + text
+	}
+	return a.paint(red, "Error:") + " " + text
+}
+
+func exitCode(err error) int {
+	var coded exit
+	var faults clusterfile.Faults
+	switch {
+	case err == nil:
+		return 0
+	case errors.As(err, &coded):
+		return coded.code
+	case errors.Is(err, runtime.ErrRefused):
+		return exitRefused
+	case errors.As(err, &faults), errors.Is(err, runtime.ErrNoSuchHost):
+		return exitUsage
+	}
+	return exitFailed
+}

@@ -1,0 +1,128 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/installer/installer/runtime"
+)
+
+func (a *app) checkCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:     "check",
+		Short:   "List every problem on every host, changing nothing",
+		Long:    "Run the preflight checks that apply and join run first. It exits 1 if any\nfails. spec.preflight.ignore skips a check by the name in brackets.",
+		Example: "  installer check -f Clusterfile",
+		Args:    cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			file, err := a.load()
+			if err != nil {
+				return err
+			}
+			findings, err := runtime.Check(command.Context(), file, a.options())
+			if err != nil {
+				return err
+			}
+			failed := len(slices.DeleteFunc(slices.Clone(findings), func(f runtime.Finding) bool { return !f.Fails() }))
+			err = result(a, map[string][]runtime.Finding{"findings": findings}, func(w io.Writer) {
+				for _, f := range findings {
+					fmt.Fprintf(w, "%s: %s\n", f.Severity, f)
+				}
+				fmt.Fprintf(w, "Checked %s: %s, %d to look at.\n",
+					count(len(file.Spec.Masters)+len(file.Spec.Nodes), "host"), count(failed, "failure"), len(findings)-failed)
+			})
+			if err == nil && failed > 0 {
+				return exit{code: exitFailed}
+			}
+			return err
+		},
+	}
+	a.outputFlag(command)
+	return command
+}
+
+func (a *app) statusCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:     "status",
+		Short:   "Show hosts, etcd, the VIP, certificates and drift",
+		Long:    "Show the cluster's state, however degraded. It exits 1 unless all is healthy.",
+		Example: "  installer status -o json",
+		Args:    cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			file, err := a.load()
+			if err != nil {
+				return err
+			}
+			report, err := runtime.Status(command.Context(), file, a.options())
+			if err != nil {
+				return err
+			}
+			if err = result(a, report, func(w io.Writer) { printStatus(w, report) }); err == nil && !report.Healthy {
+				return exit{code: exitFailed}
+			}
+			return err
+		},
+	}
+	a.outputFlag(command)
+	return command
+}
+
+func printStatus(w io.Writer, r *runtime.Report) {
+	health := "healthy"
+	if !r.Healthy {
+		health = "degraded"
+	}
+	fmt.Fprintf(w, "Cluster %s, Kubernetes %s: %s\n\n", r.Name, cmp.Or(r.Kubernetes, "unknown"), health)
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "NAME\tADDRESS\tROLE\tSTATE\tVERSION\tCERTS UNTIL\tVIP")
+	var unrouted []string
+	for _, h := range r.Hosts {
+		until, vip := "-", "-"
+		if !h.CertificatesExpire.IsZero() {
+			until = h.CertificatesExpire.Format(time.DateOnly)
+		}
+		if h.VIP != nil {
+			routed := 0
+			for _, b := range h.VIP.Backends {
+				if b.Routed {
+					routed++
+				} else {
+					unrouted = append(unrouted, fmt.Sprintf("%s leaves out %s, which is %s", h.Name, b.Address, b.State))
+				}
+			}
+			vip = fmt.Sprintf("%s %d/%d", h.VIP.Mode, routed, len(h.VIP.Backends))
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\t%s\n", cmp.Or(h.Name, "-"), h.Address, h.Role, h.State, cmp.Or(h.Version, "-"), until, vip)
+	}
+	if len(r.Etcd) > 0 {
+		fmt.Fprintln(table, "\nETCD\tADDRESS\tROLE\tHEALTHY")
+	}
+	for _, m := range r.Etcd {
+		role := "voter"
+		if m.Leader {
+			role = "leader"
+		} else if m.Learner {
+			role = "learner"
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\t%t\n", cmp.Or(m.Name, "-"), m.Address, role, m.Healthy)
+	}
+	table.Flush()
+	printList(w, "VIP", unrouted)
+	printList(w, "Drift", r.Drift)
+	printList(w, "Problems", r.Problems)
+}
+
+func printList(w io.Writer, title string, lines []string) {
+	if len(lines) > 0 {
+		fmt.Fprintf(w, "\n%s:\n", title)
+	}
+	for _, line := range lines {
+		fmt.Fprintf(w, "- %s\n", line)
+	}
+}
