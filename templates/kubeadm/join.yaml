@@ -2,7 +2,7 @@ apiVersion: kubeadm.k8s.io/v1beta4
 kind: JoinConfiguration
 discovery:
   file:
-    kubeConfigPath: /run/installer/discovery.conf
+    kubeConfigPath: /dev/stdin
 timeouts:
   discovery: 1m
   tlsBootstrap: 3m

@@ -10,6 +10,6 @@ receive
 
 # kubeadm calls the API before it starts kubelet, so the VIP cannot wait for its pod.
 installer-vip sync --config /etc/installer/vip/config.json
-kubeadm join --config /etc/installer/kubeadm.yaml
+kubeadm join --config /etc/installer/kubeadm.yaml <"$run/discovery.conf"
 sync -f /etc/kubernetes /var/lib/kubelet
 stamp started yes

@@ -208,7 +208,9 @@ func (c *Client) SystemPodsRun(ctx context.Context, name string, master, flannel
 		if i < 0 {
 			return fmt.Errorf("it has no %s pod yet", prefix)
 		}
-		if why := notRunning(&pods[i]); why != "" {
+		// kubelet is slow to give the mirror of a running static pod its first status.
+		unreported := master && pods[i].Annotations[corev1.MirrorPodAnnotationKey] != "" && len(pods[i].Status.ContainerStatuses) == 0
+		if why := notRunning(&pods[i]); why != "" && !unreported {
 			return fmt.Errorf("pod %s/%s: %s", pods[i].Namespace, pods[i].Name, why)
 		}
 	}
