@@ -5,6 +5,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/netip"
+	"path"
+	"slices"
+	"strings"
 )
 
 // Format is the version of both records that this release writes, and the newest that it reads.
@@ -64,7 +67,7 @@ func Encode[R Host | Cluster](r R) []byte {
 }
 
 // Decode opens a stored record, and refuses one that a newer release wrote.
-func Decode[R Host | Cluster](data []byte) (*R, error) {
+func Decode[R stored](data []byte) (*R, error) {
 	var head struct {
 		Format  int      `json:"format"`
 		Cluster Identity `json:"cluster"`
@@ -80,8 +83,46 @@ func Decode[R Host | Cluster](data []byte) (*R, error) {
 		return nil, fmt.Errorf("it is damaged: it has no format or no cluster ID")
 	}
 	r := new(R)
-	if err := json.Unmarshal(data, r); err != nil {
+	if err = json.Unmarshal(data, r); err == nil {
+		err = (*r).check()
+	}
+	if err != nil {
 		return nil, fmt.Errorf("it is damaged: %w", err)
 	}
 	return r, nil
+}
+
+// stored is either record. Its check refuses what a plan or a wipe could not safely act on.
+type stored interface {
+	Host | Cluster
+	check() error
+}
+
+func (h Host) check() error {
+	// wipe.sh splits its lists at spaces and expands patterns.
+	for _, p := range slices.Concat(h.Files, h.Contents, h.Folders, []string{h.KubeletDir}) {
+		if !path.IsAbs(p) || path.Clean(p) == "/" || strings.ContainsAny(p, " \t\n*?[") {
+			return fmt.Errorf("%q is not a path that the installer writes", p)
+		}
+	}
+	return checkNode(h.Name, h.Role, h.NodeIP)
+}
+
+func (c Cluster) check() error {
+	for _, m := range c.Members {
+		if m.ID == "" || !slices.Contains([]State{Active, Abandoned, Removed}, m.State) {
+			return fmt.Errorf("member %q has no ID or no known state", m.Name)
+		}
+		if err := checkNode(m.Name, m.Role, m.NodeIP); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func checkNode(name string, role Role, ips []netip.Addr) error {
+	if name == "" || role != Master && role != Worker || len(ips) == 0 || slices.Contains(ips, netip.Addr{}) {
+		return fmt.Errorf("node %q lacks its name, role or address", name)
+	}
+	return nil
 }
