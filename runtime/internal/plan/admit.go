@@ -21,8 +21,21 @@ func (p *planner) admit() {
 	for _, h := range p.snap.Hosts {
 		p.admitHost(h)
 	}
+	p.admitPrune()
 	if p.snap.Record == nil && (p.intent.Verb == Join || p.intent.Verb == Delete) && len(p.refusal) == 0 {
 		p.refuse("%v", NoCluster(p.file, p.snap))
+	}
+}
+
+// admitPrune waits for a silent newcomer, which may be the replacement of a host to be pruned, or that very host.
+func (p *planner) admitPrune() {
+	if !p.intent.Prune || !slices.ContainsFunc(p.snap.Hosts, p.removes) {
+		return
+	}
+	for _, h := range p.snap.Hosts {
+		if member, _ := p.snap.Record.Member(h.ID()); h.Listed && h.Facts == nil && !h.Refused && member.State != record.Active {
+			p.refuse("%s: %s\n  nothing is pruned while a new host is silent; bring it up, or take it out of the file", p.snap.Label(h), h.Failure)
+		}
 	}
 }
 
@@ -49,6 +62,8 @@ func (p *planner) admitHost(h *snapshot.Host) {
 	case foreign != "":
 		p.refuse("%s: %s\n  nothing on it was touched; take it out of the file, or clean it with the tool that installed it", label, foreign)
 	case p.intent.Verb == Reset && p.intent.Force && !h.Refused:
+	case leaving && p.intent.Verb == Delete && p.intent.Force:
+		// It never joined, so it only leaves the file.
 	case leaving && p.intent.Verb == Reset:
 		p.refuse("%s: %s\n  bring it back, or leave it as it is with --force", label, h.Failure)
 	case leaving:

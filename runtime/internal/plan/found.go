@@ -29,17 +29,33 @@ func (p *planner) mayFound() bool {
 			joined[0].Label(), p.identity.Name, p.identity.ID)
 	case slices.ContainsFunc(p.wanted, func(h *host) bool { return h.facts.Stamped(snapshot.Wiping) }):
 		p.refuse("a reset of cluster %s was interrupted\n  finish it with: installer reset", p.identity.Name)
-	case !slices.ContainsFunc(masters, began):
+	case !slices.ContainsFunc(masters, began) && !slices.ContainsFunc(p.hosts, p.mayRunUnlisted):
 		return true
 	case !p.snap.HasPKI || p.snap.Record == nil:
 		p.refuse("the masters of cluster %s have started, but none holds its CA and its record\n  start over with: installer reset", p.identity.Name)
 	case !slices.Equal(founders(masters), p.snap.Record.Founders):
 		p.refuse("the first install of cluster %s began with other masters: %s\n  list those again, or start over with: installer reset",
 			p.identity.Name, (&render.Local{Peers: p.snap.Record.Founders}).Members())
+	case slices.ContainsFunc(masters, p.lostData):
+		p.refuse("a master of cluster %s has lost its etcd data, and no API server is ready yet\n"+
+			"  run the same command again once one is, or start over with: installer reset", p.identity.Name)
 	default:
 		return true
 	}
 	return false
+}
+
+// mayRunUnlisted says whether etcd may have started on a founder that the file has since dropped.
+func (p *planner) mayRunUnlisted(h *host) bool {
+	founder := func(peer record.Peer) bool { return peer.Name == h.Name }
+	return !h.seen.Listed && p.snap.Record != nil && slices.ContainsFunc(p.snap.Record.Founders, founder) &&
+		(h.seen.Facts == nil || h.ours() && began(h))
+}
+
+// lostData says whether etcd counts on data that the host no longer has.
+func (p *planner) lostData(h *host) bool {
+	member, _ := p.snap.Etcd.At(h.IP())
+	return member.Started && !h.facts.EtcdData
 }
 
 func founders(masters []*host) []record.Peer {
@@ -70,6 +86,10 @@ func (p *planner) found() {
 		p.refuse("%v", err)
 	}
 	p.Keepers = nodes(filter(masters, (*host).ours))
+	if len(p.Removes) > 0 {
+		p.warn("nothing is pruned during a first install; run the same command again afterwards")
+		p.Removes = nil
+	}
 
 	pki, saved := Step{Action: CreatePKI}, Step{Action: SaveRecord}
 	var lanes []Lane

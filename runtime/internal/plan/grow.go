@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"reflect"
 	"slices"
 
 	"github.com/installer/installer/runtime/internal/record"
@@ -56,12 +57,17 @@ func (p *planner) prepareCluster() {
 // clearRemains deals with what an earlier life of the host left, on the host or in etcd.
 func (p *planner) clearRemains(h *host) []Step {
 	member, inEtcd := p.etcd.At(h.IP())
-	lost := inEtcd && member.Started && !h.facts.EtcdData
+	lost := p.lostData(h)
+	p.refuseMovedMember(h)
 	switch {
 	case !h.ours():
+	case h.facts.Stamped(snapshot.Wiping) && member.Healthy:
+		p.refuse("%s: a reset of cluster %s was interrupted\n  finish it with: installer reset", h.Label(), p.identity.Name)
+		return nil
 	case h.facts.Stamped(snapshot.Wiping):
 		p.planWipe(h, "an earlier wipe was interrupted")
 	case h.member.ID != "" && h.member.State != record.Active:
+		p.refuseOldRecord(h)
 		p.planWipe(h, "it was removed from the cluster while it was away")
 	case h.Master && began(h) && !inEtcd:
 		p.planWipe(h, "its etcd member was removed")
@@ -83,6 +89,25 @@ func (p *planner) clearRemains(h *host) []Step {
 	return []Step{h.step(SnapshotEtcd), remove}
 }
 
+// refuseMovedMember keeps a member whose peer URL someone changed from passing for one that was removed.
+func (p *planner) refuseMovedMember(h *host) {
+	for _, m := range p.snap.Etcd {
+		if h.Master && m.Name == h.Name && m.IP != h.IP() {
+			p.refuse("%s: etcd has a member of this name, but not at %s\n  put its peer URL back with etcdctl member update, or remove it", h.Label(), h.IP())
+		}
+	}
+}
+
+// refuseOldRecord lets the record condemn a host only if no working master can hold a newer one.
+func (p *planner) refuseOldRecord(h *host) {
+	for _, master := range p.hosts {
+		if member, _ := p.etcdMember(master); member.Healthy && master.seen.Facts == nil {
+			p.refuse("%s: it seems to have been removed, but %s may know better: %s\n  bring that master's SSH back first",
+				h.Label(), master.Label(), master.seen.Failure)
+		}
+	}
+}
+
 func (p *planner) recordOutdated() bool {
 	for _, h := range p.wanted {
 		if h.member.State != record.Active || h.member.Name != h.Name {
@@ -91,7 +116,7 @@ func (p *planner) recordOutdated() bool {
 	}
 	for _, keeper := range p.Keepers {
 		held := p.snap.Host(keeper.ID).Facts.ClusterRecord
-		if held == nil || held.Generation != p.Record.Generation {
+		if held == nil || held.Generation != p.Record.Generation || !reflect.DeepEqual(held.Members, p.Record.Members) {
 			return true
 		}
 	}
@@ -157,9 +182,7 @@ func (p *planner) enter(h *host) []Step {
 		if h.facts.Stamped(snapshot.Started) {
 			start.Disrupts = "restarts kubelet, since its Node or some of its files are gone"
 		}
-		if !member.Started {
-			p.etcd = p.etcd.WithVoter(h.Name, h.IP())
-		}
+		p.etcd = p.etcd.WithVoter(h.Name, h.IP())
 		return []Step{start, h.step(AwaitMaster)}
 	}
 	if err := p.etcd.CanAdd(h.IP()); err != nil {

@@ -206,9 +206,11 @@ func (p *planner) refuseTwins() {
 	}
 }
 
-// recorded says whether the cluster's record knows a node of this name, in any state.
+// recorded says whether a Node of this name is the installer's. A name that was removed is anyone's to take.
 func (p *planner) recorded(name string) bool {
-	return p.snap.Record != nil && slices.ContainsFunc(p.snap.Record.Members, func(m record.Member) bool { return m.Name == name })
+	holds := func(h *host) bool { return h.ours() && h.Name == name && h.facts.Has(render.KubeletConf) }
+	lists := func(m record.Member) bool { return m.Name == name && m.State != record.Removed }
+	return p.snap.Record != nil && slices.ContainsFunc(p.snap.Record.Members, lists) || slices.ContainsFunc(p.hosts, holds)
 }
 
 // planWipe makes the rest of the plan treat the host as the wipe will leave it.

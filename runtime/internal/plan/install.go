@@ -23,7 +23,9 @@ func (p *planner) equip(h *host) []Step {
 		wipe.Disrupts, wipe.Confirm = "erases its pods and data, since "+h.wipe, h.Master && p.snap.Etcd != nil
 		steps = append(steps, wipe)
 	}
-	if !h.ours() || h.Master && !h.facts.Has(render.SharedSecrets()...) || p.snap.Etcd == nil && !began(h) {
+	// A record from an earlier try names another CA, which would make the host look foreign once it has joined.
+	unclaimed := !h.ours() || h.facts.Record.Cluster != p.Record.Cluster
+	if unclaimed || h.Master && !h.facts.Has(render.SharedSecrets()...) || p.snap.Etcd == nil && !began(h) {
 		steps = append(steps, h.step(Claim))
 	}
 	return slices.Concat(steps, p.install(h), p.importBeforeUse(h))

@@ -42,7 +42,15 @@ func (p *planner) removeMasters() {
 
 func (p *planner) removeMaster(h *host) []Step {
 	rest := slices.Concat(p.wipe(h), p.deleteNode(h), p.forget(h))
-	if _, inEtcd := p.etcdMember(h); !inEtcd {
+	if p.inCluster(h) {
+		p.refuseMovedMember(h)
+	}
+	member, inEtcd := p.etcdMember(h)
+	if member.Healthy && !h.ours() && !p.intent.Force {
+		p.refuse("%s: its etcd member works, yet the host that SSH leads to is blank\n"+
+			"  correct the address, or remove it untouched: installer delete --force --masters %s", h.Label(), h.ID)
+	}
+	if !inEtcd {
 		withdraw := when(!slices.Equal(p.snap.API.Published, p.snap.Etcd.Voters()), Step{Action: PublishMasters, Masters: p.etcd.Voters()})
 		return slices.Concat(withdraw, p.drain(h), rest)
 	}
@@ -72,7 +80,11 @@ func (p *planner) succeeded(h *host) bool {
 }
 
 // inCluster says whether the Node and the etcd member that match the host are really its own.
-func (p *planner) inCluster(h *host) bool { return len(h.IPs) > 0 && !p.succeeded(h) }
+func (p *planner) inCluster(h *host) bool {
+	// Whatever has the name of a host that is long gone was joined by someone else.
+	gone := !h.ours() && (h.member.State == record.Removed || h.member.State == record.Abandoned && h.facts == nil && h.seen.Facts != nil)
+	return len(h.IPs) > 0 && !gone && !p.succeeded(h)
+}
 
 func (p *planner) drain(h *host) []Step {
 	node, registered := p.node(h)
@@ -100,8 +112,8 @@ func (p *planner) wipe(h *host) []Step {
 	if !h.ours() {
 		return nil
 	}
-	if h.member.State == record.Active && h.member.Name != h.Name {
-		p.refuse("%s: this address was %s's, but SSH now leads to %s\n  nothing was touched; correct the address", h.ID, h.member.Name, h.Name)
+	if h.member.State == record.Active && (h.member.Name != h.Name || !slices.Equal(h.member.NodeIP, h.IPs)) {
+		p.refuse("%s: this address was %s's, but SSH now leads to %s at %s\n  nothing was touched; correct the address", h.ID, h.member.Name, h.Name, h.IPs)
 	} else if h.member.ID == "" && p.succeeded(h) || p.answersElsewhere(h) {
 		p.refuse("%s: this is the member %s under another address\n  delete it by that name", h.ID, h.Name)
 	}
@@ -132,7 +144,7 @@ func (p *planner) deleteNode(h *host) []Step {
 // forget comes last: as long as the record lists the host, a second run knows whom to finish.
 func (p *planner) forget(h *host) []Step {
 	state := record.Removed
-	if h.seen.Facts == nil && h.member.State != record.Removed {
+	if h.seen.Facts == nil && h.member.ID != "" && h.member.State != record.Removed {
 		state = record.Abandoned
 		p.warn("%s keeps the installer's files and keys; if it comes back, run the same delete to wipe it", h.Label())
 	}
@@ -167,8 +179,9 @@ func (p *planner) reportStrangers() {
 }
 
 // reset wipes the workers first, while the masters' record can still say who they are.
+// For the same reason, the masters that the file lists go last.
 func (p *planner) reset() {
-	var workers, masters []Lane
+	var workers, unlisted, masters []Lane
 	for _, seen := range p.snap.Hosts {
 		h := p.known(seen)
 		if seen.Facts == nil {
@@ -178,19 +191,23 @@ func (p *planner) reset() {
 			continue
 		}
 		wipe := h.step(Wipe)
-		if wipe.Disrupts = "erases its pods and data"; h.Master {
-			wipe.Disrupts = "erases its pods, etcd's data and the cluster's keys"
-			masters = append(masters, Lane{h.Label(), []Step{wipe}})
-		} else {
-			workers = append(workers, Lane{h.Label(), []Step{wipe}})
+		wipe.Disrupts = "erases its pods, etcd's data and the cluster's keys"
+		group := &masters
+		if !h.Master {
+			group, wipe.Disrupts = &workers, "erases its pods and data"
+		} else if !seen.Listed {
+			group = &unlisted
 		}
+		*group = append(*group, Lane{h.Label(), []Step{wipe}})
 	}
 	p.stage("Wipe workers", workers...)
+	p.stage("Wipe unlisted masters", unlisted...)
 	p.stage("Wipe masters", masters...)
 }
 
 func (p *planner) etcdMember(h *host) (quorum.Member, bool) {
-	if !p.inCluster(h) {
+	// A host is abandoned only after its member has gone, so one at its address is another's.
+	if !h.Master || !p.inCluster(h) || h.member.State == record.Abandoned && !h.ours() {
 		return quorum.Member{}, false
 	}
 	return p.snap.Etcd.At(h.IP())

@@ -22,6 +22,10 @@ func (s *Snapshot) Identify(name string) (record.Identity, error) {
 				return record.Identity{}, fmt.Errorf("%s and %s belong to different clusters, both named %s (IDs %s and %s)\n"+
 					"  take the host that is not yours out of the file", s.Label(first), s.Label(h), name, a, b)
 			}
+			// A host that never started may still name the CA of an earlier try.
+			if !first.Facts.Stamped(Started) && h.Facts.Stamped(Started) {
+				first = h
+			}
 		}
 		if first != nil {
 			return first.Facts.Record.Cluster, nil
@@ -45,6 +49,8 @@ func (s *Snapshot) Foreign(h *Host, cluster record.Identity) string {
 		return fmt.Sprintf("it belongs to another cluster, %s (ID %s)", f.Record.Cluster.Name, f.Record.Cluster.ID)
 	case f.Record != nil && f.Stamped(Started) && f.CA != "" && f.CA != f.Record.Cluster.CA:
 		return fmt.Sprintf("it has since been joined to a cluster with another CA (%s)", f.CA)
+	case f.Record != nil && f.Stamped(Started) && f.Record.Cluster.CA != cluster.CA:
+		return fmt.Sprintf("it belongs to an earlier cluster of this name, with another CA (%s)", f.Record.Cluster.CA)
 	case f.Record != nil:
 		return ""
 	}
