@@ -1,0 +1,75 @@
+package kube
+
+import (
+	"fmt"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/installer/installer/pkg/clusterfile"
+	"github.com/installer/installer/runtime/internal/snapshot"
+)
+
+func TestMarkTouchesOnlyWhatTheInstallerSet(t *testing.T) {
+	node := &corev1.Node{}
+	node.Labels, node.Spec.Taints = map[string]string{"theirs": "1"}, []corev1.Taint{{Key: "gpu", Effect: "NoExecute"}}
+	gpu := func(value string) []clusterfile.Taint {
+		return []clusterfile.Taint{{Key: "gpu", Value: value, Effect: "NoSchedule"}}
+	}
+	for _, c := range []struct {
+		wanted snapshot.Marks
+		want   string
+	}{
+		{snapshot.Marks{Labels: map[string]string{"a": "1", "b": ""}, Taints: gpu("x")}, "{map[a:1 b: theirs:1] [gpu:NoExecute gpu=x:NoSchedule]}"},
+		{snapshot.Marks{Labels: map[string]string{"a": "2"}, Taints: gpu("y")}, "{map[a:2 theirs:1] [gpu:NoExecute gpu=y:NoSchedule]}"},
+		{snapshot.Marks{}, "{map[theirs:1] [gpu:NoExecute]}"},
+	} {
+		if len(node.Annotations) > 0 && describe(node).Bears(c.wanted) {
+			t.Errorf("it bears %v too soon", c.wanted)
+		}
+		mark(node, c.wanted)
+		if n := describe(node); fmt.Sprint(n.Marks) != c.want || !n.Bears(c.wanted) {
+			t.Errorf("got %v, want %s", n.Marks, c.want)
+		}
+	}
+}
+
+func TestMarkLiftsOnlyTheInstallersCordon(t *testing.T) {
+	for _, ours := range []string{"", "true"} {
+		node := &corev1.Node{Spec: corev1.NodeSpec{Unschedulable: true}}
+		node.Annotations = map[string]string{drainingAnnotation: ours}
+		if mark(node, snapshot.Marks{}); node.Spec.Unschedulable != (ours == "") || describe(node).Draining {
+			t.Errorf("draining %q left %+v", ours, node)
+		}
+	}
+}
+
+func TestLossesAreWhatADrainCannotGiveBack(t *testing.T) {
+	pod := func(name, owner string, phase corev1.PodPhase) corev1.Pod {
+		p := corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: name}, Status: corev1.PodStatus{Phase: phase}}
+		p.Spec.Volumes = []corev1.Volume{{VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}}
+		if owner != "" {
+			p.OwnerReferences = []metav1.OwnerReference{{Kind: owner, Controller: new(true)}}
+		}
+		return p
+	}
+	volume := func(name string, nodes ...string) corev1.PersistentVolume {
+		v := corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: name}}
+		v.Spec.ClaimRef = &corev1.ObjectReference{Namespace: "ns", Name: "data"}
+		v.Spec.NodeAffinity = &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
+			MatchExpressions: []corev1.NodeSelectorRequirement{{Operator: corev1.NodeSelectorOpIn, Values: nodes}},
+		}}}}
+		return v
+	}
+	static, stateless := pod("static", "", corev1.PodRunning), pod("stateless", "ReplicaSet", corev1.PodRunning)
+	static.Annotations, stateless.Spec.Volumes = map[string]string{corev1.MirrorPodAnnotationKey: "x"}, nil
+	got := fmt.Sprint(losses("w1", []corev1.Pod{
+		pod("bare", "", corev1.PodRunning), pod("cache", "ReplicaSet", corev1.PodRunning),
+		pod("agent", "DaemonSet", corev1.PodRunning), pod("done", "", corev1.PodSucceeded), static, stateless,
+	}, []corev1.PersistentVolume{volume("here", "w1"), volume("there", "w2"), volume("shared", "w1", "w2"), {}}))
+	want := "[pod with no controller ns/bare emptyDir data of pod ns/bare emptyDir data of pod ns/cache local volume here (claim ns/data)]"
+	if got != want {
+		t.Errorf("got %s\nwant %s", got, want)
+	}
+}

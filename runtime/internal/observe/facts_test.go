@@ -1,0 +1,72 @@
+package observe
+
+import (
+	"encoding/base64"
+	"net/netip"
+	"reflect"
+	"strings"
+	"testing"
+
+	"github.com/installer/installer/runtime/internal/snapshot"
+)
+
+const answer = `system Node-1 aarch64
+machine-id abc
+address 2: eth0    inet 192.0.2.11/24 brd 192.0.2.255 scope global eth0\       valid_lft forever
+address 2: eth0    inet6 2001:db8::99/64 scope global temporary dynamic \       valid_lft 5sec
+link 2: eth0@if7: <BROADCAST,UP> mtu 1450 qdisc noqueue state UP
+swap /swapfile file 1024 0 -2
+active containerd
+stamp /etc/installer/done/pod-network:fd00::/64
+etcd-data yes
+image registry.k8s.io/pause:3.10
+sandbox       sandbox = 'example.com/pause:3'
+path full /var/lib/etcd
+sum 0a1b  /etc/hosts
+vip-masters bm90IGpzb24=
+end
+`
+
+func TestTheProbesAnswerBecomesFacts(t *testing.T) {
+	want := &snapshot.Facts{
+		Hostname: "node-1", Arch: "arm64", MachineID: "abc", Swap: true, Active: []string{"containerd"}, EtcdData: true,
+		Addresses: []snapshot.Address{{IP: netip.MustParseAddr("192.0.2.11"), Interface: "eth0", MTU: 1450}},
+		Stamps:    map[string]string{"pod-network": "fd00::/64"}, Sums: map[string]string{"/etc/hosts": "0a1b"},
+		Paths:  map[string]snapshot.PathKind{"/var/lib/etcd": snapshot.FullFolder},
+		Images: []string{"registry.k8s.io/pause:3.10"}, Sandbox: "example.com/pause:3",
+	}
+	if got, err := parseFacts([]byte(answer)); err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("got %+v, %v", got, err)
+	}
+}
+
+func TestAnAnswerThatIsCutShortIsNeverAHostWithLessOnIt(t *testing.T) {
+	for n := range len(answer) {
+		if _, err := parseFacts([]byte(answer[:n])); err == nil {
+			t.Errorf("%q passed", answer[:n])
+		}
+	}
+}
+
+func TestARecordThatCannotBeReadIsNeverAMissingOne(t *testing.T) {
+	for line, want := range map[string]string{
+		"host-record ":   "host.json: it is damaged",
+		"host-record !!": "host-record",
+		"cluster-record " + base64.StdEncoding.EncodeToString([]byte(`{"format": 99}`)): "use a newer installer",
+	} {
+		if _, err := parseFacts([]byte(line + "\nend\n")); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %q", line, err, want)
+		}
+	}
+}
+
+func FuzzParseFacts(f *testing.F) {
+	for _, seed := range []string{answer, "link mtu\naddress\nsandbox\npath\nend\n", "system \x1b[2Jm1 x86_64\nend\n"} {
+		f.Add([]byte(seed))
+	}
+	f.Fuzz(func(t *testing.T, out []byte) {
+		if facts, err := parseFacts(out); err == nil && strings.ContainsAny(facts.Hostname+facts.Arch, "\x1b\n") {
+			t.Errorf("control characters in %+v", facts)
+		}
+	})
+}

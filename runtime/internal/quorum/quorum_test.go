@@ -1,0 +1,56 @@
+package quorum
+
+import (
+	"net/netip"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+)
+
+func at(i int) netip.Addr { return netip.AddrFrom4([4]byte{192, 0, 2, byte(i)}) }
+
+// members reads V and v as a healthy and a dead voter, and L and l as learners.
+func members(letters string) (ms Members) {
+	for i, letter := range letters {
+		ms = append(ms, Member{IP: at(i), Learner: letter == 'L' || letter == 'l', Healthy: letter == 'V' || letter == 'L'})
+	}
+	return ms
+}
+
+func TestChangesToTheFirstMemberAreJudgedByWhatTheyLeave(t *testing.T) {
+	remove, add := Members.CanRemove, Members.CanAdd
+	for _, c := range []struct {
+		judge         func(Members, netip.Addr) error
+		members, want string
+	}{
+		{remove, "V", "last master"},
+		{remove, "VL", "last master"},
+		{remove, "VV", ""},
+		{remove, "vV", "no quorum"},
+		{remove, "vVV", ""},
+		{remove, "VVv", "would lose quorum, with 1 of 2 voters healthy (down: 192.0.2.2)"},
+		{remove, "VVvL", "would lose quorum"},
+		{remove, "VVVv", ""},
+		{remove, "VVVvv", "would lose quorum"},
+		{remove, "lV", ""},
+		{add, "lV", ""},
+		{add, "LVVv", "no new member"},
+		{add, "VVl", "one new member at a time"},
+	} {
+		if err := c.judge(members(c.members), at(0)); (err == nil) != (c.want == "") || err != nil && !strings.Contains(err.Error(), c.want) {
+			t.Errorf("%s: got %v, want %q", c.members, err, c.want)
+		}
+	}
+}
+
+func TestARemovalIsAllowedOnlyWithAMajorityBeforeAndAfter(t *testing.T) {
+	majority := func(letters string) bool { return strings.Count(letters, "V") > strings.Count(letters, "v") }
+	rapid.Check(t, func(t *rapid.T) {
+		letters := rapid.StringMatching(`[VvLl]{1,9}`).Draw(t, "members")
+		i := rapid.IntRange(0, len(letters)-1).Draw(t, "leaving")
+		if err := members(letters).CanRemove(at(i)); (err == nil) != (majority(letters) && majority(letters[:i]+letters[i+1:])) {
+			t.Fatalf("got %v", err)
+		}
+	})
+}
