@@ -1,0 +1,138 @@
+package plan_test
+
+import (
+	"errors"
+	"net/netip"
+	"strings"
+	"testing"
+
+	"github.com/installer/installer/pkg/clusterfile"
+	"github.com/installer/installer/runtime/internal/plan"
+	"github.com/installer/installer/runtime/internal/record"
+	"github.com/installer/installer/runtime/internal/snapshot"
+)
+
+func edited(c command, listed, old, replacement string) command {
+	c.file = parse(strings.Replace(fileText(listed), old, replacement, 1))
+	return c
+}
+
+func with(setting string) command {
+	return edited(apply(three), three, "spec:\n", "spec:\n  "+setting+"\n")
+}
+
+func on(name string, change func(*machine)) func(reporter, *world) {
+	return func(_ reporter, w *world) { change(w.host(name)) }
+}
+
+func losing(kind snapshot.LossKind) func(reporter, *world) {
+	return func(_ reporter, w *world) {
+		w.Losses = map[string][]snapshot.Loss{"w1": {{Kind: kind, Name: "default/db"}}}
+	}
+}
+
+func TestWhatIsUnsafeIsRefusedWithItsCause(t *testing.T) {
+	locked := func(m *machine) { m.Locked = true }
+	movedMember := func(_ reporter, w *world) { w.Etcd[2].IP = netip.Addr{} }
+	for _, c := range []struct {
+		name, before string
+		mishap       func(reporter, *world)
+		command      command
+		want         string
+	}{
+		{"creating beside a silent master", "", off("m2"), apply(three), "only when every listed host answers"},
+		{"creating beside a silent worker", "", off("w1"), apply(three), "only when every listed host answers"},
+		{"blank masters beside a live worker", "m1 w1", func(_ reporter, w *world) { w.reimage("m1") }, apply("m1 w1"), "would orphan it"},
+		{"creating over another tool's node", "", foreign("w1"), apply(three), "installer did not build"},
+		{"resetting another tool's node", "", foreign("m1"), reset("m1").forced(), "installer did not build"},
+		{"joining another cluster's host", "m1", on("w1", func(m *machine) {
+			m.Record = &record.Host{Cluster: record.Identity{ID: "other", Name: "prod"}}
+		}), join("m1 w1", "w1"), "belongs to another cluster"},
+		{"masters of two clusters of one name", three, on("m2", func(m *machine) { m.Record.Cluster.ID = "other" }), apply(three), "different clusters"},
+		{"a worker since joined elsewhere", three, on("w1", func(m *machine) { m.CA = "other" }), remove(three, "w1"), "another CA"},
+		{"a worker of an earlier CA", three, on("w1", func(m *machine) { m.CA, m.Record.Cluster.CA = "old", "old" }), apply(three), "another CA"},
+		{"joining no cluster", "", nil, join("m1 w1", "w1"), "to create it, run: installer apply"},
+		{"any change without quorum", three, off("m2", "m3"), remove(three, "m2").forced(), "cannot be changed now"},
+		{"founding anew when most masters are blank", "m1 m2 m3", func(_ reporter, w *world) {
+			w.reimage("m1")
+			w.reimage("m2")
+		}, apply("m1 m2 m3"), "cannot be changed now"},
+		{"other founders once etcd has run", "", func(t reporter, w *world) {
+			w.failAt(t, apply("m1 m2"), plan.StartMaster, "m2", 0)
+		}, apply("m1 m3"), "began with other masters"},
+		{"founding again without the founders that started", "", func(t reporter, w *world) {
+			w.failAt(t, apply("m1 m2 m3"), plan.StartMaster, "m3", 0)
+			off("m1", "m2")(t, w)
+		}, apply("m3"), "began with other masters"},
+		{"applying over an interrupted reset", "m1", func(t reporter, w *world) {
+			w.failAt(t, reset("m1"), plan.Wipe, "m1", 1)
+		}, apply("m1"), "finish it with: installer reset"},
+		{"deleting a live master beside a dead one", three, off("m2"), remove(three, "m1").forced(), "would lose quorum"},
+		{"deleting the last master", "m1 w1", nil, remove("m1 w1", "m1").forced(), "last master"},
+		{"deleting every master", three, nil, remove(three, "m1 m2 m3"), "last master"},
+		{"deleting a silent host without force", three, off("w1"), remove(three, "w1"), "installer delete --force --nodes 192.0.2.21"},
+		{"joining a master beside a dead one", three, off("m2"), join("m1 m2 m3 m4", "m4"), "no new member"},
+		{"pruning a silent host", three, off("w1"), apply("m1 m2 m3").pruning().forced(), "no answer"},
+		{"pruning while its replacement is silent", three, off("w2"), apply("m1 m2 m3 w2").pruning(), "nothing is pruned"},
+		{"pruning with a login that fails", three, on("m1", locked), apply("m1 m2 m3").pruning(), "login refused"},
+		{"resetting past a silent host", three, off("w1"), reset(three), "--force"},
+		{"losing a pod with no controller", three, losing(snapshot.NoController), remove(three, "w1"), "default/db"},
+		{"losing emptyDir data", three, losing(snapshot.EmptyDir), remove(three, "w1").forced(), "--delete-emptydir-data"},
+		{"deleting an address that leads to another member", "m1 w1 w2", func(_ reporter, w *world) {
+			w.Hosts[id("w1")] = w.host("w2")
+		}, remove("m1 w1 w2", "w1"), "SSH now leads to w2"},
+		{"wiping a master whose peer URL was changed", three, movedMember, apply(three), "etcd has a member of this name"},
+		{"deleting a master whose peer URL was changed", three, movedMember, remove(three, "m3"), "etcd has a member of this name"},
+		{"wiping on the word of a record that may be old", three, func(t reporter, w *world) {
+			abandon(three, "w1")(t, w)
+			old := w.host("m1").ClusterRecord
+			w.do(t, apply(three))
+			w.host("m1").ClusterRecord, w.host("m2").Deaf, w.host("m3").Deaf = old, true, true
+		}, apply(three), "may know better"},
+		{"another pod subnet", three, nil, with("network: {podSubnet: 10.8.0.0/16}"), "spec.network.podSubnet"},
+		{"another DNS domain", three, nil, with("network: {dnsDomain: other.local}"), "spec.network.dnsDomain"},
+		{"another etcd folder", three, nil, with("dataDirs: {etcd: /data/etcd}"), "spec.dataDirs.etcd"},
+		{"another version", three, nil, edited(apply(three), three, "v1.37.2", "v1.36.1"), "spec.kubernetes"},
+		{"another role", "m1 w1", nil, edited(apply("m1"), "m1", id("m1"), id("m1")+", "+id("w1")), "keeps its role"},
+		{"two hosts of one name", "", on("w1", func(m *machine) { m.Hostname = "m1" }), apply("m1 w1"), "already has the name m1"},
+		{"a name that no node can have", "", on("m1", func(m *machine) { m.Hostname = "$(reboot)" }), apply("m1"), "cannot be a node's name"},
+		{"a host with no address", "", on("m1", func(m *machine) { m.Addresses[0].IP = netip.IPv6Loopback() }), apply("m1"), "set nodeIP"},
+		{"a data folder that is in use", "", on("m1", func(m *machine) { m.Paths["/var/lib/etcd"] = snapshot.FullFolder }), apply("m1"), "/var/lib/etcd (not empty)"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			w := cluster(t, c.before)
+			if c.mishap != nil {
+				c.mishap(t, w)
+			}
+			snap := w.observe(c.command)
+			plan.Survey(c.command.file, snap, c.command.Intent) // It goes on past refusals, and must not panic there.
+			p, err := plan.Make(c.command.file, snap, c.command.Intent)
+			if err == nil {
+				t.Fatalf("it was planned:\n%s", show(p))
+			}
+			if refusal := (plan.Refusal{}); !errors.As(err, &refusal) || !strings.Contains(err.Error(), c.want) {
+				t.Errorf("got %q, want a refusal with %q", err, c.want)
+			}
+		})
+	}
+}
+
+func TestAWorkingMemberIsKeptWhenSSHLeadsToABlankHost(t *testing.T) {
+	for _, c := range []command{apply(three), remove(three, "m3"), apply("m1 m2 w1").pruning()} {
+		snap := cluster(t, three).observe(c)
+		snap.Host(id("m3")).Facts = &blank("m3").Facts
+		if _, err := plan.Make(c.file, snap, c.Intent); err == nil || !strings.Contains(err.Error(), "SSH leads") {
+			t.Errorf("%s: got %v", c.Verb, err)
+		}
+	}
+}
+
+func TestFindTakesAddressesAndNodeNames(t *testing.T) {
+	file, stored := apply("m1 m2").file, cluster(t, three).host("m1").ClusterRecord
+	for typed, want := range map[string]string{"m2": id("m2"), id("m1"): id("m1"), "w1": id("w1"), "w2": "", id("m1") + ":2222": ""} {
+		h, err := plan.Find(file, stored, must(clusterfile.ParseHosts(typed))[0])
+		if (err != nil) != (want == "") || err == nil && h.ID() != want {
+			t.Errorf("%s: got %v, %v; want %q", typed, h, err, want)
+		}
+	}
+}
