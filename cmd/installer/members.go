@@ -28,7 +28,7 @@ file with the SSH flags given. After any failure, run it again.`,
 	command.MarkFlagsOneRequired("masters", "nodes")
 	foreign := foreignFlags(command)
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		file, hosts, err := a.loadForEdit(lists, foreign)
+		_, hosts, err := a.loadForEdit(lists, foreign)
 		if err != nil {
 			return err
 		}
@@ -40,7 +40,8 @@ file with the SSH flags given. After any failure, run it again.`,
 		if err != nil {
 			return err
 		}
-		if file, err = a.parse(edited); err != nil {
+		file, err := a.parse(edited)
+		if err != nil {
 			return err
 		}
 		o, err := a.changing(file, command)

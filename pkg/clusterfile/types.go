@@ -83,7 +83,7 @@ type SSH struct {
 	DefaultPort bool `json:"-"`
 }
 
-// Bastion is a host to jump through. Empty fields are left to ssh_config, then to the target's settings.
+// Bastion is a host to jump through. An empty user or key is left to ssh_config, then to the target's.
 type Bastion struct {
 	Address  string `json:"address" required:"true" doc:"[user@]host[:port]"`
 	User     string `json:"user,omitempty" check:"user" doc:"The user on the bastion."`

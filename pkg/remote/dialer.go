@@ -31,6 +31,7 @@ type Target struct {
 	// SudoPassword falls back to Password, and each of them to a prompt.
 	Passphrase, Password, SudoPassword Secret
 	// Bastion takes the place of any ProxyJump or ProxyCommand in ssh_config.
+	// Its user and key, if neither it nor ssh_config names them, are this Target's.
 	Bastion *Target
 	// StrictHostKeys refuses a host that known_hosts does not list.
 	StrictHostKeys bool

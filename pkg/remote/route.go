@@ -65,7 +65,7 @@ func (d *Dialer) route(ctx context.Context, t Target, hops int) (*route, error) 
 		return nil, fmt.Errorf("ssh_config for %q: %w", t.Address, err)
 	}
 	r := &route{
-		host: l.hostName(), user: l.user(), port: port, via: t.Bastion,
+		host: l.hostName(), user: l.user(), port: port,
 		keyFile:        expandHome(t.KeyFile, l.home),
 		identityFiles:  l.paths("identityfile", "~/.ssh/id_ed25519", "~/.ssh/id_ecdsa", "~/.ssh/id_rsa", "~/.ssh/id_ed25519_sk", "~/.ssh/id_ecdsa_sk"),
 		defaultFiles:   l.values["identityfile"] == nil,
@@ -77,6 +77,9 @@ func (d *Dialer) route(ctx context.Context, t Target, hops int) (*route, error) 
 		otherKnown:     l.paths("globalknownhostsfile", filepath.Join(d.config.system, "ssh_known_hosts")),
 		strict:         t.StrictHostKeys || l.yes("stricthostkeychecking"),
 		hashKnown:      l.yes("hashknownhosts"),
+	}
+	if t.Bastion != nil {
+		r.via = d.bastionOf(ctx, config, t, r.user)
 	}
 	if jumps := l.get("proxyjump", "none"); r.via == nil && !strings.EqualFold(jumps, "none") {
 		r.via, err = d.jumpChain(ctx, config, l.expand(jumps), t)
@@ -92,6 +95,21 @@ func (d *Dialer) route(ctx context.Context, t Target, hops int) (*route, error) 
 		}
 	}
 	return r, ctx.Err()
+}
+
+// bastionOf gives t's bastion the user and key of t where it has none of its own, and ssh_config names none.
+// It never gets t's password.
+func (d *Dialer) bastionOf(ctx context.Context, config []directive, t Target, user string) *Target {
+	bastion := *t.Bastion
+	l := &lookup{alias: bastion.Address, localUser: d.localUser, home: d.opts.Home, values: map[string][]string{}}
+	l.apply(ctx, config)
+	if bastion.User == "" {
+		bastion.User = l.get("user", user)
+	}
+	if bastion.KeyFile == "" && l.values["identityfile"] == nil {
+		bastion.KeyFile, bastion.Passphrase = t.KeyFile, t.Passphrase
+	}
+	return &bastion
 }
 
 // jumpChain turns a ProxyJump list into its last hop. The hops never get the

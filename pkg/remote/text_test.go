@@ -133,3 +133,22 @@ func TestABadSSHConfigIsNamed(t *testing.T) {
 		w.wantErr(err, nil, word)
 	}
 }
+
+func TestABastionBorrowsTheUserAndKeyButNeverThePassword(t *testing.T) {
+	w := newWorld(t)
+	w.write(".ssh/config", "Host configured\n  User gate\n  IdentityFile ~/gate\n")
+	for _, c := range []struct {
+		bastion   Target
+		user, key string
+	}{
+		{Target{Address: "plain"}, "ops", "/keys/ops"},
+		{Target{Address: "configured"}, "gate", ""},
+		{Target{Address: "plain", User: "own", KeyFile: "/keys/own"}, "own", "/keys/own"},
+	} {
+		behind := Target{Address: "db", User: "ops", KeyFile: "/keys/ops", Password: func() (string, error) { return "secret", nil }, Bastion: &c.bastion}
+		via := must(w.dialer(Options{}).route(t.Context(), behind, 0)).via
+		if via.User != c.user || via.KeyFile != c.key || via.Password != nil {
+			t.Errorf("%s: got user %q and key %q, password: %t", c.bastion.Address, via.User, via.KeyFile, via.Password != nil)
+		}
+	}
+}

@@ -3,6 +3,8 @@
 set -eu
 run=/run/installer
 stamps=/etc/installer/done
+# A login may set these. kubeadm would call the API through the proxy, and copy them into the pods that it makes.
+unset HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY http_proxy https_proxy all_proxy no_proxy
 
 have() { command -v "$1" >/dev/null 2>&1; }
 

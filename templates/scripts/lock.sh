@@ -18,6 +18,11 @@ while :; do
 		[ "$(readlink /proc/$$/fd/9)" != "$run/lock" ] || break
 		continue
 	fi
+	# This run has reached one machine by two addresses. Its other session holds the lock for both.
+	if [ "$turn" = first ] && [ "$(cat "$run/token" 2>/dev/null || true)" = "$token" ]; then
+		echo held
+		exec sed -n '/^release$/q' 9>&-
+	fi
 	# A heartbeat proves the holder alive. Without one, its lock is about to lapse.
 	tries=$((tries + 1))
 	if [ "$(cat "$run/beat" 2>/dev/null || true)" != "$beat_at_start" ] || [ "$tries" -ge 20 ]; then

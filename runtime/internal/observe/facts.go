@@ -20,7 +20,7 @@ import (
 
 // parseFacts reads what probe.sh printed. An answer that is cut short is an error, never a host with less on it.
 func parseFacts(out []byte) (*snapshot.Facts, error) {
-	text, complete := strings.CutSuffix(remote.Clean(string(out)), "end\n")
+	text, complete := strings.CutSuffix("\n"+remote.Clean(string(out)), "\nend\n")
 	if !complete {
 		return nil, errors.New("the probe's answer was cut short")
 	}
@@ -40,7 +40,8 @@ func parseFacts(out []byte) (*snapshot.Facts, error) {
 		case "address":
 			ip, _, _ := strings.Cut(words[3], "/")
 			if addr, err := netip.ParseAddr(ip); err == nil && !slices.Contains(words, "temporary") && !slices.Contains(words, "dadfailed") {
-				f.Addresses = append(f.Addresses, snapshot.Address{IP: addr, Interface: words[1]})
+				subnet, _ := netip.ParsePrefix(words[3]) // A point-to-point address has none.
+				f.Addresses = append(f.Addresses, snapshot.Address{IP: addr, Subnet: subnet.Masked(), Interface: words[1]})
 			}
 		case "link":
 			name, _, _ := strings.Cut(strings.TrimSuffix(words[1], ":"), "@")

@@ -30,7 +30,7 @@ end
 func TestTheProbesAnswerBecomesFacts(t *testing.T) {
 	want := &snapshot.Facts{
 		Hostname: "node-1", Arch: "arm64", MachineID: "abc", Swap: true, Active: []string{"containerd"}, EtcdData: true,
-		Addresses: []snapshot.Address{{IP: netip.MustParseAddr("192.0.2.11"), Interface: "eth0", MTU: 1450}},
+		Addresses: []snapshot.Address{{IP: netip.MustParseAddr("192.0.2.11"), Subnet: netip.MustParsePrefix("192.0.2.0/24"), Interface: "eth0", MTU: 1450}},
 		Stamps:    map[string]string{"pod-network": "fd00::/64"}, Sums: map[string]string{"/etc/hosts": "0a1b"},
 		Paths:  map[string]snapshot.PathKind{"/var/lib/etcd": snapshot.FullFolder},
 		Images: []string{"registry.k8s.io/pause:3.10"}, Sandbox: "example.com/pause:3",

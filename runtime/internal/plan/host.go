@@ -141,7 +141,7 @@ func (p *planner) settleAddresses(h *host) error {
 		anchor, anchored = f.Holds(stated[0])
 	}
 
-	h.IPs = nil
+	h.IPs, h.Networks = nil, nil
 	for _, subnet := range p.Settings.Spec.Network.ServiceSubnet {
 		inFamily := func(ip netip.Addr) bool { return ip.Is4() == subnet.Addr().Is4() }
 		candidates := filter(f.Addresses, func(a snapshot.Address) bool {
@@ -156,6 +156,9 @@ func (p *planner) settleAddresses(h *host) error {
 		if len(candidates) != 1 {
 			h.IPs = nil
 			return unclearAddress(f, filter(stated, inFamily), subnet)
+		}
+		if network := candidates[0].Subnet; network.IsValid() {
+			h.Networks = append(h.Networks, network)
 		}
 		if h.IPs = append(h.IPs, candidates[0].IP); len(h.IPs) == 1 {
 			h.Interface, h.MTU = candidates[0].Interface, candidates[0].MTU

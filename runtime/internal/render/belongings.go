@@ -124,9 +124,15 @@ func (c *Cluster) scratchDirs() []string {
 	return dirs
 }
 
+// rivals come with kubeadm's own packages, and would make our unit start their kubelet.
+func rivals() []string {
+	const dropIn = "/systemd/system/kubelet.service.d/10-kubeadm.conf"
+	return []string{"/etc" + dropIn, "/usr/lib" + dropIn}
+}
+
 // withParents adds every folder above the paths, and the folders that kubelet and containerd make unasked.
 func withParents(paths []string) []string {
-	paths = append(slices.Clone(paths), "/etc/cni/net.d", Kubernetes+"manifests")
+	paths = append(slices.Clone(paths), "/etc/cni/net.d", Kubernetes+"manifests", "/lib/modules", "/etc/ssl/certs")
 	for _, p := range paths {
 		for dir := path.Dir(p); dir != "/"; dir = path.Dir(dir) {
 			paths = append(paths, dir)
@@ -138,7 +144,7 @@ func withParents(paths []string) []string {
 
 // Probed lists every path that a plan may ask about, for a host of either role.
 func (c *Cluster) Probed() ([]string, error) {
-	paths := slices.Concat(c.dataDirs(true), c.scratchDirs(), []string{halfClaim, KubeadmPath, VIPCAPath})
+	paths := slices.Concat(c.dataDirs(true), c.scratchDirs(), rivals(), []string{halfClaim, KubeadmPath, VIPCAPath})
 	for _, master := range []bool{true, false} {
 		files, err := c.files(Node{Master: master, MaskSwap: true, IPs: clusterfile.Addresses{c.Spec.API.VIP}})
 		if err != nil {
@@ -178,7 +184,7 @@ func (c *Cluster) Belongings(n Node, f *snapshot.Facts) (r record.Host, inTheWay
 	r.Files = slices.DeleteFunc(r.Files, func(p string) bool { return strings.HasPrefix(p, own+"/") })
 	slices.Sort(r.Files)
 	r.Files = slices.Compact(r.Files)
-	for _, p := range r.Files {
+	for _, p := range slices.Concat(r.Files, rivals()) {
 		if f.Has(p) {
 			inTheWay = append(inTheWay, p)
 		}

@@ -35,10 +35,12 @@ type Node struct {
 	Master bool
 	// Interface holds the first of IPs.
 	Interface string
-	MTU       int
-	Resolver  string
-	MaskSwap  bool
-	Taints    []clusterfile.Taint
+	// Networks are the subnets of IPs.
+	Networks []netip.Prefix
+	MTU      int
+	Resolver string
+	MaskSwap bool
+	Taints   []clusterfile.Taint
 }
 
 // IP is the node's address in the cluster's primary family.

@@ -130,7 +130,7 @@ func (v view) Resolver() string {
 }
 
 // ProxyVariables is the environment in which containerd pulls images.
-// Other hosts are left out of NO_PROXY: containerd never calls them, and a join would restart it everywhere.
+// NO_PROXY names the node's network rather than each host, or a join would restart containerd everywhere.
 func (v view) ProxyVariables() []variable {
 	proxy := v.Spec.Proxy
 	if proxy.HTTP == "" && proxy.HTTPS == "" {
@@ -139,7 +139,7 @@ func (v view) ProxyVariables() []variable {
 	direct := slices.Concat([]string{
 		"localhost", "127.0.0.1", "::1", v.Node.Name, v.Node.IPs.String(), v.Spec.API.Domain, v.Spec.API.VIP.String(),
 		v.Spec.Network.PodSubnet.String(), v.Spec.Network.ServiceSubnet.String(), ".svc", "." + v.Spec.Network.DNSDomain,
-	}, proxy.NoProxy)
+	}, SubnetNames(v.Node.Networks), proxy.NoProxy)
 	return []variable{{"HTTP_PROXY", proxy.HTTP}, {"HTTPS_PROXY", proxy.HTTPS}, {"NO_PROXY", strings.Join(direct, ",")}}
 }
 

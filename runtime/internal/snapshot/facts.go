@@ -45,7 +45,9 @@ type Facts struct {
 
 // Address is an address that a host holds.
 type Address struct {
-	IP        netip.Addr
+	IP netip.Addr
+	// Subnet is the network on the same link.
+	Subnet    netip.Prefix
 	Interface string
 	MTU       int
 }

@@ -9,6 +9,7 @@ for path in /proc /sys /dev /run/systemd /run/log /run/user /run/mount /run/cred
 	set -- "$@" -path "$path" -o
 done
 find / -ignore_readdir_race \( "$@" -false \) -prune -o -path /run/netns -o \
+	-path /etc/hosts -printf 'file %p %y %m %u\n' -o \
 	-type f -printf 'file %p f %m %u %s\n' -o -printf 'file %p %y %m %u %l\n'
 find /etc /srv /opt /usr/local -type f ! -path /etc/hosts -size -1000k -exec sha256sum {} + | sed 's/^/sum /'
 sed 's/^/hosts /' /etc/hosts
