@@ -67,12 +67,20 @@ func Check(ctx context.Context, file *clusterfile.Cluster, o Options) ([]Finding
 
 // preflightNewHosts examines the hosts that are yet to be installed, and warns of what does not stop them.
 func (s *session) preflightNewHosts(ctx context.Context, intent plan.Intent) (failures error) {
-	for _, finding := range s.preflight(ctx, plan.Survey(s.file, s.snap, intent), func(h *snapshot.Host) bool {
-		return h.Listed && !h.Facts.Stamped(snapshot.Started) && (intent.Verb == plan.Apply || slices.Contains(intent.Targets, h.ID()))
-	}) {
-		if finding.Fails() {
+	resuming := false
+	findings := s.preflight(ctx, plan.Survey(s.file, s.snap, intent), func(h *snapshot.Host) bool {
+		fresh := h.Listed && !h.Facts.Stamped(snapshot.Started) && (intent.Verb == plan.Apply || slices.Contains(intent.Targets, h.ID()))
+		resuming = resuming || fresh && h.Facts.Record != nil
+		return fresh
+	})
+	for _, finding := range findings {
+		switch {
+		case finding.Fails():
 			failures = errors.Join(failures, errors.New(finding.String()))
-		} else {
+		case resuming && finding.Severity == string(preflight.Unknown):
+			// Half-installed hosts cannot lend their ports to a test, and the first try has made it.
+			s.Log.Debug(finding.String())
+		default:
 			s.warn(finding.String())
 		}
 	}

@@ -179,7 +179,7 @@ func (p *planner) enter(h *host) []Step {
 		if _, registered := p.node(h); !p.mustStart(h) && (registered || len(p.Record.Founders) > 0) {
 			return nil
 		}
-		if h.facts.Stamped(snapshot.Started) {
+		if _, registered := p.node(h); h.facts.Stamped(snapshot.Started) && (registered || finished(h)) {
 			start.Disrupts = "restarts kubelet, since its Node or some of its files are gone"
 		}
 		p.etcd = p.etcd.WithVoter(h.Name, h.IP())

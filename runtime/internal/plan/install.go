@@ -91,7 +91,9 @@ func (p *planner) joinWorker(h *host, masters []netip.Addr) []Step {
 		return []Step{step}
 	}
 	if _, registered := p.node(h); !registered {
-		step.Disrupts = "restarts kubelet, since its Node was deleted"
+		if finished(h) {
+			step.Disrupts = "restarts kubelet, since its Node was deleted"
+		}
 		return []Step{step}
 	}
 	// The VIP pod catches up by itself as long as it knows one live master.
@@ -152,6 +154,9 @@ func (p *planner) node(h *host) (snapshot.Node, bool) {
 	node, ok := p.snap.API.Nodes[h.Name]
 	return node, ok
 }
+
+// finished tells a host whose Node was deleted from one whose kubelet had yet to register when a run was interrupted.
+func finished(h *host) bool { return h.facts.Stamped(snapshot.PodNetwork) }
 
 // began says whether etcd may ever have run on the host.
 func began(h *host) bool {

@@ -323,3 +323,19 @@ func drawCommand(t *rapid.T, listed []string) (command, []string) {
 	c.Force, c.Prune = verb != plan.Join && rapid.Bool().Draw(t, "force"), verb == plan.Apply && rapid.Bool().Draw(t, "prune")
 	return c, listed
 }
+
+func TestAJoinThatStoppedBeforeKubeletRegisteredFinishesWithoutAQuestion(t *testing.T) {
+	for _, name := range []string{"m2", "w1"} {
+		w, c := cluster(t, "m1"), join("m1 "+name, name)
+		w.failAt(t, c, plan.MarkNode, name, 0)
+		delete(w.Nodes, name)
+		if p := must(w.plan(c)); p.Disrupts() {
+			t.Errorf("the plan asks:\n%s", show(p))
+		}
+		w.do(t, c)
+		delete(w.Nodes, name)
+		if p := must(w.plan(apply("m1 " + name))); !p.Disrupts() {
+			t.Errorf("a Node that was deleted later comes back without a question:\n%s", show(p))
+		}
+	}
+}

@@ -338,7 +338,10 @@ func (r *run) useAPI(s plan.Step, m *machine) ([]func(), error) {
 		return edit(func() { node.Marks, node.Managed, node.Draining = s.Marks, s.Marks.Keys(), false })
 	case plan.PodNetwork:
 		r.never(s, !r.Bootstrapped, "there is no kube-proxy yet")
-		return edit(func() { m.write(render.PodNetwork(s.Node.Node, render.SubnetNames(node.PodSubnets))) })
+		return edit(func() {
+			m.write(render.PodNetwork(s.Node.Node, render.SubnetNames(node.PodSubnets)))
+			m.Stamps[snapshot.PodNetwork] = "yes"
+		})
 	case plan.AwaitNode:
 		return nil, unless(node.Ready, "the node is not Ready")
 	case plan.Drain:
