@@ -48,9 +48,11 @@ stop_pods() {
 	if [ "$(value containerd "$@")" != own ] && [ -x /usr/local/bin/kubeadm ]; then
 		# Another's containerd keeps running, so its pods must go through the CRI. kubeadm does that, and
 		# would also empty folders that are not all ours, so it gets a private, blank view of them.
-		mkdir -p /etc/kubernetes /var/lib/kubelet
+		mkdir -p /etc/kubernetes
 		# shellcheck disable=SC2016
-		unshare --mount --propagation private sh -ec 'for dir in /etc/kubernetes /var/lib; do mount -t tmpfs blank "$dir"; done
+		mounts_below /var/lib/kubelet | unshare --mount --propagation private sh -ec '
+			while IFS= read -r point; do umount -l "$point"; done
+			for dir in /etc/kubernetes /var/lib; do mount -t tmpfs blank "$dir"; done
 			mkdir /var/lib/kubelet
 			kubeadm reset phase cleanup-node --cri-socket unix:///run/containerd/containerd.sock'
 	fi

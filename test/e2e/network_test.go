@@ -62,8 +62,8 @@ func TestSecondNIC(t *testing.T) {
 			l.trustsKubelet(host)
 		}
 	})
-	l.check("apply replaces a self-signed serving certificate with no restart", func(l lab) { l.replacesServingCertificate("n1", nil, 365*24*time.Hour) })
-	l.check("apply renews a serving certificate that ends soon with no restart", func(l lab) {
+	l.check("apply replaces a self-signed serving certificate", func(l lab) { l.replacesServingCertificate("n1", nil, 365*24*time.Hour) })
+	l.check("apply renews a serving certificate that ends soon", func(l lab) {
 		ca, err := tls.X509KeyPair([]byte(l.sh("m1", "cat "+caFile)), []byte(l.sh("m1", "cat /etc/kubernetes/pki/ca.key")))
 		l.ok(err)
 		l.replacesServingCertificate("n1", &ca, time.Hour)
@@ -112,16 +112,14 @@ func (l lab) replacesServingCertificate(host string, ca *tls.Certificate, lifeti
 	private, err := x509.MarshalECPrivateKey(key)
 	l.ok(err)
 
-	const kubeletPID = "systemctl show -p MainPID kubelet"
-	pid := l.sh(host, kubeletPID)
 	l.put(host, "/var/lib/kubelet/pki/kubelet.key", "600", string(pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: private})))
 	l.put(host, "/var/lib/kubelet/pki/kubelet.crt", "644", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: signed})))
-	l.eventually("kubelet serves the planted certificate", 2*time.Minute, func(l lab) {
+	l.sh(host, "systemctl restart kubelet")
+	l.eventually("kubelet serves the planted certificate", 30*time.Second, func(l lab) {
 		l.equal("its name", l.served(host, "--insecure").Subject.CommonName, template.Subject.CommonName)
 	})
 	l.installer(drifted, "apply", "--dry-run", "--exit-code")
-	l.apply()
-	l.eventually("kubelet serves a good certificate", 2*time.Minute, func(l lab) { l.trustsKubelet(host) })
-	l.equal("kubelet's process", l.sh(host, kubeletPID), pid)
+	l.installer(done, "apply", "--yes")
+	l.eventually("kubelet serves a good certificate", 30*time.Second, func(l lab) { l.trustsKubelet(host) })
 	l.settled()
 }

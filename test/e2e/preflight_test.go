@@ -41,7 +41,7 @@ func defects() []defect {
 		{"a cloned machine ID", "n1", "identity", "fail", "n2", `echo 0123456789abcdef0123456789abcdef >/etc/machine-id`},
 		{"the other clone", "n2", "identity", "fail", "n1", `echo 0123456789abcdef0123456789abcdef >/etc/machine-id`},
 		{"a listener on kubelet's port", "n1", "ports", "fail", "10250",
-			`systemd-run --unit=squatter --socket-property=ListenStream=0.0.0.0:10250 true`},
+			`systemd-run --unit=squatter systemd-socket-activate --listen=0.0.0.0:10250 --accept true`},
 		{"packets to the API dropped", "n2", "reachability", "fail", "6443",
 			`nft 'add table ip wall; add chain ip wall output { type filter hook output priority 0; }; add rule ip wall output tcp dport 6443 drop'`},
 		{"too small for flannel", "n2", "mtu", "fail", "600", `ip link set eth0 mtu 600`},

@@ -118,7 +118,9 @@ func (p *planner) finish(h *host, sofar []Step, starts bool) []Step {
 		steps = append(steps, when(starts || h.facts.Sums[file.Path] != render.Sum(file.Data), h.step(PodNetwork))...)
 	}
 	if !starts && h.facts.ServingExpiry.Sub(p.snap.Now) < time.Duration(p.Settings.Spec.Certificates.Lifetime)/3 {
-		steps = append(steps, h.step(RenewServing))
+		renew := h.step(RenewServing)
+		renew.Disrupts = "restarts kubelet, while its pods run on"
+		steps = append(steps, renew)
 	}
 	return append(steps, when(len(sofar) > 0 || !node.Ready && len(steps) > 0, h.step(AwaitNode))...)
 }

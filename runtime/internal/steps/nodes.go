@@ -79,7 +79,7 @@ func (r *Runner) renewServing(ctx context.Context, s plan.Step) error {
 	if err != nil {
 		return err
 	}
-	return r.host(s).Send(ctx, "write", files)
+	return r.host(s).Send(ctx, "renew-serving", files)
 }
 
 func (r *Runner) markNode(ctx context.Context, s plan.Step) error {
