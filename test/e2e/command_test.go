@@ -79,6 +79,7 @@ func (s *stream) lines() []line {
 
 // process is a run of bin/lab. `lab run` becomes the command that it is given, so killing one kills the other.
 type process struct {
+	pid            int
 	stdout, stderr stream
 	kill           context.CancelFunc
 	ended          chan struct{}
@@ -97,6 +98,7 @@ func (l lab) start(limit time.Duration, stdin io.Reader, args ...string) *proces
 		kill()
 		l.failf("cannot start %s: %v", r.command, err)
 	}
+	p.pid = cmd.Process.Pid
 	go func() {
 		defer close(p.ended)
 		defer kill()

@@ -56,11 +56,13 @@ func (v virtualMachine) format(ctx context.Context, identity []file) error {
 func (v virtualMachine) qemuArgs(kvm bool, kernelOptions string) []string {
 	// Emulated AVX is slower than the code that programs fall back on, so emulate a CPU without it.
 	args := []string{"-accel", "tcg,thread=multi", "-cpu", "Westmere"}
+	// Translated code is reused only at the same address, and any clock but the TSC costs a system call and a device read.
+	emulated := "norandmaps tsc=reliable clocksource=tsc init_on_alloc=0 nowatchdog audit=0 "
 	if kvm {
-		args = []string{"-accel", "kvm", "-cpu", "host"}
+		args, emulated = []string{"-accel", "kvm", "-cpu", "host"}, ""
 	}
 	return append(args, "-nodefaults", "-display", "none", "-serial", "stdio", "-smp", "2", "-m", "2048",
-		"-kernel", v.site.Cache.VM().Kernel, "-append", "console=ttyS0 quiet mitigations=off no_timer_check "+kernelOptions)
+		"-kernel", v.site.Cache.VM().Kernel, "-append", "console=ttyS0 quiet mitigations=off no_timer_check "+emulated+kernelOptions)
 }
 
 func (v virtualMachine) powerOn(ctx context.Context, nics []nic) error {
