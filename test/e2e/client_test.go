@@ -11,8 +11,9 @@ import (
 
 // client is internal/client, calling the API through a worker's VIP until the test ends.
 type client struct {
-	worker  string
-	process *process
+	worker   string
+	interval time.Duration
+	process  *process
 }
 
 // call is one request of a client. Its time is on this machine's clock, whatever a VM's says.
@@ -33,7 +34,12 @@ func (l lab) startClient(worker, token string) client {
 		l.failf("%s: %v\n%s", build, err, output)
 	}
 	l.put(worker, "/root/client", "755", l.read("client"))
-	args := []string{"exec", worker, "--", "/root/client", "https://" + vip + ":6443", caFile}
+	interval := 100 * time.Millisecond
+	if worker[0] == 'v' {
+		// More handshakes than this would swamp an emulated CPU, and measure that instead.
+		interval = 500 * time.Millisecond
+	}
+	args := []string{"exec", worker, "--", "/root/client", interval.String(), "https://" + vip + ":6443", caFile}
 	if token != "" {
 		l.put(worker, "/root/token", "600", token)
 		args = append(args, "/root/token")
@@ -41,7 +47,7 @@ func (l lab) startClient(worker, token string) client {
 	input, keepOpen, err := os.Pipe()
 	l.ok(err)
 	defer input.Close()
-	c := client{worker, l.background(input, args...)}
+	c := client{worker, interval, l.background(input, args...)}
 	l.t.Cleanup(func() { keepOpen.Close() })
 	l.awaitSteady(c)
 	return c
@@ -76,8 +82,13 @@ func (l lab) stillRuns(p *process) {
 // awaitSteady waits for a run of new calls that all succeed. It is longer than a call's time limit, so that none of it hides a hanging one.
 func (l lab) awaitSteady(c client) {
 	l.t.Helper()
-	const run = 50
-	since := len(l.calls(c))
+	l.steadySince(c, len(l.calls(c)))
+}
+
+// steadySince is awaitSteady, but counts every call after the first so many.
+func (l lab) steadySince(c client, since int) {
+	l.t.Helper()
+	run := int(5 * time.Second / c.interval)
 	l.eventually("calls from "+c.worker+" succeed", 2*time.Minute, func(l lab) {
 		calls := l.calls(c)[since:]
 		if len(calls) < run {

@@ -225,8 +225,12 @@ func (l lab) repairsFlushedTable(masters []string, workers ...string) {
 	for _, worker := range workers {
 		var before float64
 		l.eventually("the VIP pod on "+worker+" serves metrics", time.Minute, func(l lab) { before = l.vipMetric(worker, counter) })
-		l.sh(worker, `[ ! -e /proc/net/ip_vs ] || ipvsadm --clear; nft delete table ip installer-vip`)
-		l.eventually(worker+"'s table is repaired", 10*time.Second, func(l lab) {
+		took := l.sh(worker, `[ ! -e /proc/net/ip_vs ] || ipvsadm --clear; nft delete table ip installer-vip
+			read -r began _ </proc/uptime
+			timeout 30 sh -c 'until grep -qs Masq /proc/net/ip_vs || nft list table ip installer-vip 2>/dev/null | grep -q dnat; do sleep 0.1; done'
+			awk -v began="$began" '{ printf "%.1f", $1 - began }' /proc/uptime`)
+		l.t.Logf("MEASURED on %s: a flushed table was back after %s s", worker, took)
+		l.eventually(worker+"'s table is repaired", 30*time.Second, func(l lab) {
 			_, backends := l.table(worker)
 			l.same(worker+"'s backends", backends, l.ips(masters...))
 			if l.vipMetric(worker, counter) <= before {

@@ -108,10 +108,9 @@ func (l lab) failOver(f fault, master string, masters []string, clients []client
 	f.strike(l, master)
 	struck := time.Now()
 	for _, c := range clients {
-		// The first renewal to arrive may have been on its way already.
+		// The first renewal to arrive may have been on its way already. The second takes long enough for calls to tell.
 		gap := l.awaitRenewals(leases, c.worker, struck, 2)
-		l.routes(survivors, c.worker)
-		l.awaitSteady(c)
+		l.steadySince(c, 0)
 		var recovery time.Duration
 		var last call
 		for _, call := range l.calls(c) {
@@ -132,6 +131,10 @@ func (l lab) failOver(f fault, master string, masters []string, clients []client
 		}
 	}
 
+	// Only now, since a login on an emulated worker delays the calls that are being measured.
+	for _, c := range clients {
+		l.routes(survivors, c.worker)
+	}
 	f.repair(l, master)
 	for _, c := range clients {
 		l.routes(masters, c.worker)

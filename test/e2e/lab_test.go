@@ -86,6 +86,10 @@ func up(t *testing.T, size layout, flags ...string) lab {
 	l.home = l.lab("dir")
 	for _, host := range l.hosts {
 		l.addresses[host] = l.lab("ip", host)
+		if host[0] == 'v' {
+			// Commands reach a VM by SSH, and each login would start root's own systemd anew, which takes it seconds.
+			l.sh(host, "loginctl enable-linger root")
+		}
 	}
 	return l
 }

@@ -1,7 +1,7 @@
-// Command client calls the API from a lab host ten times a second, each time on a new connection, until its input ends.
+// Command client calls the API from a lab host at intervals, each time on a new connection, until its input ends.
 //
-//	client URL CA_FILE             gets /readyz
-//	client URL CA_FILE TOKEN_FILE  creates the ConfigMaps write-1, write-2 ...
+//	client INTERVAL URL CA_FILE             gets /readyz
+//	client INTERVAL URL CA_FILE TOKEN_FILE  creates the ConfigMaps write-1, write-2 ...
 //
 // For each call it prints "NUMBER MILLISECONDS ok", or the error in place of ok.
 package main
@@ -19,23 +19,27 @@ import (
 )
 
 func main() {
-	if len(os.Args) != 3 && len(os.Args) != 4 {
-		log.Fatal("usage: client URL CA_FILE [TOKEN_FILE]")
+	if len(os.Args) != 4 && len(os.Args) != 5 {
+		log.Fatal("usage: client INTERVAL URL CA_FILE [TOKEN_FILE]")
 	}
-	c := caller{url: os.Args[1]}
+	interval, err := time.ParseDuration(os.Args[1])
+	if err != nil {
+		log.Fatal(err)
+	}
+	c := caller{url: os.Args[2]}
 	roots := x509.NewCertPool()
-	if !roots.AppendCertsFromPEM(read(os.Args[2])) {
-		log.Fatalf("%s holds no certificate", os.Args[2])
+	if !roots.AppendCertsFromPEM(read(os.Args[3])) {
+		log.Fatalf("%s holds no certificate", os.Args[3])
 	}
 	// The key exchange is one that an emulated CPU can afford at this rate.
 	config := &tls.Config{RootCAs: roots, CurvePreferences: []tls.CurveID{tls.X25519}}
 	c.client = http.Client{Timeout: 3 * time.Second, Transport: &http.Transport{TLSClientConfig: config, DisableKeepAlives: true}}
-	if len(os.Args) == 4 {
-		c.token = strings.TrimSpace(string(read(os.Args[3])))
+	if len(os.Args) == 5 {
+		c.token = strings.TrimSpace(string(read(os.Args[4])))
 	}
 	go func() {
 		number := 0
-		for range time.Tick(100 * time.Millisecond) {
+		for range time.Tick(interval) {
 			number++
 			go c.report(number)
 		}
