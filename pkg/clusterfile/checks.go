@@ -66,7 +66,7 @@ func (d *decoder) textCheck(name string) func(string) (string, error) {
 	case "check":
 		return checkCheckName
 	}
-	return func(s string) (string, error) { return s, nil }
+	return func(s string) (string, error) { return d.siteCheck(name, s) }
 }
 
 func require(ok bool, s, what string) (string, error) {

@@ -71,6 +71,8 @@ func (d *decoder) decode(n *tree.Node, f field) {
 	switch target := f.address().(type) {
 	case *[]Host:
 		d.hostList(n, target)
+	case *[]RegistryMirror, *[]ExternalRegistry, *[]Addon, *[]Hook, *[]HookFile:
+		d.records(n, f)
 	case *Secret:
 		d.secret(n, target)
 	case **Bastion:

@@ -81,6 +81,7 @@ func dropDefaults(spec *tree.Node, s Spec) {
 func (c *Cluster) document(replace func(string, Secret) Secret) *tree.Node {
 	s := c.Spec.withoutEmbeddedSecrets(false)
 	s.SSH = s.SSH.withSecrets(replace).given()
+	s.Registry = s.Registry.withSecrets(replace)
 	own := func(hosts []Host) []Host {
 		hosts = slices.Clone(hosts)
 		for i := range hosts {

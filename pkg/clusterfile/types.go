@@ -41,6 +41,9 @@ type Spec struct {
 	Containerd   Containerd   `json:"containerd" doc:"The container runtime."`
 	DataDirs     DataDirs     `json:"dataDirs" doc:"The folders that grow. They are erased when a host leaves."`
 	Artifacts    Artifacts    `json:"artifacts" doc:"Where downloads come from."`
+	Registry Registry `json:"registry,omitzero" doc:"Where hosts pull images from."`
+	Addons []Addon `json:"addons,omitempty" doc:"Manifests and charts for the cluster, in order."`
+	Hooks []Hook `json:"hooks,omitempty" doc:"Scripts and files for hosts, in order."`
 	Proxy        Proxy        `json:"proxy,omitzero" doc:"The HTTP proxy through which hosts pull images."`
 	Preflight    Preflight    `json:"preflight,omitzero" doc:"The checks before a host is changed."`
 }
@@ -130,7 +133,7 @@ type Network struct {
 	ServiceSubnet Subnets   `json:"serviceSubnet" doc:"One subnet, or one of each family, the primary first."`
 	DNSDomain     string    `json:"dnsDomain" check:"domain" doc:"The DNS domain of Services."`
 	CNI           CNI       `json:"cni" enum:"flannel,none" doc:"The pod network to install."`
-	ProxyMode     ProxyMode `json:"proxyMode" enum:"iptables,ipvs,nftables" doc:"The mode of kube-proxy."`
+	ProxyMode     ProxyMode `json:"proxyMode" enum:"iptables,ipvs,nftables,none" doc:"The mode of kube-proxy, or none."`
 }
 
 // CNI is the pod network that the installer sets up.
@@ -142,8 +145,11 @@ const (
 	NoCNI   CNI = "none"
 )
 
-// ProxyMode is kube-proxy's mode: iptables, ipvs or nftables.
+// ProxyMode is kube-proxy's mode: iptables, ipvs, nftables or none.
 type ProxyMode string
+
+// NoProxy leaves Services to the pod network.
+const NoProxy ProxyMode = "none"
 
 // Certificates sets the keys and lifetimes of the cluster's PKI.
 type Certificates struct {
@@ -176,6 +182,8 @@ type DataDirs struct {
 
 // Artifacts says where downloads come from, and which further images every host gets.
 type Artifacts struct {
+	// Bundle replaces every download.
+	Bundle string `json:"bundle,omitempty" check:"file" doc:"A bundle that replaces every download."`
 	// Mirrors maps an official host name to the base URL that stands in for it.
 	Mirrors map[string]string `json:"mirrors,omitempty" check:"mirror" keys:"origin" doc:"Official host names, and the base URLs that stand in for them."`
 	Images  []string          `json:"images,omitempty" check:"image" doc:"Further images for every host."`

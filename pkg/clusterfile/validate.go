@@ -22,6 +22,7 @@ func (d *decoder) validate() {
 	d.checkLifetimes()
 	d.checkDataDirs()
 	d.checkExistingRuntime()
+	d.checkSite()
 	if n := len(d.cluster.Spec.Masters); n > 0 && n%2 == 0 {
 		d.Warn(d.place("spec.masters"), "%d masters survive no more failures than %d; use an odd number", n, n-1)
 	}

@@ -7,7 +7,7 @@ import "net/netip"
 
 // Version is installer-vip's own version and the tag of its image. It is apart
 // from the installer's so that a new installer does not restart the program needlessly.
-const Version = "1.0.0"
+const Version = "1.1.0"
 
 // Format is the version of Config, Masters and Status. Newer ones are refused.
 const Format = 1
@@ -19,6 +19,9 @@ const (
 	ConfigMapName      = "installer-masters"
 	ConfigMapKey       = "masters.json"
 )
+
+// RegistryPort is the local registry's port, on the VIP and on every master.
+const RegistryPort = 5000
 
 // The files in Config.StateDir.
 const (
@@ -45,6 +48,8 @@ type Config struct {
 	StateDir string `json:"stateDir"`
 	// Listen is where health and metrics are served. Unset, they are not served.
 	Listen netip.AddrPort `json:"listen"`
+	// Registry is the name in the certificates of the masters' registries. If set, RegistryPort is routed too.
+	Registry string `json:"registry,omitempty"`
 }
 
 // Masters is the JSON of the ConfigMap's value and of MastersFile.

@@ -1,6 +1,7 @@
 package artifacts
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -13,6 +14,8 @@ import (
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/types"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/installer/installer/runtime/internal/bundle"
 )
 
 // Image is one platform of an image, wholly in the cache.
@@ -26,6 +29,7 @@ type Image struct {
 	pinnedRef string
 	mediaType types.MediaType
 	blobs     []Blob // the manifest first
+	indexes []bundle.Blob
 }
 
 // Image downloads an image, or builds it if ref is VIPImage().
@@ -36,6 +40,9 @@ func (s *Store) Image(ctx context.Context, ref string, arch Arch) (Image, error)
 	named, err := reference.ParseDockerRef(ref)
 	if err != nil {
 		return Image{}, fmt.Errorf("%q is not an image reference such as registry.example.com/app:1.0: %w", ref, err)
+	}
+	if s.opts.Bundle != nil {
+		return s.bundledImage(named, arch)
 	}
 	p := &pull{store: s, ref: named, arch: arch}
 	if named.String() == VIPImage() {
@@ -60,6 +67,8 @@ type pull struct {
 	ref   reference.Named
 	arch  Arch
 	repo  *repository
+	// indexes are those that led to the manifest.
+	indexes []bundle.Blob
 }
 
 var errNotCached = errors.New("not in the cache")
@@ -156,6 +165,7 @@ func decode[T document | v1.Platform](c *cache, b Blob) (T, error) {
 
 // manifest follows indexes down to this platform's manifest.
 func (p *pull) manifest(ctx context.Context, b Blob) (Blob, document, error) {
+	p.indexes = nil
 	for range 4 {
 		doc, err := decode[document](p.store.cache, b)
 		if err != nil {
@@ -167,6 +177,7 @@ func (p *pull) manifest(ctx context.Context, b Blob) (Blob, document, error) {
 		if len(doc.Manifests) == 0 {
 			break
 		}
+		p.indexes = append(p.indexes, bundle.Blob{SHA256: b.SHA256, Size: b.Size, MediaType: string(cmp.Or(doc.MediaType, types.OCIImageIndex))})
 		child, err := choose(doc.Manifests, p.arch)
 		if err == nil {
 			b, err = p.fetch(ctx, "manifests", child, nil)
@@ -225,7 +236,7 @@ func (p *pull) gather(ctx context.Context, top Blob) (Image, error) {
 	img := Image{
 		Ref: p.ref.String(), Digest: "sha256:" + manifest.SHA256, Arch: p.arch,
 		pinnedRef: p.ref.Name() + "@sha256:" + top.SHA256,
-		mediaType: doc.MediaType,
+		mediaType: doc.MediaType, indexes: p.indexes,
 		blobs:     append([]Blob{manifest, config}, layers...),
 	}
 	if img.mediaType == "" {

@@ -50,6 +50,9 @@ func (s *Store) Package(ctx context.Context, r Release, p Package, arch Arch) (B
 	if err := arch.check(); err != nil {
 		return Blob{}, err
 	}
+	if s.opts.Bundle != nil {
+		return s.bundledPackage(r, p, arch)
+	}
 	if p == VIP {
 		return s.vipPackage(ctx, arch)
 	}

@@ -30,6 +30,7 @@ const (
 	ContainerdVersion = "2.3.7"
 	RuncVersion       = "1.4.4"
 	CNIVersion        = "1.9.1"
+	RegistryVersion = "2.8.3"
 	FlannelVersion    = "0.28.11"
 )
 
@@ -91,6 +92,9 @@ func (r Release) CoreDNS() string { return kubeRegistry + "coredns/coredns:" + r
 
 // Flannel is flanneld's image.
 func Flannel() string { return "ghcr.io/flannel-io/flannel:v" + FlannelVersion }
+
+// Registry is the image of the local registry.
+func Registry() string { return "docker.io/library/registry:" + RegistryVersion }
 
 // VIPImage is in no registry: Store.Image builds it.
 func VIPImage() string { return "installer.local/installer-vip:" + vip.Version }

@@ -14,10 +14,14 @@ import (
 	"github.com/sirupsen/logrus"
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/sync/singleflight"
+
+	"github.com/installer/installer/runtime/internal/bundle"
 )
 
 // Options sets up a Store.
 type Options struct {
+	// Bundle, if set, is the only source: the store then uses neither the network nor the cache.
+	Bundle *bundle.Bundle
 	// CacheDir defaults to "installer" in the user's cache folder.
 	CacheDir string
 	// Mirrors maps an official host to the base URL that stands in for it.

@@ -54,7 +54,7 @@ func (b blueprint) assemble(scratch string) (v1.Image, error) {
 func (c *Cache) shelveImage(ctx context.Context, reference string, design func(b base, scratch string) (blueprint, error)) error {
 	name := strings.NewReplacer("/", "_", ":", "-").Replace(reference)
 	return c.shelve(ctx, name, func(shelf mirror.Shelf, scratch string) error {
-		if official := c.Official(); official != nil && reference != busyboxImage {
+		if official := c.Official(); official != nil && !strings.HasPrefix(reference, "lab.test/") {
 			image, err := official.pull(ctx, reference)
 			if err != nil {
 				return err

@@ -16,6 +16,7 @@ const (
 	runcVersion       = "1.4.4"
 	cniVersion        = "1.9.1"
 	flannelVersion    = "0.28.11"
+	registryVersion = "2.8.3"
 	corednsVersion    = "1.14.7"
 )
 
@@ -46,7 +47,7 @@ func (c *Cache) Prepare(ctx context.Context, versions []Version, vms bool) error
 	if err := c.install(ctx, labNeeds(vms)); err != nil {
 		return err
 	}
-	jobs := []func(context.Context) error{c.rootfs, c.containerd, c.runc, c.cniPlugins, c.flannel, c.busybox}
+	jobs := []func(context.Context) error{c.rootfs, c.containerd, c.runc, c.cniPlugins, c.flannel, c.busybox, c.registry, c.apps}
 	if vms {
 		jobs = append(jobs, c.vm)
 	}

@@ -26,6 +26,7 @@ const (
 // Its guard chains reset a packet that still names the VIP after both nftables
 // and IPVS have seen it: the flow is lost, and the sender would otherwise retry for minutes.
 type nftTable struct {
+	suffix string // tells the tables of further ports from the API's
 	service netip.AddrPort
 	conn    *nftables.Conn
 }
@@ -39,9 +40,9 @@ type chain struct {
 
 func (n *nftTable) table() *nftables.Table {
 	if n.service.Addr().Is4() {
-		return &nftables.Table{Name: tableName, Family: nftables.TableFamilyIPv4}
+		return &nftables.Table{Name: tableName+n.suffix, Family: nftables.TableFamilyIPv4}
 	}
-	return &nftables.Table{Name: tableName, Family: nftables.TableFamilyIPv6}
+	return &nftables.Table{Name: tableName+n.suffix, Family: nftables.TableFamilyIPv6}
 }
 
 func (n *nftTable) chains(routed []netip.Addr) []chain {
@@ -120,7 +121,7 @@ func (n *nftTable) find() (*nftables.Table, error) {
 		}
 		return nil, fmt.Errorf("cannot read nftables: %w", err)
 	}
-	if i := slices.IndexFunc(tables, func(t *nftables.Table) bool { return t.Name == tableName }); i >= 0 {
+	if i := slices.IndexFunc(tables, func(t *nftables.Table) bool { return t.Name == tableName+n.suffix }); i >= 0 {
 		return tables[i], nil
 	}
 	return nil, nil
@@ -182,7 +183,7 @@ func (n *nftTable) ensure(routed []netip.Addr) (bool, error) {
 	}
 	if err != nil {
 		n.close()
-		return false, fmt.Errorf("cannot write the nftables table %s (it needs the kernel's nft_nat, nft_numgen and nft_reject): %w", tableName, err)
+		return false, fmt.Errorf("cannot write the nftables table %s (it needs the kernel's nft_nat, nft_numgen and nft_reject): %w", tableName+n.suffix, err)
 	}
 	return true, nil
 }
@@ -195,7 +196,7 @@ func (n *nftTable) read() (table.Table, error) {
 	rules, err := n.conn.GetRules(t, &nftables.Chain{Name: "output"})
 	if err != nil {
 		n.close()
-		return nil, fmt.Errorf("cannot read the nftables table %s: %w", tableName, err)
+		return nil, fmt.Errorf("cannot read the nftables table %s: %w", tableName+n.suffix, err)
 	}
 	have, match := table.Table{}, n.matchService()
 	for _, r := range rules {
@@ -221,7 +222,7 @@ func (n *nftTable) remove() error {
 	n.conn.DelTable(n.conn.AddTable(n.table()))
 	if err := n.conn.Flush(); err != nil {
 		n.close()
-		return fmt.Errorf("cannot remove the nftables table %s: %w", tableName, err)
+		return fmt.Errorf("cannot remove the nftables table %s: %w", tableName+n.suffix, err)
 	}
 	return nil
 }

@@ -43,6 +43,16 @@ func New(cfg vip.Config, log *slog.Logger) *Router {
 	}
 }
 
+// NewBeside returns a Router for a further port of the same VIP, with an nftables table of its own.
+func NewBeside(cfg vip.Config, name string, log *slog.Logger) *Router {
+	r := New(cfg, log)
+	r.nft.suffix = "-" + name
+	return r
+}
+
+// Withdraw removes the port's rules, and leaves the VIP's route to the other ports.
+func (r *Router) Withdraw() error { return explain(errors.Join(r.ipvs.remove(), r.nft.remove())) }
+
 // Close releases the netlink sockets and leaves the rules in place.
 func (r *Router) Close() {
 	r.ipvs.close()

@@ -43,11 +43,15 @@ func NewClient(cfg vip.Config, address netip.Addr) *Client {
 // Disconnect closes the kept connection. The next request makes a new one.
 func (c *Client) Disconnect() { c.transport.CloseIdleConnections() }
 
-// Probe asks /readyz once. The error explains any result but OK.
+// Probe asks /readyz, or a registry's front page, once. The error explains any result but OK.
 func (c *Client) Probe(ctx context.Context) (health.Result, error) {
 	ctx, cancel := context.WithTimeout(ctx, health.Timeout)
 	defer cancel()
-	resp, err := c.get(ctx, "/readyz")
+	path := "/readyz"
+	if c.cfg.Registry != "" && c.cfg.Port == vip.RegistryPort {
+		path = "/" // The one path that a registry answers without a login.
+	}
+	resp, err := c.get(ctx, path)
 	if err != nil {
 		return health.Failed, err
 	}
@@ -55,7 +59,7 @@ func (c *Client) Probe(ctx context.Context) (health.Result, error) {
 	// The status decides. The body is read only so that the connection can be used again.
 	_, _ = io.Copy(io.Discard, io.LimitReader(resp.Body, 64<<10))
 	if resp.StatusCode != http.StatusOK {
-		return health.Unready, fmt.Errorf("/readyz answered %d", resp.StatusCode)
+		return health.Unready, fmt.Errorf("%s answered %d", path, resp.StatusCode)
 	}
 	return health.OK, nil
 }

@@ -1,0 +1,83 @@
+package addon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/fluxcd/cli-utils/pkg/kstatus/status"
+	admission "k8s.io/api/admissionregistration/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+func isWebhook(object *unstructured.Unstructured) bool {
+	return object.GroupVersionKind().Group == admission.GroupName && strings.HasSuffix(object.GetKind(), "WebhookConfiguration")
+}
+
+// ready judges CRDs, workloads and webhooks. Any other object is ready once it is stored.
+func (c *Cluster) ready(ctx context.Context, a *Addon, object *unstructured.Unstructured) error {
+	id := a.identify(object)
+	judged := []string{"/Pod", "apps/Deployment", "apps/DaemonSet", "apps/StatefulSet", "apps/ReplicaSet", "batch/Job", "apiextensions.k8s.io/CustomResourceDefinition"}
+	if isWebhook(object) {
+		return c.webhooksAnswer(ctx, object)
+	} else if !slices.Contains(judged, id.Group+"/"+id.Kind) {
+		return nil
+	}
+	client, _, err := c.resource(id, object.GroupVersionKind().Version)
+	if err != nil {
+		return err
+	}
+	live, err := client.Get(ctx, id.Name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) && id.Kind == "Job" {
+		return nil // Its time to live after finishing is over.
+	} else if err != nil {
+		return err
+	}
+	result, err := status.Compute(live)
+	switch {
+	case err != nil:
+		return err
+	case result.Status == status.FailedStatus && id.Kind == "Job":
+		return fmt.Errorf("%w: %s; delete the Job to have it run again", errFailed, result.Message)
+	case result.Status != status.CurrentStatus:
+		return errors.New(result.Message)
+	}
+	if completed, _, _ := unstructured.NestedString(live.Object, "status", "completionTime"); id.Kind == "Job" && completed == "" {
+		return errors.New("it has not completed")
+	}
+	return nil
+}
+
+// webhooksAnswer calls each webhook's Service from the API server. Any answer will do, since the request is no review.
+func (c *Cluster) webhooksAnswer(ctx context.Context, object *unstructured.Unstructured) error {
+	var config admission.ValidatingWebhookConfiguration // The mutating kind has the same clientConfig.
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &config); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	for _, hook := range config.Webhooks {
+		service, port := hook.ClientConfig.Service, int32(443)
+		if service == nil {
+			continue
+		} else if service.Port != nil {
+			port = *service.Port
+		}
+		if _, err := c.typed.CoreV1().Services(service.Namespace).Get(ctx, service.Name, metav1.GetOptions{}); err != nil {
+			return fmt.Errorf("the webhook %s: %w", hook.Name, err)
+		}
+		var code int
+		err := c.typed.CoreV1().RESTClient().Get().Namespace(service.Namespace).Resource("services").
+			Name(fmt.Sprintf("https:%s:%d", service.Name, port)).SubResource("proxy").MaxRetries(0).Do(ctx).StatusCode(&code).Error()
+		if code == 0 || code == 502 || code == 503 || code == 504 {
+			return fmt.Errorf("the webhook %s does not answer: %w", hook.Name, err)
+		}
+	}
+	return nil
+}

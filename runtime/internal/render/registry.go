@@ -1,0 +1,157 @@
+package render
+
+import (
+	"encoding/base64"
+	"fmt"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/installer/installer/pkg/clusterfile"
+	"github.com/installer/installer/pkg/vip"
+	"github.com/installer/installer/runtime/internal/artifacts"
+)
+
+// Where containerd learns of registries, and the local registry's own files on a master.
+const (
+	CertsDir         = "/etc/containerd/certs.d"
+	RegistryManifest = Kubernetes + "manifests/installer-registry.yaml"
+	RegistryConfig   = "/etc/installer/registry/config.yaml"
+	RegistryCert     = "/etc/installer/registry/tls.crt"
+	RegistryKey      = "/etc/installer/registry/tls.key"
+	RegistryLogins   = "/etc/installer/registry/htpasswd"
+)
+
+// RegistryName is the local registry's name on every host, or "" if there is none. It leads where the API's name does.
+func (c *Cluster) RegistryName() string {
+	if !c.Spec.Registry.Local.Enabled {
+		return ""
+	}
+	return "registry." + c.Spec.Network.DNSDomain
+}
+
+// RegistryAddress is the name with its port.
+func (c *Cluster) RegistryAddress() string {
+	return fmt.Sprintf("%s:%d", c.RegistryName(), vip.RegistryPort)
+}
+
+// RegistryDir holds a master's replica.
+func (c *Cluster) RegistryDir() string { return path.Join(c.Spec.DataDirs.Installer, "registry") }
+
+func (v view) RegistryImage() string { return artifacts.Registry() }
+func (v view) RegistryPort() int     { return vip.RegistryPort }
+
+// HostNames are the names that lead to the masters.
+func (v view) HostNames() string { return strings.TrimSpace(v.Spec.API.Domain + " " + v.RegistryName()) }
+
+// Replica gives the configuration and the static pod of a master's registry. A new certificate makes a new pod.
+func (c *Cluster) Replica(n Node, certificate []byte) Group {
+	v := view{Cluster: c, Node: n}
+	config := expand("host/registry.yaml", v)
+	v.RegistrySum = Sum(slices.Concat(config, certificate))
+	return Group{Name: "registry", Files: []File{{RegistryConfig, 0o644, config}, {RegistryManifest, 0o644, expand("manifests/registry.yaml", v)}}}
+}
+
+// Placeholders replaces what add-ons may ask about the cluster.
+func (c *Cluster) Placeholders() *strings.Replacer {
+	return strings.NewReplacer(
+		"${INSTALLER_API_HOST}", c.Spec.API.Domain, "${INSTALLER_API_PORT}", fmt.Sprint(APIPort),
+		"${INSTALLER_POD_SUBNET}", c.Spec.Network.PodSubnet.String(), "${INSTALLER_SERVICE_SUBNET}", c.Spec.Network.ServiceSubnet.String(),
+		"${INSTALLER_DNS_DOMAIN}", c.Spec.Network.DNSDomain,
+	)
+}
+
+// Credentials are the secrets and files that spec.registry refers to.
+type Credentials struct {
+	// Passwords and CAs are by the address of an external registry.
+	Passwords map[string]string
+	CAs       map[string][]byte
+	Local     string
+}
+
+// Registries gives containerd's hosts.toml files and the CAs that they name. They are the same on every host.
+func (c *Cluster) Registries(credentials Credentials) []File {
+	r := c.Spec.Registry
+	var files []File
+	var names []string
+	for _, m := range r.Mirrors {
+		names = append(names, m.Registry)
+	}
+	for _, e := range r.External {
+		if names = append(names, e.Address); e.CA != "" {
+			files = append(files, File{hostsDir(e.Address) + "/ca.crt", 0o644, credentials.CAs[e.Address]})
+		}
+	}
+	if r.Local.Enabled {
+		names = append(names, "_default")
+	}
+	slices.Sort(names)
+	for _, name := range slices.Compact(names) {
+		files = append(files, File{hostsDir(name) + "/hosts.toml", 0o600, c.hostsTOML(name, credentials)})
+	}
+	return files
+}
+
+// hostsDir is the first folder that containerd tries for a registry.
+func hostsDir(address string) string {
+	if i := strings.LastIndex(address, ":"); i > 0 {
+		address = address[:i] + "_" + address[i+1:] + "_"
+	}
+	return CertsDir + "/" + address
+}
+
+func (c *Cluster) external(address string) clusterfile.ExternalRegistry {
+	all := c.Spec.Registry.External
+	if i := slices.IndexFunc(all, func(e clusterfile.ExternalRegistry) bool { return e.Address == address }); i >= 0 {
+		return all[i]
+	}
+	return clusterfile.ExternalRegistry{}
+}
+
+// hostsTOML is written by hand, since containerd tries hosts in the order of their tables. Each login goes to its own host only.
+func (c *Cluster) hostsTOML(name string, credentials Credentials) []byte {
+	var text strings.Builder
+	access := func(table, ca, user, password string) {
+		if ca != "" {
+			fmt.Fprintf(&text, "ca = %s\n", quote(ca))
+		}
+		if user != "" {
+			fmt.Fprintf(&text, "[%sheader]\nAuthorization = %s\n", table, quote("Basic "+base64.StdEncoding.EncodeToString([]byte(user+":"+password))))
+		}
+	}
+	reach := func(table string, e clusterfile.ExternalRegistry) {
+		ca := ""
+		if e.CA != "" {
+			ca = hostsDir(e.Address) + "/ca.crt"
+		}
+		access(table, ca, e.Username, credentials.Passwords[e.Address])
+	}
+	mirror := func(base string) (table string) {
+		fmt.Fprintf(&text, "\n[host.%s]\ncapabilities = [\"pull\", \"resolve\"]\n", quote(base))
+		return "host." + quote(base) + "."
+	}
+
+	text.WriteString("# Written by installer, from spec.registry.\n")
+	own := c.external(name)
+	if own.PlainHTTP {
+		fmt.Fprintf(&text, "server = %s\n", quote("http://"+name))
+	}
+	reach("", own)
+	if local := c.Spec.Registry.Local; local.Enabled {
+		access(mirror("https://"+c.RegistryAddress()), Kubernetes+"pki/ca.crt", local.Username, credentials.Local)
+	}
+	for _, m := range c.Spec.Registry.Mirrors {
+		for _, base := range m.URLs {
+			u, err := url.Parse(base)
+			if err != nil || m.Registry != name {
+				continue
+			}
+			// A path is a prefix of repositories, as in artifacts.mirrors.
+			table := mirror(u.Scheme + "://" + u.Host + "/v2" + u.Path)
+			text.WriteString("override_path = true\n")
+			reach(table, c.external(strings.ToLower(u.Host)))
+		}
+	}
+	return []byte(text.String())
+}

@@ -1,0 +1,24 @@
+#!/bin/sh
+# hook.sh STAMP DIGEST SECONDS [NAME=VALUE]...: put a hook's files in place and run its script, unless that was done.
+. ./lib.sh
+name=$1 digest=$2 seconds=$3 script=/etc/installer/hook
+shift 3
+if [ "$(cat "$stamps/$name" 2>/dev/null)" = "$digest" ]; then exit 0; fi
+rm -f "$script"
+trap 'rm -f "$script" "$run/hook.log"' EXIT
+receive
+if [ -e "$script" ]; then
+	# What the script leaves running must hold neither the host's turn nor the connection.
+	code=0
+	(umask 077 && : >"$run/hook.log")
+	timeout -k 10 "$seconds" env -u INSTALLER_RUN "$@" "$script" </dev/null >>"$run/hook.log" 2>&1 8>&- || code=$?
+	if [ $code != 0 ]; then
+		tail -n 20 "$run/hook.log" >&2
+		[ $code != 124 ] || echo "the script did not end within $seconds seconds" >&2
+		# Its own code could pass for one of the installer's.
+		echo "the script exited with code $code" >&2
+		exit 1
+	fi
+fi
+# The digest covers the hook's files, which may be secret.
+(umask 077 && rm -f "$run/stamp" && stamp "$name" "$digest" && rm -f "$run/stamp")
