@@ -15,7 +15,6 @@ import (
 
 	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/pkg/progress"
-	"github.com/installer/installer/runtime/internal/artifacts"
 	"github.com/installer/installer/runtime/internal/engine"
 	"github.com/installer/installer/runtime/internal/kube"
 	"github.com/installer/installer/runtime/internal/plan"
@@ -41,6 +40,9 @@ func change(ctx context.Context, file *clusterfile.Cluster, o Options, removal R
 	}
 	intent.Force, intent.DeleteEmptyDir = removal.Force, removal.DeleteEmptyDirData
 
+	if intent.Site, err = s.readSite(ctx, intent.Verb); err != nil {
+		return nil, err
+	}
 	if err := s.observe(ctx, &intent, look); err != nil {
 		return nil, err
 	}
@@ -67,7 +69,7 @@ func change(ctx context.Context, file *clusterfile.Cluster, o Options, removal R
 func (s *session) observe(ctx context.Context, intent *plan.Intent, look scope) error {
 	s.Progress.Stage("Look at the hosts")
 	return s.task(ctx, "cluster", "connect and probe", func(ctx context.Context, _ *progress.Task) (err error) {
-		if intent.Targets, err = look(ctx, s); err != nil || intent.Verb == plan.Reset {
+		if intent.Targets, err = look(ctx, s); err != nil || intent.Verb == plan.Reset || intent.Verb == plan.Push {
 			return err
 		}
 		if intent.Verb != plan.Delete {
@@ -96,7 +98,7 @@ func (s *session) observe(ctx context.Context, intent *plan.Intent, look scope) 
 func (s *session) plan(ctx context.Context, intent plan.Intent) (*plan.Plan, error) {
 	p, refusal := plan.Make(s.file, s.snap, intent)
 	if intent.Verb == plan.Apply || intent.Verb == plan.Join {
-		refusal = errors.Join(refusal, s.preflightNewHosts(ctx, intent))
+		refusal = errors.Join(refusal, s.checkBundle(intent), s.preflightNewHosts(ctx, intent))
 	}
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
@@ -128,17 +130,16 @@ func (s *session) execute(ctx context.Context, p *plan.Plan, removal Removal, re
 	}
 	runner := &steps.Runner{
 		Fleet: s.fleet, Secrets: s.observer.Secrets, Gateway: s.observer.Gateway, Note: s.note,
+		Store: s.inputs.Store, Inputs: s.inputs,
 		Drain: removal.drain(), SnapshotDir: filepath.Join(state, "snapshots"),
 	}
-	bars := &downloadBars{view: s.Progress, tasks: map[string]*progress.Task{}}
-	runner.Store = artifacts.NewStore(artifacts.Options{CacheDir: s.CacheDir, Mirrors: s.file.Spec.Artifacts.Mirrors, Progress: bars.update, Log: s.Log})
 	if err := runner.Load(p); err != nil {
 		return err
 	}
 	err = engine.Engine{Concurrency: s.Concurrency, Begin: s.Progress.Stage, Do: func(ctx context.Context, lane string, step plan.Step) error {
 		return s.perform(ctx, runner, lane, step)
 	}}.Run(ctx, p)
-	bars.stop()
+	s.bars.stop()
 
 	now := runner.Record()
 	for _, id := range p.Removes {

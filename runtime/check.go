@@ -42,13 +42,24 @@ func Check(ctx context.Context, file *clusterfile.Cluster, o Options) ([]Finding
 		return nil, err
 	}
 	defer s.close()
+	intent := plan.Intent{Verb: plan.Apply}
+	var faulty error
+	if intent.Site, faulty = s.readSite(ctx, intent.Verb); ctx.Err() != nil {
+		return nil, faulty
+	}
 	s.Progress.Stage("Check the hosts")
 	if err := s.task(ctx, "cluster", "connect and probe", func(ctx context.Context, _ *progress.Task) error {
 		return s.look(ctx, plan.Listed(file), noOthers)
 	}); err != nil {
 		return nil, err
 	}
-	survey := plan.Survey(file, s.snap, plan.Intent{Verb: plan.Apply})
+	survey := plan.Survey(file, s.snap, intent)
+	if faulty == nil {
+		faulty = s.checkBundle(intent)
+	}
+	if faulty != nil {
+		survey.Obstacles = append(survey.Obstacles, plan.Reason{Check: "inputs", Text: faulty.Error()})
+	}
 	findings := []Finding{}
 	for _, reason := range survey.Obstacles {
 		finding := Finding{Host: "cluster", Check: reason.Check, Severity: string(preflight.Fail)}

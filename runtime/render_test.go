@@ -16,7 +16,7 @@ var update = flag.Bool("update", false, "rewrite the golden files")
 func TestRenderedFilesMatchTheirGoldenFiles(t *testing.T) {
 	// A file that an earlier host or case has shown is only named, which keeps the golden files short.
 	shown := map[string]bool{}
-	for _, name := range []string{"default", "full"} {
+	for _, name := range []string{"default", "full", "site"} {
 		file, err := clusterfile.Load("testdata/" + name + ".yaml")
 		if err != nil {
 			t.Fatal(err)

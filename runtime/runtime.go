@@ -53,6 +53,8 @@ type Options struct {
 	StateDir string
 	// CacheDir holds downloads. The default is "installer" in the user's cache folder.
 	CacheDir string
+	// Bundle is a file that replaces every download. The default is the Clusterfile's artifacts.bundle.
+	Bundle string
 }
 
 // Removal says how hosts leave a cluster. Apart from Force, the fields are kubectl drain's flags.

@@ -17,6 +17,7 @@ import (
 	"github.com/installer/installer/pkg/progress"
 	"github.com/installer/installer/pkg/remote"
 	"github.com/installer/installer/runtime/internal/fleet"
+	"github.com/installer/installer/runtime/internal/inputs"
 	"github.com/installer/installer/runtime/internal/observe"
 	"github.com/installer/installer/runtime/internal/plan"
 	"github.com/installer/installer/runtime/internal/record"
@@ -32,6 +33,9 @@ type session struct {
 	observer *observe.Observer
 	snap     *snapshot.Snapshot
 	cancel   context.CancelCauseFunc
+	// inputs and bars are set by openSources.
+	inputs *inputs.Inputs
+	bars   *downloadBars
 }
 
 // open gives a session that must be closed, and a context that also ends if the session loses its lock.
@@ -59,6 +63,9 @@ func open(ctx context.Context, file *clusterfile.Cluster, o Options) (context.Co
 func (s *session) close() {
 	if err := s.fleet.Close(); err != nil {
 		s.Log.WithError(err).Debug("closing connections")
+	}
+	if s.inputs != nil && s.inputs.Bundle != nil {
+		s.inputs.Bundle.Close()
 	}
 	s.cancel(nil)
 }

@@ -86,7 +86,7 @@ func (s *session) gatherSite(ctx context.Context, verb plan.Verb) (*plan.Site, e
 	in := s.inputs
 	if in.Bundle != nil {
 		for _, image := range in.Bundle.Images {
-			if image.Ref != artifacts.VIPImage() && !strings.HasPrefix(image.Ref, "installer.local/") {
+			if !artifacts.Built(image.Ref) {
 				site.Stock = append(site.Stock, registry.ItemOf(image))
 			}
 			if image.Addon && verb == plan.Join {

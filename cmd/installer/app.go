@@ -31,6 +31,7 @@ type app struct {
 	stdout, stderr io.Writer
 
 	path, output, logFormat string
+	bundle                  string
 	verbose, dryRun, yes    bool
 	concurrency             int
 	wait                    time.Duration
@@ -63,6 +64,7 @@ func (a *app) dryRunFlag(command *cobra.Command) {
 
 // changeFlags are those of every command that plans.
 func (a *app) changeFlags(command *cobra.Command) {
+	a.bundleFlag(command)
 	a.outputFlag(command)
 	a.dryRunFlag(command)
 	command.Flags().BoolVarP(&a.yes, "yes", "y", false, "remove and restart without asking")
@@ -160,7 +162,7 @@ func (a *app) options() runtime.Options {
 	a.view = progress.New(screen, progress.Options{
 		Live: isTerminal(screen) && os.Getenv("TERM") != "dumb", Color: colorful(screen), Size: func() (int, int) { return size(screen) },
 	})
-	o := runtime.Options{Concurrency: a.concurrency, Wait: a.wait, DryRun: a.dryRun, Progress: a.view, Log: a.logger()}
+	o := runtime.Options{Concurrency: a.concurrency, Wait: a.wait, DryRun: a.dryRun, Progress: a.view, Log: a.logger(), Bundle: a.bundle}
 	if a.interactive() {
 		o.Prompt = a.askSecret
 	}

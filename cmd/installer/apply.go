@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -28,7 +29,7 @@ again. It asks before it removes or restarts anything.`,
 	}
 	a.changeFlags(command)
 	a.waitFlag(command)
-	command.Flags().BoolVar(&o.Prune, "prune", false, "remove members that the file no longer lists")
+	command.Flags().BoolVar(&o.Prune, "prune", false, "remove members and add-ons that the file no longer lists")
 	command.Flags().BoolVar(&exitCode, "exit-code", false, "with --dry-run, exit 4 if anything would change")
 	removal := removalFlags(command, "with --prune, delete pods with no controller")
 	command.RunE = func(command *cobra.Command, _ []string) error {
@@ -45,7 +46,7 @@ again. It asks before it removes or restarts anything.`,
 		o.Removal = removal()
 		done, err := runtime.Apply(command.Context(), file, o)
 		headline := "Cluster " + file.Metadata.Name + " is ready."
-		if file.Spec.Network.CNI == clusterfile.NoCNI {
+		if file.Spec.Network.CNI == clusterfile.NoCNI && !slices.ContainsFunc(file.Spec.Addons, func(a clusterfile.Addon) bool { return a.PodNetwork }) {
 			headline = "Cluster " + file.Metadata.Name + " is up. Its nodes and DNS work once it has your pod network."
 		}
 		if err = a.report(done, err, headline); err == nil && exitCode && (done.Plan.Changes || len(done.Plan.Unlisted) > 0) {

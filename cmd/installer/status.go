@@ -44,6 +44,7 @@ func (a *app) checkCommand() *cobra.Command {
 		},
 	}
 	a.outputFlag(command)
+	a.bundleFlag(command)
 	return command
 }
 

@@ -41,9 +41,9 @@ type Spec struct {
 	Containerd   Containerd   `json:"containerd" doc:"The container runtime."`
 	DataDirs     DataDirs     `json:"dataDirs" doc:"The folders that grow. They are erased when a host leaves."`
 	Artifacts    Artifacts    `json:"artifacts" doc:"Where downloads come from."`
-	Registry Registry `json:"registry,omitzero" doc:"Where hosts pull images from."`
-	Addons []Addon `json:"addons,omitempty" doc:"Manifests and charts for the cluster, in order."`
-	Hooks []Hook `json:"hooks,omitempty" doc:"Scripts and files for hosts, in order."`
+	Registry     Registry     `json:"registry,omitzero" doc:"Where hosts pull images from."`
+	Addons       []Addon      `json:"addons,omitempty" doc:"Manifests and charts for the cluster, in order."`
+	Hooks        []Hook       `json:"hooks,omitempty" doc:"Scripts and files for hosts, in order."`
 	Proxy        Proxy        `json:"proxy,omitzero" doc:"The HTTP proxy through which hosts pull images."`
 	Preflight    Preflight    `json:"preflight,omitzero" doc:"The checks before a host is changed."`
 }

@@ -11,6 +11,9 @@ networking:
   podSubnet: {{quote .Spec.Network.PodSubnet.String}}
   serviceSubnet: {{quote .Spec.Network.ServiceSubnet.String}}
   dnsDomain: {{quote .Spec.Network.DNSDomain}}
+{{- if eq .Spec.Network.ProxyMode "none"}}
+proxy: {disabled: true}
+{{- end}}
 apiServer:
   certSANs: [{{list .SANs}}]
   extraArgs:

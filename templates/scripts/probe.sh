@@ -28,6 +28,7 @@ blob cluster-record /etc/installer/cluster.json
 blob ca /etc/kubernetes/pki/ca.crt
 blob serving-certificate /var/lib/kubelet/pki/kubelet.crt
 blob vip-masters "$vip/masters.json"
+blob registry-held "${vip%/*}/registry/held.json"
 grep -sH '' "$stamps"/* | lines stamp
 for wal in "$etcd"/member/wal/*.wal; do
 	if [ -e "$wal" ]; then echo "etcd-data yes" && break; fi
@@ -46,7 +47,10 @@ if [ -e /etc/installer/vip/config.json ] && [ -x /usr/local/bin/installer-vip ];
 fi
 
 small=
-for path; do
+# Which registries' files matter is known only from the cluster's record, so all are reported.
+for path in "$@" /etc/containerd/certs.d /etc/containerd/certs.d/* /etc/containerd/certs.d/*/* /etc/installer/registry/* \
+	/etc/kubernetes/manifests/installer-registry.yaml; do
+	case $path in *[[:space:]\\]*) continue ;; esac
 	if [ -d "$path" ]; then
 		kind=empty
 		for entry in "$path"/* "$path"/.[!.]* "$path"/..?*; do
@@ -58,6 +62,7 @@ for path; do
 		case $path in /etc/*) [ ! -f "$path" ] || small="$small $path" ;; esac
 	fi
 done
+set -f
 # shellcheck disable=SC2086 # the installer's paths hold no spaces
 [ -z "$small" ] || sha256sum $small | lines sum
 echo "end"

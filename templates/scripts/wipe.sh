@@ -4,6 +4,7 @@
 #   folder:PATH     remove it if it is empty  kubelet:PATH   kubelet's folder, where pods' volumes are mounted
 #   containerd:own  containerd is ours        flannel:yes    the pod network is ours
 #   proxy:IMAGE     kube-proxy in this image cleans up after itself
+#   record:keep     leave the record, for hooks that are still to run
 . ./lib.sh
 stamp wiping yes
 
@@ -124,13 +125,18 @@ unmount_below "$kubelet/pods"
 unmount_below "$kubelet/plugins"
 clear_network "$@"
 
+set -f
 for path in $(value file "$@"); do rm -f "$path" "${path%/*}/.${path##*/}.new"; done
+set +f
 for path in $(value contents "$@"); do [ ! -d "$path" ] || empty "$(readlink -f "$path")"; done
 systemctl daemon-reload
 systemctl reset-failed kubelet containerd installer-hosts.service 2>/dev/null || true
+set -f
 for path in $(value folder "$@" | sort -r); do rmdir "$path" 2>/dev/null || true; done
+set +f
 sync
 
+[ "$(value record "$@")" != keep ] || exit 0
 # The record goes last and at once: until then, a second run knows what is left to do.
 gone=/etc/.installer.gone.$$
 mv /etc/installer "$gone"

@@ -29,7 +29,7 @@ type Image struct {
 	pinnedRef string
 	mediaType types.MediaType
 	blobs     []Blob // the manifest first
-	indexes []bundle.Blob
+	indexes   []bundle.Blob
 }
 
 // Image downloads an image, or builds it if ref is VIPImage().
@@ -237,7 +237,7 @@ func (p *pull) gather(ctx context.Context, top Blob) (Image, error) {
 		Ref: p.ref.String(), Digest: "sha256:" + manifest.SHA256, Arch: p.arch,
 		pinnedRef: p.ref.Name() + "@sha256:" + top.SHA256,
 		mediaType: doc.MediaType, indexes: p.indexes,
-		blobs:     append([]Blob{manifest, config}, layers...),
+		blobs: append([]Blob{manifest, config}, layers...),
 	}
 	if img.mediaType == "" {
 		img.mediaType = types.OCIManifestSchema1 // only OCI lets a manifest leave it out

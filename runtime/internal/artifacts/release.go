@@ -3,6 +3,7 @@ package artifacts
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/distribution/reference"
 
@@ -30,7 +31,7 @@ const (
 	ContainerdVersion = "2.3.7"
 	RuncVersion       = "1.4.4"
 	CNIVersion        = "1.9.1"
-	RegistryVersion = "2.8.3"
+	RegistryVersion   = "2.8.3"
 	FlannelVersion    = "0.28.11"
 )
 
@@ -98,6 +99,9 @@ func Registry() string { return "docker.io/library/registry:" + RegistryVersion 
 
 // VIPImage is in no registry: Store.Image builds it.
 func VIPImage() string { return "installer.local/installer-vip:" + vip.Version }
+
+// Built says whether ref is the VIP's image, of any version.
+func Built(ref string) bool { return strings.HasPrefix(ref, "installer.local/") }
 
 // Normalize gives the name under which containerd looks ref up: with its registry, with :latest for no tag,
 // and without the tag beside a digest. Text that is no reference comes back as it is; Store.Image refuses it.

@@ -250,3 +250,14 @@ func (c *checker) Read(p []byte) (int, error) {
 	}
 	return n, err
 }
+
+// Is says whether the file starts as a bundle does, whatever state the rest is in.
+func Is(path string) bool {
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	first, err := tar.NewReader(file).Next()
+	return err == nil && first.Name == headName
+}

@@ -35,6 +35,11 @@ func (h *Host) Read(ctx context.Context, name string, args ...string) ([]byte, e
 	return h.Output(ctx, remote.Command{Args: h.script("", name, args)})
 }
 
+// Stream is Read for a script whose input or output is too large to hold.
+func (h *Host) Stream(ctx context.Context, name string, stdin io.Reader, stdout io.Writer, args ...string) error {
+	return h.Run(ctx, remote.Command{Args: h.script("", name, args), Stdin: stdin, Stdout: stdout})
+}
+
 // Change runs a script that alters the host. It runs only under this run's lock, and never beside another.
 func (h *Host) Change(ctx context.Context, name string, stdin io.Reader, args ...string) error {
 	h.turn.Lock()

@@ -33,6 +33,7 @@ import (
 type Client struct {
 	typed   kubernetes.Interface
 	dynamic dynamic.Interface
+	config  *rest.Config
 }
 
 func asInstaller() metav1.ApplyOptions {
@@ -55,7 +56,9 @@ func New(config *tls.Config, dial func(context.Context) (net.Conn, error)) (*Cli
 		return nil, err
 	}
 	untyped, err := dynamic.NewForConfigAndClient(settings, client)
-	return &Client{typed, untyped}, err
+	shared := rest.CopyConfig(settings)
+	shared.Transport = client.Transport
+	return &Client{typed, untyped, shared}, err
 }
 
 // Ready asks the API server whether it is ready, and names the checks that fail.

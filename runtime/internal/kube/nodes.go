@@ -182,7 +182,7 @@ func (c *Client) NodeReady(ctx context.Context, name string) error {
 }
 
 // SystemPodsRun returns nil once kubelet reports, and runs the pods that need no pod network.
-func (c *Client) SystemPodsRun(ctx context.Context, name string, master, flannel bool) error {
+func (c *Client) SystemPodsRun(ctx context.Context, name string, master, proxy, flannel bool) error {
 	node, err := c.node(ctx, name)
 	if err != nil {
 		return err
@@ -190,9 +190,12 @@ func (c *Client) SystemPodsRun(ctx context.Context, name string, master, flannel
 	if condition(node, corev1.NodeReady).Status == corev1.ConditionUnknown {
 		return errors.New("kubelet does not report")
 	}
-	wanted := []string{"kube-proxy", "installer-vip"}
+	wanted := []string{"installer-vip"}
 	if master {
-		wanted = []string{"kube-proxy", "etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"}
+		wanted = []string{"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"}
+	}
+	if proxy {
+		wanted = append(wanted, "kube-proxy")
 	}
 	if flannel {
 		wanted = append(wanted, "kube-flannel-ds")

@@ -115,13 +115,14 @@ func (o *Observer) ask(ctx context.Context, masters []*snapshot.Host) (err error
 	}
 	o.Gateway.Use(ready...)
 	api := &snapshot.API{Losses: map[string][]snapshot.Loss{}}
-	var nodesErr, listErr error
+	var nodesErr, listErr, addonsErr error
+	asking.Go(func() { api.Addons, addonsErr = o.Gateway.API.Addons(ctx) })
 	asking.Go(func() { api.Nodes, nodesErr = o.Gateway.API.Nodes(ctx) })
 	api.Published, listErr = o.Gateway.API.Published(ctx)
-	if asking.Wait(); nodesErr == nil && listErr == nil {
+	if asking.Wait(); nodesErr == nil && listErr == nil && addonsErr == nil {
 		s.API = api
 	}
-	return cmp.Or(etcdErr, nodesErr, listErr)
+	return cmp.Or(etcdErr, nodesErr, listErr, addonsErr)
 }
 
 // Losses adds what would go with each of the named nodes.

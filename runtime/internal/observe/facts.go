@@ -15,6 +15,7 @@ import (
 	"github.com/installer/installer/pkg/remote"
 	"github.com/installer/installer/pkg/vip"
 	"github.com/installer/installer/runtime/internal/record"
+	"github.com/installer/installer/runtime/internal/registry"
 	"github.com/installer/installer/runtime/internal/snapshot"
 )
 
@@ -91,6 +92,9 @@ func parseBlob(f *snapshot.Facts, key, encoded string) error {
 		if f.ClusterRecord, err = record.Decode[record.Cluster](data); err != nil {
 			return fmt.Errorf("%s: %w", record.ClusterPath, err)
 		}
+	case "registry-held":
+		f.Held, err = registry.DecodeHeld(data)
+		return err
 	case "ca":
 		f.CA, _ = pki.Fingerprint(data)
 	case "serving-certificate":

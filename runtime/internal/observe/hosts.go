@@ -26,6 +26,8 @@ type Observer struct {
 	File        *clusterfile.Cluster
 	Fleet       *fleet.Fleet
 	Concurrency int
+	// Paths are probed besides the installer's own.
+	Paths []string
 	// Lock, if set, is called for each host that answers, before it is probed.
 	Lock func(context.Context, *fleet.Host) error
 
@@ -131,7 +133,7 @@ func (o *Observer) probe(ctx context.Context, hosts []*snapshot.Host) error {
 	if err != nil {
 		return err
 	}
-	args := append([]string{files.Spec.DataDirs.Etcd, files.VIPDir()}, paths...)
+	args := slices.Concat([]string{files.Spec.DataDirs.Etcd, files.VIPDir()}, paths, o.Paths)
 	fleet.Each(ctx, o.Concurrency, hosts, func(ctx context.Context, h *snapshot.Host) {
 		host := o.Fleet.Host(h.ID())
 		out, err := host.Read(ctx, "probe", args...)

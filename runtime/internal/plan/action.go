@@ -40,6 +40,15 @@ const (
 	RemoveMember   Action = "remove-member"
 	Wipe           Action = "wipe"
 	DeleteNode     Action = "delete-node"
+	Unclaim        Action = "unclaim"
+	RunHook        Action = "hook"
+	RearmHooks     Action = "rearm-hooks"
+	SetRegistries  Action = "set-registries"
+	CopyImages     Action = "copy-images"
+	FillRegistry   Action = "fill-registry"
+	ApplyAddon     Action = "apply-addon"
+	TrimAddon      Action = "trim-addon"
+	RemoveAddon    Action = "remove-addon"
 )
 
 // Changes says whether the action alters a host or the cluster.
@@ -54,7 +63,8 @@ func (a Action) Changes() bool {
 // Bounded says whether the action counts against --concurrency. One that waits for other hosts must not.
 func (a Action) Bounded() bool {
 	switch a {
-	case Claim, Install, Configure, ImportImages, StartMaster, JoinWorker, RepairVIP, RenewServing, Wipe:
+	case Claim, Install, Configure, ImportImages, StartMaster, JoinWorker, RepairVIP, RenewServing, Wipe,
+		Unclaim, RunHook, SetRegistries, CopyImages, FillRegistry:
 		return true
 	}
 	return false
@@ -125,6 +135,37 @@ func (s Step) String() string {
 		return "wipe what the installer put there"
 	case DeleteNode:
 		return "delete the Node"
+	case Unclaim:
+		return "remove the host's record"
+	case RunHook:
+		text := fmt.Sprintf("run the %s hook %s", s.Hook.When, s.Hook.Name)
+		for _, f := range s.Hook.Files {
+			text += ", placing " + f.Target
+		}
+		return text
+	case RearmHooks:
+		return "forget that its removal had begun"
+	case SetRegistries:
+		if s.Serve {
+			return "set up registries and the local registry"
+		}
+		return "set up registries"
+	case CopyImages:
+		return "copy the registry's images from " + s.From.Name
+	case FillRegistry:
+		if len(s.Stock) == 1 {
+			return "add " + s.Stock[0].Ref + " to the registry"
+		}
+		return fmt.Sprintf("add %d images to the registry", len(s.Stock))
+	case ApplyAddon:
+		if s.Addon.Digest != "" {
+			return "update the add-on " + s.Addon.Name
+		}
+		return "install the add-on " + s.Addon.Name
+	case TrimAddon:
+		return "prune the add-on " + s.Addon.Name
+	case RemoveAddon:
+		return "remove the add-on " + s.Addon.Name
 	}
 	return string(s.Action)
 }

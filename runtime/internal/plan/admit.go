@@ -22,7 +22,7 @@ func (p *planner) admit() {
 		p.admitHost(h)
 	}
 	p.admitPrune()
-	if p.snap.Record == nil && (p.intent.Verb == Join || p.intent.Verb == Delete) && len(p.refusal) == 0 {
+	if p.snap.Record == nil && (p.intent.Verb == Join || p.intent.Verb == Delete || p.intent.Verb == Push) && len(p.refusal) == 0 {
 		p.refuse("%v", NoCluster(p.file, p.snap))
 	}
 }

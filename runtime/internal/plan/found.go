@@ -126,6 +126,8 @@ func (p *planner) found() {
 		{Action: PublishMasters, Masters: addresses},
 		saved.needing(serving...),
 	})})...)
+	p.stock()
+	p.addons()
 	p.stage("Verify", Lane{clusterLane, []Step{{Action: SpreadDNS}, {Action: Verify, Nodes: nodes(p.wanted)}}})
 }
 

@@ -61,6 +61,11 @@ func TestPlansMatchTheirGoldenFiles(t *testing.T) {
 		{"delete-master", three, nil, remove(three, "m1")},
 		{"delete-dead-master", three, off("m2"), remove(three, "m2").forced()},
 		{"repair", three, func(_ reporter, w *world) { w.reimage("m2"); delete(w.Nodes, "w1") }, apply(three)},
+		{"site-create", "", nil, onSite(apply("m1 w1"))},
+		{"site-enable", "m1 w1", nil, onSite(apply("m1 w1"))},
+		{"site-join", "", settle("m1"), onSite(join("m1 m2 w1", "m2 w1"))},
+		{"site-delete", "", settle(three), onSite(remove(three, "m1"))},
+		{"site-disable", "", settle("m1 w1"), bare(apply("m1 w1")).pruning()},
 		{"reset", three, nil, reset(three)},
 	} {
 		t.Run(c.name, func(t *testing.T) {

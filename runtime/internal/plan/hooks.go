@@ -23,7 +23,9 @@ func (p *planner) hooks(h *host, when clusterfile.HookTime) (steps []Step) {
 		}
 		var targets []string
 		for _, f := range hook.Files {
-			targets = append(targets, f.Target)
+			if targets = append(targets, f.Target); p.files != nil && p.files.Writes(f.Target) {
+				p.refuse("%s: the hook %s places %s, which is the installer's own\n  choose another target", h.Label(), hook.Name, f.Target)
+			}
 		}
 		p.own(h, targets)
 		step := h.step(RunHook)

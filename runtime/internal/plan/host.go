@@ -11,6 +11,7 @@ import (
 	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/runtime/internal/artifacts"
 	"github.com/installer/installer/runtime/internal/record"
+	"github.com/installer/installer/runtime/internal/registry"
 	"github.com/installer/installer/runtime/internal/render"
 	"github.com/installer/installer/runtime/internal/snapshot"
 )
@@ -218,6 +219,7 @@ func (p *planner) planWipe(h *host, why string) {
 	blank, old := *h.facts, h.facts.Record
 	blank.Record, blank.ClusterRecord, blank.Stamps, blank.Sums = nil, nil, nil, nil
 	blank.EtcdData, blank.Active, blank.Images = false, nil, nil
+	blank.Held = registry.Held{}
 	blank.Paths = maps.Clone(blank.Paths)
 	maps.DeleteFunc(blank.Paths, func(path string, _ snapshot.PathKind) bool {
 		below := func(dir string) bool { return strings.HasPrefix(path, dir+"/") }

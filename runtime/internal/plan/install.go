@@ -28,7 +28,7 @@ func (p *planner) equip(h *host) []Step {
 	if unclaimed || h.Master && !h.facts.Has(render.SharedSecrets()...) || p.snap.Etcd == nil && !began(h) {
 		steps = append(steps, h.step(Claim))
 	}
-	return slices.Concat(steps, p.install(h), p.importBeforeUse(h))
+	return slices.Concat(steps, p.hooks(h, clusterfile.BeforeInstall), p.install(h), p.importBeforeUse(h), p.registries(h))
 }
 
 // importBeforeUse orders the two: images need a running containerd, and a new VIP pod needs its image.
@@ -76,7 +76,11 @@ func (p *planner) configure(h *host) []Step {
 func (p *planner) importImages(h *host) []Step {
 	lacks := func(ref string) bool { return !slices.Contains(h.facts.Images, ref) }
 	step := h.step(ImportImages)
-	step.Images = filter(p.files.Images(h.Master), lacks)
+	wanted := p.files.Images(h.Master)
+	if p.intent.Site != nil && !p.Settings.Spec.Registry.Local.Enabled {
+		wanted = union(wanted, p.intent.Site.Preload)
+	}
+	step.Images = filter(wanted, lacks)
 	if sandbox := h.facts.Sandbox; p.Settings.Spec.Containerd.Existing && sandbox != "" && sandbox != p.files.Release.Pause() && lacks(sandbox) {
 		step.Sandbox, step.Images = sandbox, union(step.Images, []string{p.files.Release.Pause()})
 	}
@@ -118,7 +122,8 @@ func (p *planner) finish(h *host, sofar []Step, starts bool) []Step {
 	if !starts && h.facts.ServingExpiry.Sub(p.snap.Now) < time.Duration(p.Settings.Spec.Certificates.Lifetime)/3 {
 		steps = append(steps, h.step(RenewServing))
 	}
-	return append(steps, when(len(sofar) > 0 || !node.Ready && len(steps) > 0, h.step(AwaitNode))...)
+	steps = append(steps, when(len(sofar) > 0 || !node.Ready && len(steps) > 0, h.step(AwaitNode))...)
+	return slices.Concat(steps, p.rearmHooks(h), p.hooks(h, clusterfile.AfterInstall))
 }
 
 func (p *planner) markNode(h *host) Step {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/installer/installer/pkg/clusterfile"
+	"github.com/installer/installer/runtime/internal/artifacts"
 	"github.com/installer/installer/runtime/internal/quorum"
 	"github.com/installer/installer/runtime/internal/record"
 	"github.com/installer/installer/runtime/internal/render"
@@ -37,6 +38,9 @@ func Make(file *clusterfile.Cluster, snap *snapshot.Snapshot, intent Intent) (*P
 	phases := []func(){p.admit, p.chooseSettings, p.settleHosts, p.change, p.download}
 	if intent.Verb == Reset {
 		phases = []func(){p.admit, p.reset}
+	}
+	if intent.Verb == Push {
+		phases = []func(){p.admit, p.chooseSettings, p.settleHosts, p.push}
 	}
 	for _, phase := range phases {
 		if phase(); len(p.refusal) > 0 {
@@ -82,6 +86,8 @@ func (p *planner) changeLive() {
 	p.chooseGateways()
 	p.prepareCluster()
 	p.addAndRepair()
+	p.stock()
+	p.addons()
 	p.removeWorkers()
 	p.removeMasters()
 	p.verify()
@@ -107,7 +113,13 @@ func (p *planner) stage(title string, lanes ...Lane) {
 // download comes first, so that nothing changes unless everything is at hand.
 func (p *planner) download() {
 	var lanes []Lane
+	needs := p.Steps()
 	for _, s := range p.Steps() {
+		for _, item := range s.Stock {
+			needs = append(needs, Step{Node: Node{Arch: artifacts.Arch(item.Arch)}, Images: []string{item.Ref}})
+		}
+	}
+	for _, s := range needs {
 		if len(s.Packages)+len(s.Images) == 0 {
 			continue
 		}

@@ -9,6 +9,7 @@ import (
 	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/runtime/internal/artifacts"
 	"github.com/installer/installer/runtime/internal/record"
+	"github.com/installer/installer/runtime/internal/registry"
 	"github.com/installer/installer/runtime/internal/render"
 	"github.com/installer/installer/runtime/internal/snapshot"
 )
@@ -22,6 +23,7 @@ const (
 	Join   Verb = "join"
 	Delete Verb = "delete"
 	Reset  Verb = "reset"
+	Push   Verb = "push"
 )
 
 // Intent is a verb with its flags.
@@ -33,6 +35,7 @@ type Intent struct {
 	// Force removes hosts that cannot be reached, and pods that have no controller.
 	Force          bool
 	DeleteEmptyDir bool
+	Site           *Site
 }
 
 // Plan is stages in order, lanes side by side within a stage, and steps in order within a lane.
@@ -105,10 +108,25 @@ type Step struct {
 	NoWait   bool                // Drain: no kubelet will confirm that pods have gone
 	Confirm  bool                // Wipe: a survivor must first confirm that the etcd member is gone
 	Nodes    []Node              // Verify
+
+	KeepRecord    bool            // Wipe: hooks are still to run
+	Hook          Hook            // RunHook
+	From          Node            // CopyImages; SetRegistries, if the files are a master's and not the Clusterfile's
+	Paths, Stale  []string        // SetRegistries: containerd's files to write, and the files to remove
+	Serve         bool            // SetRegistries: the replica gets a new certificate and pod
+	Stock         []registry.Item // FillRegistry: what to add
+	Held          registry.Held   // FillRegistry: what is there
+	Addon         record.Addon    // ApplyAddon, TrimAddon, RemoveAddon
+	Objects, Keep []record.Object // TrimAddon, RemoveAddon: what to delete, unless it is to be kept
 }
 
 // Ref names the step.
-func (s Step) Ref() Ref { return Ref{s.Action, s.Node.ID} }
+func (s Step) Ref() Ref {
+	if name := s.Hook.Name + s.Addon.Name; name != "" {
+		return Ref{s.Action, s.Node.ID + "/" + name}
+	}
+	return Ref{s.Action, s.Node.ID}
+}
 
 func (s Step) needing(refs ...Ref) Step {
 	s.Needs = slices.Concat(s.Needs, refs)

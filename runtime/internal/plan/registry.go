@@ -66,7 +66,9 @@ func (p *planner) registries(h *host) []Step {
 		serve = expiring || h.facts.Stamps[snapshot.Registry] != p.files.Replica(h.Node.Node, nil).Sum() || !h.facts.Has(paths[len(shared):]...)
 	}
 	stale := filter(h.Record.Registries, func(path string) bool { return !slices.Contains(paths, path) })
-	altered := func(path string) bool { return h.facts.Sums[path] != sums[path] || !slices.Contains(h.Record.Registries, path) }
+	altered := func(path string) bool {
+		return h.facts.Sums[path] != sums[path] || !slices.Contains(h.Record.Registries, path)
+	}
 	if !serve && len(stale) == 0 && !slices.ContainsFunc(shared, altered) {
 		return p.catchUp(h)
 	}

@@ -12,7 +12,7 @@ import (
 func (p *planner) removeWorkers() {
 	var lanes []Lane
 	for _, h := range filter(p.leaving, isWorker) {
-		lanes = append(lanes, Lane{h.Label(), slices.Concat(p.drain(h), p.wipe(h), p.deleteNode(h), p.forget(h))})
+		lanes = append(lanes, Lane{h.Label(), slices.Concat(p.beforeRemoval(h), p.drain(h), p.wipe(h), p.deleteNode(h), p.forget(h))})
 	}
 	p.stage("Remove workers", lanes...)
 }
@@ -29,7 +29,8 @@ func (p *planner) removeMasters() {
 	slices.SortStableFunc(masters, func(a, b *host) int { return cmp.Compare(rank(a), rank(b)) })
 	before := len(p.etcd.Voters())
 	for _, h := range masters {
-		p.stage("Remove master "+h.Name, Lane{h.Label(), p.removeMaster(h)})
+		p.stage("Remove master "+h.Name, Lane{h.Label(), slices.Concat(p.beforeRemoval(h), p.removeMaster(h))})
+		p.keepImages(h)
 	}
 	survives := func(h *host) bool { return h.Master && p.stays(h) && (p.serves(h) || slices.Contains(p.wanted, h)) }
 	if len(masters) > 0 && len(p.refusal) == 0 && !slices.ContainsFunc(p.hosts, survives) {
@@ -119,7 +120,7 @@ func (p *planner) wipe(h *host) []Step {
 	}
 	step := h.step(Wipe)
 	step.Disrupts, step.Confirm = "erases its pods and data", h.Master && p.inCluster(h)
-	return []Step{step}
+	return p.wipeThenHooks(h, step)
 }
 
 // answersElsewhere says whether an active member with another SSH address is this very machine.
@@ -190,6 +191,7 @@ func (p *planner) reset() {
 		if !h.ours() {
 			continue
 		}
+		before := p.beforeRemoval(h)
 		wipe := h.step(Wipe)
 		wipe.Disrupts = "erases its pods, etcd's data and the cluster's keys"
 		group := &masters
@@ -198,7 +200,7 @@ func (p *planner) reset() {
 		} else if !seen.Listed {
 			group = &unlisted
 		}
-		*group = append(*group, Lane{h.Label(), []Step{wipe}})
+		*group = append(*group, Lane{h.Label(), append(before, p.wipeThenHooks(h, wipe)...)})
 	}
 	p.stage("Wipe workers", workers...)
 	p.stage("Wipe unlisted masters", unlisted...)

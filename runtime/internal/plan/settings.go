@@ -3,6 +3,7 @@ package plan
 import (
 	"bytes"
 	"fmt"
+	"regexp"
 	"slices"
 
 	"github.com/installer/installer/pkg/clusterfile"
@@ -95,10 +96,12 @@ func (p *planner) differences(live *clusterfile.Cluster) []string {
 	return found
 }
 
+var localFolder = regexp.MustCompile(`(?m)^( *(?:- )?(?:(?:manifest|chart|script|source|ca|file): )?)"?/.*/`)
+
 // sameDescription compares two clusters apart from what may differ between two operators' machines.
 func sameDescription(a, b *clusterfile.Cluster) bool {
 	describe := func(c clusterfile.Cluster) []byte {
-		c.Spec.SSH, c.Spec.Artifacts.Mirrors = clusterfile.SSH{}, nil
+		c.Spec.SSH, c.Spec.Artifacts.Mirrors, c.Spec.Artifacts.Bundle = clusterfile.SSH{}, nil, ""
 		for _, hosts := range []*[]clusterfile.Host{&c.Spec.Masters, &c.Spec.Nodes} {
 			*hosts = slices.Clone(*hosts)
 			for i, h := range *hosts {
@@ -106,7 +109,8 @@ func sameDescription(a, b *clusterfile.Cluster) bool {
 			}
 		}
 		text, _ := c.Marshal() // Both were read from valid files.
-		return text
+		// Each machine keeps the add-ons, hooks and CAs in a folder of its own.
+		return localFolder.ReplaceAll(text, []byte("$1"))
 	}
 	return bytes.Equal(describe(*a), describe(*b))
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/runtime/internal/engine"
 	"github.com/installer/installer/runtime/internal/plan"
 	"github.com/installer/installer/runtime/internal/quorum"
@@ -123,7 +124,7 @@ func (r *run) effects(s plan.Step) ([]func(), error) {
 		r.never(s, m.Off || m.Deaf || m.Locked, "the host was not observed")
 		r.never(s, m.Record == nil && (s.Action != plan.Claim || m.Has(render.KubeletConf)), "the host is not ours")
 		r.never(s, m.Record != nil && m.Record.Cluster.Name != "prod", "the host is another cluster's")
-		r.never(s, s.Action != plan.Wipe && m.Stamped(snapshot.Wiping), "the host is half wiped")
+		r.never(s, s.Action != plan.Wipe && s.Action != plan.Unclaim && s.Hook.When != clusterfile.AfterRemove && m.Stamped(snapshot.Wiping), "the host is half wiped")
 	}
 	switch s.Action {
 	case plan.Download:
@@ -136,8 +137,15 @@ func (r *run) effects(s plan.Step) ([]func(), error) {
 		return r.equip(s, m), nil
 	case plan.StartMaster:
 		return r.startMaster(s, m), nil
-	case plan.Wipe:
+	case plan.Wipe, plan.Unclaim:
+		if s.KeepRecord {
+			return r.wipe(s, m)[:3], nil
+		}
 		return r.wipe(s, m), nil
+	case plan.RunHook, plan.RearmHooks, plan.SetRegistries, plan.CopyImages, plan.FillRegistry:
+		return r.siteOnHost(s, m), nil
+	case plan.ApplyAddon, plan.TrimAddon, plan.RemoveAddon:
+		return r.addon(s), unless(r.apiUp(), "the API is down")
 	case plan.SaveRecord:
 		return r.saveRecord(s), nil
 	case plan.AwaitMaster:
@@ -258,12 +266,15 @@ func (r *run) wipe(s plan.Step, m *machine) []func() {
 		useless := s.Node.Master || m.Stamped(snapshot.Wiping) || was.State != record.Active
 		r.never(s, !asked && (!useless || r.Verb != plan.Apply && !slices.Contains(r.Targets, s.Node.ID)), "nobody asked for it")
 	}
-	r.never(s, s.Disrupts == "", "the operator is not asked")
+	r.never(s, s.Disrupts == "" && s.Action == plan.Wipe, "the operator is not asked")
 	delete(r.keepers, s.Node.ID)
 	return []func(){
 		func() { m.Stamps[snapshot.Wiping] = "yes" },
 		func() { m.Pods, m.Active, m.Images = false, nil, nil },
-		func() { m.remove(s.Node.Record.Files...); m.CA, m.EtcdData = "", false },
+		func() {
+			m.remove(s.Node.Record.Files...)
+			m.CA, m.EtcdData, m.Held.Serial, m.Held.Items = "", false, 0, nil
+		},
 		func() {
 			maps.DeleteFunc(m.Paths, func(path string, _ snapshot.PathKind) bool { return strings.HasPrefix(path, "/etc/installer/") })
 			left := m.Paths

@@ -27,6 +27,9 @@ type world struct {
 	Published    []netip.Addr
 	Losses       map[string][]snapshot.Loss
 	Bootstrapped bool
+	Addons       []record.Addon
+	// Ran notes each hook that ran, by host.
+	Ran map[string][]string
 	// Serial numbers members and CAs. CA is the one that etcd started with.
 	Serial uint64
 	CA     string
@@ -275,7 +278,7 @@ func (w *world) observeCluster(s *snapshot.Snapshot, identity record.Identity) {
 			s.Etcd = w.Etcd
 		}
 		if h.APIReady = w.serves(w.Hosts[h.ID()]); h.APIReady {
-			s.API = &snapshot.API{Nodes: w.Nodes, Published: w.Published, Losses: w.Losses}
+			s.API = &snapshot.API{Nodes: w.Nodes, Published: w.Published, Losses: w.Losses, Addons: w.Addons}
 		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/installer/installer/pkg/clusterfile"
+	"github.com/installer/installer/pkg/vip"
 )
 
 // port is written as firewalls write it: 6443/tcp.
@@ -41,11 +42,19 @@ func sharedPorts(spec clusterfile.Spec, master bool) []port {
 	return ports
 }
 
+// registryPorts are not among the shared ones, which are tried: a live master may be yet to get its registry.
+func registryPorts(spec clusterfile.Spec, master bool) []port {
+	if master && spec.Registry.Local.Enabled {
+		return []port{port(fmt.Sprintf("%d/tcp", vip.RegistryPort))}
+	}
+	return nil
+}
+
 // boundPorts are all that the cluster's programs listen on.
 func boundPorts(spec clusterfile.Spec, master bool) []port {
 	ports := append(sharedPorts(spec, master), "10248/tcp", "10249/tcp", "10256/tcp")
 	if master {
-		return append(ports, "2381/tcp", "10257/tcp", "10259/tcp")
+		return append(append(ports, registryPorts(spec, master)...), "2381/tcp", "10257/tcp", "10259/tcp")
 	}
 	if spec.API.VIPMetrics.IsValid() {
 		ports = append(ports, port(fmt.Sprintf("%d/tcp", spec.API.VIPMetrics.Port())))
@@ -64,7 +73,7 @@ func FirewallArgs(cluster *clusterfile.Cluster, master bool) []string {
 }
 
 func openings(spec clusterfile.Spec, master bool) []string {
-	args := words(sharedPorts(spec, master))
+	args := words(append(sharedPorts(spec, master), registryPorts(spec, master)...))
 	for _, subnet := range subnets(spec) {
 		args = append(args, subnet.Masked().String())
 	}

@@ -47,6 +47,8 @@ type Host struct {
 	Files    []string `json:"files"`
 	Contents []string `json:"contents"`
 	Folders  []string `json:"folders"`
+	// Registries are those of Files that follow spec.registry, and go when it no longer asks for them.
+	Registries []string `json:"registries,omitempty"`
 	// Borrowed names the packages that the host already had.
 	Borrowed []string `json:"borrowed,omitempty"`
 
@@ -99,8 +101,11 @@ type stored interface {
 }
 
 func (h Host) check() error {
-	// wipe.sh splits its lists at spaces and expands patterns.
+	// wipe.sh splits its lists at spaces and expands patterns. The folder of an IPv6 registry has brackets, which it takes as text.
 	for _, p := range slices.Concat(h.Files, h.Contents, h.Folders, []string{h.KubeletDir}) {
+		if strings.HasPrefix(p, "/etc/containerd/certs.d/[") && !slices.Contains(h.Contents, p) {
+			p = strings.Replace(p, "[", "", 1)
+		}
 		if !path.IsAbs(p) || path.Clean(p) == "/" || strings.ContainsAny(p, " \t\n*?[") {
 			return fmt.Errorf("%q is not a path that the installer writes", p)
 		}

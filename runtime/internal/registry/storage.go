@@ -81,7 +81,9 @@ func (a *Addition) Write(w io.Writer, open Opener) error {
 			return err
 		}
 	}
-	text := func(name, text string) error { return bundle.AddEntry(out, name, int64(len(text)), strings.NewReader(text)) }
+	text := func(name, text string) error {
+		return bundle.AddEntry(out, name, int64(len(text)), strings.NewReader(text))
+	}
 	for _, name := range slices.Sorted(maps.Keys(a.texts)) {
 		if err := text(name, a.texts[name]); err != nil {
 			return err

@@ -33,7 +33,13 @@ func (c *Cluster) Packages(master bool) []artifacts.Package {
 
 // Images lists the images that a host of this role needs, as containerd names them.
 func (c *Cluster) Images(master bool) []string {
-	images := []string{c.Release.Pause(), c.Release.Proxy(), c.Release.CoreDNS()}
+	images := []string{c.Release.Pause(), c.Release.CoreDNS()}
+	if c.Spec.Network.ProxyMode != clusterfile.NoProxy {
+		images = append(images, c.Release.Proxy())
+	}
+	if master && c.Spec.Registry.Local.Enabled {
+		images = append(images, artifacts.Registry())
+	}
 	if c.Spec.Network.CNI == clusterfile.Flannel {
 		images = append(images, artifacts.Flannel())
 	}
@@ -124,13 +130,19 @@ func (c *Cluster) scratchDirs() []string {
 	return dirs
 }
 
+// Parents lists the folders above a path.
+func Parents(file string) (dirs []string) {
+	for dir := path.Dir(file); dir != "/"; dir = path.Dir(dir) {
+		dirs = append(dirs, dir)
+	}
+	return dirs
+}
+
 // withParents adds every folder above the paths, and the folders that kubelet and containerd make unasked.
 func withParents(paths []string) []string {
 	paths = append(slices.Clone(paths), "/etc/cni/net.d", Kubernetes+"manifests")
 	for _, p := range paths {
-		for dir := path.Dir(p); dir != "/"; dir = path.Dir(dir) {
-			paths = append(paths, dir)
-		}
+		paths = append(paths, Parents(p)...)
 	}
 	slices.Sort(paths)
 	return slices.Compact(paths)
@@ -152,6 +164,15 @@ func (c *Cluster) Probed() ([]string, error) {
 	return withParents(paths), nil
 }
 
+// Writes says whether the path is one that the installer itself keeps on some host.
+func (c *Cluster) Writes(path string) bool {
+	paths, _ := c.Probed() // The planner reports that failure when it renders the host's files.
+	for _, f := range c.Registries(Credentials{}) {
+		paths = append(paths, f.Path)
+	}
+	return path == RegistryManifest || slices.Contains(paths, path)
+}
+
 // Belongings decides what will be the installer's on a host that has no record yet.
 // It also lists whatever is in the way, since nothing of another's may be overwritten or later removed.
 func (c *Cluster) Belongings(n Node, f *snapshot.Facts) (r record.Host, inTheWay []string, err error) {
@@ -162,7 +183,7 @@ func (c *Cluster) Belongings(n Node, f *snapshot.Facts) (r record.Host, inTheWay
 	if n.Master {
 		r.Role = record.Master
 	}
-	if c.Spec.Network.ProxyMode != "iptables" {
+	if mode := c.Spec.Network.ProxyMode; mode != "iptables" && mode != clusterfile.NoProxy {
 		r.ProxyImage = c.Release.Proxy()
 	}
 	if r.Files, err = c.files(n); err != nil {

@@ -89,7 +89,7 @@ func (c *Cluster) Host(n Node) ([]Group, error) {
 	if !n.Master {
 		config := indented(vip.Config{
 			Format: vip.Format, VIP: c.Spec.API.VIP, Port: APIPort, NodeIP: n.IP(), Mode: string(c.Spec.API.VIPMode),
-			ServerName: c.Spec.API.Domain, CAFile: VIPCAPath, StateDir: c.VIPDir(), Listen: c.Spec.API.VIPMetrics,
+			ServerName: c.Spec.API.Domain, CAFile: VIPCAPath, StateDir: c.VIPDir(), Listen: c.Spec.API.VIPMetrics, Registry: c.RegistryName(),
 		})
 		v.VIPConfigSum = Sum(config)
 		groups = append(groups, Group{VIP, []File{

@@ -9,6 +9,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
+	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/pkg/pki"
 	"github.com/installer/installer/runtime/internal/record"
 )
@@ -63,7 +64,9 @@ func (c *Cluster) documents(v view) ([]byte, error) {
 			append(expand("kubeadm/init.yaml", v), registration...),
 			expand("kubeadm/cluster.yaml", v),
 			expand("kubeadm/kubelet.yaml", v),
-			expand("kubeadm/kube-proxy.yaml", v),
+		}
+		if c.Spec.Network.ProxyMode != clusterfile.NoProxy {
+			documents = append(documents, expand("kubeadm/kube-proxy.yaml", v))
 		}
 	}
 	for i, ours := range documents {

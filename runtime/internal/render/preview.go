@@ -46,6 +46,24 @@ func (c *Cluster) Preview(n Node, founders []record.Peer) ([]File, error) {
 		}
 		files, made = append(files, c.VIPMasters(masters)), append(made, VIPCAPath)
 	}
+	credentials := Credentials{Passwords: map[string]string{}, CAs: map[string][]byte{}, Local: "PASSWORD"}
+	for _, e := range c.Spec.Registry.External {
+		credentials.Passwords[e.Address], credentials.CAs[e.Address] = "PASSWORD", []byte("a copy of "+e.CA+"\n")
+	}
+	files = append(files, c.Registries(credentials)...)
+	if local := c.Spec.Registry.Local; n.Master && local.Enabled {
+		files, made = append(files, c.Replica(n, nil).Files...), append(made, RegistryCert, RegistryKey)
+		if local.Username != "" {
+			made = append(made, RegistryLogins)
+		}
+	}
+	for _, hook := range c.Spec.Hooks {
+		for _, f := range hook.Files {
+			if hook.Role == "" || (hook.Role == string(record.Master)) == n.Master {
+				files = append(files, File{f.Target, 0o600, []byte("a copy of " + f.Source + "\n")})
+			}
+		}
+	}
 	for _, path := range made {
 		files = append(files, File{path, 0o600, []byte("made at install time\n")})
 	}

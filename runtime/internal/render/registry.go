@@ -3,6 +3,7 @@ package render
 import (
 	"encoding/base64"
 	"fmt"
+	"net/netip"
 	"net/url"
 	"path"
 	"slices"
@@ -40,10 +41,15 @@ func (c *Cluster) RegistryAddress() string {
 func (c *Cluster) RegistryDir() string { return path.Join(c.Spec.DataDirs.Installer, "registry") }
 
 func (v view) RegistryImage() string { return artifacts.Registry() }
-func (v view) RegistryPort() int     { return vip.RegistryPort }
+
+func (v view) RegistryListener() string {
+	return netip.AddrPortFrom(v.Node.IP(), vip.RegistryPort).String()
+}
 
 // HostNames are the names that lead to the masters.
-func (v view) HostNames() string { return strings.TrimSpace(v.Spec.API.Domain + " " + v.RegistryName()) }
+func (v view) HostNames() string {
+	return strings.TrimSpace(v.Spec.API.Domain + " " + v.RegistryName())
+}
 
 // Replica gives the configuration and the static pod of a master's registry. A new certificate makes a new pod.
 func (c *Cluster) Replica(n Node, certificate []byte) Group {

@@ -26,6 +26,7 @@ type view struct {
 	Local        *Local
 	CAData       string
 	VIPConfigSum string
+	RegistrySum  string
 }
 
 type variable struct{ Name, Value string }

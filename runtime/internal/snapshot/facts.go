@@ -7,6 +7,7 @@ import (
 
 	"github.com/installer/installer/pkg/vip"
 	"github.com/installer/installer/runtime/internal/record"
+	"github.com/installer/installer/runtime/internal/registry"
 )
 
 // Facts is one host's answer to the probe.
@@ -33,6 +34,8 @@ type Facts struct {
 	Sums     map[string]string
 	EtcdData bool
 	Images   []string
+	// Held lists the images in a master's replica of the local registry.
+	Held registry.Held
 	// Sandbox is the pause image of a containerd that is not ours.
 	Sandbox string
 
@@ -65,6 +68,9 @@ const (
 	Started    = "started"
 	Wiping     = "wiping"
 	PodNetwork = "pod-network"
+	// Registry is the sum of a replica's settings, and RegistryExpiry the end of its certificate in Unix seconds.
+	Registry       = "registry"
+	RegistryExpiry = "registry-expiry"
 )
 
 // Has says whether every one of the paths exists.

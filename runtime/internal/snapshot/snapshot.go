@@ -52,6 +52,7 @@ type API struct {
 	Nodes map[string]Node
 	// Published is the list of masters that the VIP pods follow. It is the last thing that a first install stores.
 	Published []netip.Addr
+	Addons    []record.Addon
 	// Losses holds, by node name, what would go with each node that may be removed.
 	Losses map[string][]Loss
 }

@@ -78,13 +78,18 @@ func (r *Runner) configure(ctx context.Context, s plan.Step) error {
 			files, sums = append(files, g.Files...), append(sums, string(g.Name)+"="+g.Sum())
 		}
 	}
-	if r.plan.Settings.Spec.Preflight.OpenFirewall {
-		ports := preflight.FirewallArgs(r.plan.Settings, s.Node.Master)
-		if err := r.host(s).Change(ctx, "firewall", nil, slices.Concat([]string{"open"}, ports, []string{"interface=" + s.Node.Interface})...); err != nil {
-			return err
-		}
+	if err := r.openFirewall(ctx, s); err != nil {
+		return err
 	}
 	return r.host(s).Send(ctx, "configure", files, sums...)
+}
+
+func (r *Runner) openFirewall(ctx context.Context, s plan.Step) error {
+	if !r.plan.Settings.Spec.Preflight.OpenFirewall {
+		return nil
+	}
+	ports := preflight.FirewallArgs(r.plan.Settings, s.Node.Master)
+	return r.host(s).Change(ctx, "firewall", nil, slices.Concat([]string{"open"}, ports, []string{"interface=" + s.Node.Interface})...)
 }
 
 func (r *Runner) importImages(ctx context.Context, s plan.Step, progress Progress) error {

@@ -102,7 +102,11 @@ func (r *Runner) bootstrap(ctx context.Context, s plan.Step) error {
 	if err := wait.For(ctx, callLimit, func(ctx context.Context) error { return api.Apply(ctx, render.Access()) }); err != nil {
 		return err
 	}
-	if err := r.host(s).Change(ctx, "bootstrap", nil); err != nil {
+	var only []string
+	if !r.proxied() {
+		only = []string{"coredns"}
+	}
+	if err := r.host(s).Change(ctx, "bootstrap", nil, only...); err != nil {
 		return err
 	}
 	return wait.For(ctx, callLimit, func(ctx context.Context) error {

@@ -86,7 +86,11 @@ func (r *Runner) wipe(ctx context.Context, s plan.Step) error {
 	if err := r.host(s).Change(ctx, "firewall", nil, "close"); err != nil {
 		return err
 	}
-	return r.host(s).Change(ctx, "wipe", nil, wipeArgs(s.Node.Record)...)
+	args := wipeArgs(s.Node.Record)
+	if s.KeepRecord {
+		args = append(args, "record:keep")
+	}
+	return r.host(s).Change(ctx, "wipe", nil, args...)
 }
 
 func wipeArgs(h record.Host) []string {

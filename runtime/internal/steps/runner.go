@@ -12,6 +12,7 @@ import (
 	"github.com/installer/installer/runtime/internal/artifacts"
 	"github.com/installer/installer/runtime/internal/fleet"
 	"github.com/installer/installer/runtime/internal/gateway"
+	"github.com/installer/installer/runtime/internal/inputs"
 	"github.com/installer/installer/runtime/internal/kube"
 	"github.com/installer/installer/runtime/internal/plan"
 	"github.com/installer/installer/runtime/internal/record"
@@ -33,6 +34,8 @@ const (
 type Runner struct {
 	Fleet *fleet.Fleet
 	Store *artifacts.Store
+	// Inputs has the content of the hooks, add-ons and registry files that the plan names.
+	Inputs *inputs.Inputs
 	// Secrets and Gateway are nil for a new cluster until CreatePKI, which every step that uses them needs.
 	Secrets *gateway.Secrets
 	Gateway *gateway.Gateway
@@ -142,8 +145,22 @@ func (r *Runner) perform(ctx context.Context, s plan.Step, progress Progress) er
 		return r.onMember(ctx, s, callLimit, r.Gateway.Etcd.MoveLeaderOff)
 	case plan.RemoveMember:
 		return r.onMember(ctx, s, callLimit, r.Gateway.Etcd.Remove)
-	case plan.Wipe:
+	case plan.Wipe, plan.Unclaim:
 		return r.wipe(ctx, s)
+	case plan.RunHook:
+		return r.runHook(ctx, s)
+	case plan.RearmHooks:
+		return r.host(s).Change(ctx, "rearm-hooks", nil)
+	case plan.SetRegistries:
+		return r.setRegistries(ctx, s)
+	case plan.CopyImages:
+		return r.copyImages(ctx, s)
+	case plan.FillRegistry:
+		return r.fillRegistry(ctx, s, progress)
+	case plan.ApplyAddon:
+		return r.applyAddon(ctx, s)
+	case plan.TrimAddon, plan.RemoveAddon:
+		return r.pruneAddon(ctx, s)
 	case plan.DeleteNode:
 		return wait.For(ctx, callLimit, func(ctx context.Context) error { return r.Gateway.API.DeleteNode(ctx, s.Node.Name) })
 	}
@@ -170,6 +187,10 @@ func remedy(s plan.Step, err error) string {
 		return "see journalctl -u kubelet on the host and mend the cause" + again
 	case plan.PodNetwork:
 		return "see the logs of that pod under /var/log/pods, or of kube-controller-manager, and mend the cause" + again
+	case plan.RunHook:
+		return "mend the hook or take it out of the file" + again
+	case plan.ApplyAddon:
+		return "see kubectl get pods,events -n " + s.Addon.Namespace + " and mend the cause, or raise the add-on's timeout" + again
 	case plan.Drain:
 		return "relax the budget or allow more --timeout" + again + "; or keep the node: installer apply uncordons it"
 	case plan.Verify, plan.SpreadDNS, plan.KeepQuorum, plan.RemoveMember, plan.AddLearner:

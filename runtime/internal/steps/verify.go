@@ -16,7 +16,7 @@ import (
 const verifyLimit = 2 * time.Minute
 
 func (r *Runner) spreadDNS(ctx context.Context) error {
-	if !r.flannel() {
+	if !r.networked() {
 		return nil // CoreDNS cannot start before the user's own pod network has.
 	}
 	moves := 2
@@ -25,10 +25,10 @@ func (r *Runner) spreadDNS(ctx context.Context) error {
 
 // verify waits until every check passes at once, and reports all that do not.
 func (r *Runner) verify(ctx context.Context, s plan.Step) error {
-	checks := []func(context.Context, []plan.Node) error{r.checkEtcd, r.checkAPIs, r.checkNodes, r.checkDNS}
+	checks := []func(context.Context, []plan.Node) error{r.checkEtcd, r.checkAPIs, r.checkNodes, r.checkDNS, r.checkRegistry}
 	return wait.For(ctx, verifyLimit, func(ctx context.Context) error {
 		failures := make([]error, len(checks))
-		fleet.Each(ctx, len(checks), []int{0, 1, 2, 3}, func(ctx context.Context, i int) { failures[i] = checks[i](ctx, s.Nodes) })
+		fleet.Each(ctx, len(checks), []int{0, 1, 2, 3, 4}, func(ctx context.Context, i int) { failures[i] = checks[i](ctx, s.Nodes) })
 		return errors.Join(failures...)
 	})
 }
@@ -64,7 +64,7 @@ func (r *Runner) checkNodes(ctx context.Context, nodes []plan.Node) error {
 		return err
 	}
 	for _, n := range nodes {
-		if node, ok := registered[n.Name]; !ok || !node.Ready && r.flannel() {
+		if node, ok := registered[n.Name]; !ok || !node.Ready && r.networked() {
 			err = errors.Join(err, fmt.Errorf("%s: the node is not Ready", n.Label()))
 		}
 	}
@@ -73,7 +73,7 @@ func (r *Runner) checkNodes(ctx context.Context, nodes []plan.Node) error {
 
 // checkDNS asks the DNS Service from a master, which takes kube-proxy, the pod network and CoreDNS together.
 func (r *Runner) checkDNS(ctx context.Context, _ []plan.Node) error {
-	if !r.flannel() {
+	if !r.networked() {
 		return nil
 	}
 	service, err := r.Gateway.API.DNSService(ctx)

@@ -16,7 +16,7 @@ const (
 	runcVersion       = "1.4.4"
 	cniVersion        = "1.9.1"
 	flannelVersion    = "0.28.11"
-	registryVersion = "2.8.3"
+	registryVersion   = "2.8.3"
 	corednsVersion    = "1.14.7"
 )
 

@@ -26,7 +26,7 @@ const (
 // Its guard chains reset a packet that still names the VIP after both nftables
 // and IPVS have seen it: the flow is lost, and the sender would otherwise retry for minutes.
 type nftTable struct {
-	suffix string // tells the tables of further ports from the API's
+	suffix  string // tells the tables of further ports from the API's
 	service netip.AddrPort
 	conn    *nftables.Conn
 }
@@ -40,9 +40,9 @@ type chain struct {
 
 func (n *nftTable) table() *nftables.Table {
 	if n.service.Addr().Is4() {
-		return &nftables.Table{Name: tableName+n.suffix, Family: nftables.TableFamilyIPv4}
+		return &nftables.Table{Name: tableName + n.suffix, Family: nftables.TableFamilyIPv4}
 	}
-	return &nftables.Table{Name: tableName+n.suffix, Family: nftables.TableFamilyIPv6}
+	return &nftables.Table{Name: tableName + n.suffix, Family: nftables.TableFamilyIPv6}
 }
 
 func (n *nftTable) chains(routed []netip.Addr) []chain {

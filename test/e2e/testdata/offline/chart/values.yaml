@@ -1,0 +1,2 @@
+replicas: 1
+image: lab.test/app:1
