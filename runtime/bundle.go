@@ -128,7 +128,7 @@ func (s *session) collect(ctx context.Context, architectures []string) (bundle.C
 	packages, refs := allPackages(files), allImages(files, addons)
 	c.Packages, c.Images = make([]bundle.Package, len(architectures)*len(packages)), make([]bundle.Image, len(architectures)*len(refs))
 	var group errgroup.Group
-	group.SetLimit(4) // Each one that compresses holds some megabytes.
+	group.SetLimit(3) // Each one that compresses holds tens of megabytes.
 	for a, arch := range architectures {
 		for i, p := range packages {
 			group.Go(func() error {

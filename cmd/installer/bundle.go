@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"runtime/debug"
 	"strings"
 	"text/tabwriter"
 
@@ -55,6 +56,8 @@ bytes. Registry logins come from Docker's config and helpers.`,
 		if err != nil {
 			return err
 		}
+		// Compressing makes much garbage, which would otherwise double the memory in use.
+		defer debug.SetMemoryLimit(debug.SetMemoryLimit(80 << 20))
 		built, err := runtime.BuildBundle(command.Context(), file, *out, *architectures, a.options())
 		if err != nil {
 			return err

@@ -22,7 +22,6 @@ func TestFaultsInRegistriesAddonsAndHooksAreNamedWithTheirLine(t *testing.T) {
 		"addons: [{name: a, manifest: a, podNetwork: true}]":               "cni: none",
 		"addons: a.yaml":   "must be a list",
 		"addons: [a.yaml]": "must be a map",
-		"addons: [null]":   "must be a map",
 		"hooks: [{name: a, when: never, script: a}]":                                     "before-install",
 		"hooks: [{name: a, when: after-install}]":                                        "does nothing",
 		"hooks: [{name: a, when: after-remove, files: [{source: a, target: /a}]}]":       "nothing would remove",

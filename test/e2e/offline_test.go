@@ -208,7 +208,7 @@ func (l lab) pullsFromExternal(server, client, password string) {
 
 	l.write("external-ca.crt", cert)
 	l.write("external-password", password)
-	push := []string{"bundle", "push", siteBundle, "--to", address + "/private", "--ca-file", "external-ca.crt", "--only", "lab.test/app:2"}
+	push := []string{"bundle", "push", siteBundle, "--to", address + "/private", "--ca-file", "external-ca.crt", "--only", "lab.test/app:1"}
 	l.mentions("a push with no login", l.installer(failed, push...).stderr, "docker login")
 	l.ok(os.MkdirAll(filepath.Join(l.home, ".docker"), 0o700))
 	l.write(".docker/config.json", fmt.Sprintf(`{"auths": {%q: {"auth": %q}}}`, address, base64.StdEncoding.EncodeToString([]byte("puller:"+password))))
@@ -217,7 +217,7 @@ func (l lab) pullsFromExternal(server, client, password string) {
 	l.edit("  registry:\n", fmt.Sprintf("  registry:\n    external:\n"+
 		"      - {address: %q, ca: external-ca.crt, username: puller, password: {file: external-password}}\n", address))
 	l.fromBundle(done, "apply")
-	l.pullsAnew(client, address+"/private/app:2", "2")
+	l.pullsAnew(client, address+"/private/app:1", "1")
 }
 
 func (l lab) selfSigned(ip net.IP) (cert, key string) {

@@ -54,6 +54,26 @@ func (c *Cluster) ready(ctx context.Context, a *Addon, object *unstructured.Unst
 	return nil
 }
 
+// backed is false for a Service that only names something outside, and fails for one that has no ready pod.
+func (c *Cluster) backed(ctx context.Context, ref *admission.ServiceReference) (bool, error) {
+	service, err := c.typed.CoreV1().Services(ref.Namespace).Get(ctx, ref.Name, metav1.GetOptions{})
+	if err != nil || service.Spec.ExternalName != "" {
+		return false, err
+	}
+	list, err := c.typed.DiscoveryV1().EndpointSlices(ref.Namespace).List(ctx, metav1.ListOptions{LabelSelector: "kubernetes.io/service-name=" + ref.Name})
+	if err != nil {
+		return false, err
+	}
+	for _, slice := range list.Items {
+		for _, endpoint := range slice.Endpoints {
+			if ready := endpoint.Conditions.Ready; ready == nil || *ready {
+				return true, nil
+			}
+		}
+	}
+	return false, errors.New("its Service has no ready pod")
+}
+
 // webhooksAnswer calls each webhook's Service from the API server. Any answer will do, since the request is no review.
 func (c *Cluster) webhooksAnswer(ctx context.Context, object *unstructured.Unstructured) error {
 	var config admission.ValidatingWebhookConfiguration // The mutating kind has the same clientConfig.
@@ -69,8 +89,11 @@ func (c *Cluster) webhooksAnswer(ctx context.Context, object *unstructured.Unstr
 		} else if service.Port != nil {
 			port = *service.Port
 		}
-		if _, err := c.typed.CoreV1().Services(service.Namespace).Get(ctx, service.Name, metav1.GetOptions{}); err != nil {
-			return fmt.Errorf("the webhook %s: %w", hook.Name, err)
+		// Without this, the API server's own "not found" would pass for the webhook's answer.
+		if backed, err := c.backed(ctx, service); err != nil {
+			return fmt.Errorf("the webhook %s does not answer: %w", hook.Name, err)
+		} else if !backed {
+			continue
 		}
 		var code int
 		err := c.typed.CoreV1().RESTClient().Get().Namespace(service.Namespace).Resource("services").
