@@ -143,7 +143,7 @@ func TestEachFaultNamesItsLineAndWhatToDo(t *testing.T) {
 		{strings.Replace(minimal, "v1.35.4", "v1.32.9", 1), "from v1.33 to v1.37"},
 		{strings.Replace(minimal, "v1.35.4", "1.35", 1), "such as v1.35.0"},
 		{minimal + "  workers: [n1]\n", `did you mean "nodes"?`},
-		{minimal + "  hooks: {}\n", "f:8: spec.hooks: unknown field"},
+		{minimal + "  plugins: {}\n", "f:8: spec.plugins: unknown field"},
 		{minimal + "  masters: [m2]\n", "f:8: spec.masters: this key is also on line 7"},
 		{minimal + "  ssh:\n\tuser: ops\n", "f:9: this line is indented with a tab"},
 		{minimal + "  ssh:\n    user: a\n    port: 22\n   keyFile: k\n", "f:11: not valid YAML"},

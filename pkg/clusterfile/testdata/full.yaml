@@ -46,6 +46,19 @@ spec:
   artifacts:
     mirrors: {registry.example.com: "https://mirror.example.com:5000/k8s"}
     images: [registry.example.com/team/app:1.2]
+    bundle: site.bundle
+  registry:
+    mirrors: [{registry: docker.io, urls: ["https://mirror.example.com/hub"]}]
+    external:
+      - {address: mirror.example.com, ca: ca.crt, username: robot, password: {env: ROBOT}}
+      - {address: "192.0.2.5:5000", plainHTTP: true}
+    local: {enabled: true, username: site, password: {env: SITE}, images: [busybox]}
+  addons:
+    - {name: network, manifest: network.yaml, podNetwork: true, images: [example.com/agent:1]}
+    - {name: web, chart: charts/web, values: [web.yaml], namespace: web, timeout: 10m}
+    - {name: db, repository: "https://charts.example.com/db", version: 1.2.3}
+  hooks:
+    - {name: disks, when: before-install, role: node, script: disks.sh, timeout: 1m, files: [{source: a, target: /etc/a, mode: "0644"}]}
   proxy: {http: "http://proxy.example.com:3128", https: "http://proxy.example.com:3128", noProxy: [.example.com, 10.0.0.0/8]}
   preflight: {ignore: [swap, NumCPU], openFirewall: true}
 ---
