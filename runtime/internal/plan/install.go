@@ -95,7 +95,9 @@ func (p *planner) joinWorker(h *host, masters []netip.Addr) []Step {
 		return []Step{step}
 	}
 	if _, registered := p.node(h); !registered {
-		step.Disrupts = "restarts kubelet, since its Node was deleted"
+		if finished(h) {
+			step.Disrupts = "restarts kubelet, since its Node was deleted"
+		}
 		return []Step{step}
 	}
 	// The VIP pod catches up by itself as long as it knows one live master.
@@ -120,7 +122,9 @@ func (p *planner) finish(h *host, sofar []Step, starts bool) []Step {
 		steps = append(steps, when(starts || h.facts.Sums[file.Path] != render.Sum(file.Data), h.step(PodNetwork))...)
 	}
 	if !starts && h.facts.ServingExpiry.Sub(p.snap.Now) < time.Duration(p.Settings.Spec.Certificates.Lifetime)/3 {
-		steps = append(steps, h.step(RenewServing))
+		renew := h.step(RenewServing)
+		renew.Disrupts = "restarts kubelet, while its pods run on"
+		steps = append(steps, renew)
 	}
 	steps = append(steps, when(len(sofar) > 0 || !node.Ready && len(steps) > 0, h.step(AwaitNode))...)
 	return slices.Concat(steps, p.rearmHooks(h), p.hooks(h, clusterfile.AfterInstall))
@@ -157,6 +161,9 @@ func (p *planner) node(h *host) (snapshot.Node, bool) {
 	node, ok := p.snap.API.Nodes[h.Name]
 	return node, ok
 }
+
+// finished tells a host whose Node was deleted from one whose kubelet had yet to register when a run was interrupted.
+func finished(h *host) bool { return h.facts.Stamped(snapshot.PodNetwork) }
 
 // began says whether etcd may ever have run on the host.
 func began(h *host) bool {

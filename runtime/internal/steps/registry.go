@@ -28,8 +28,9 @@ import (
 // hostRecord gives the record as the step leaves it. It goes before the files that it lists.
 func (r *Runner) hostRecord(s plan.Step) render.File {
 	host := s.Node.Record
-	if host.Cluster.ID == "" {
-		host.Cluster = r.Record().Cluster
+	// A reset knows no cluster. Otherwise the plan's copy may be from before the claim.
+	if cluster := r.Record().Cluster; cluster.ID != "" {
+		host.Cluster = cluster
 	}
 	return render.File{Path: record.HostPath, Mode: 0o600, Data: record.Encode(host)}
 }
