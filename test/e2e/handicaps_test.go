@@ -117,6 +117,20 @@ func TestHandicaps(t *testing.T) {
 	})
 }
 
+func TestThirtyHostsBehindOneBastion(t *testing.T) {
+	l := up(t, layout{masters: 1, nodes: 29}, "--bastion")
+	l.sh("b1", "echo 'MaxStartups 2' >/etc/ssh/sshd_config.d/handicap.conf; systemctl restart ssh")
+	logins := func() int { return len(lines(l.sh("b1", "journalctl -u ssh -o cat | grep Accepted || true"))) }
+	before := logins()
+	if names := lines(l.lab(operator("prlimit", "--nofile=256", "installer", "exec", "--", "hostname")...)); len(names) != 30 {
+		l.failf("want a line from each host, got %q", names)
+	}
+	if n := logins() - before; n != 1 {
+		l.failf("want one login on the bastion, got %d", n)
+	}
+	l.lab(operator("prlimit", "--nofile=256", "installer", "check")...)
+}
+
 func TestExistingContainerd(t *testing.T) {
 	l := up(t, layout{masters: 1})
 	l.installContainerd("m1", `version = 3
