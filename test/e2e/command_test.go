@@ -149,7 +149,7 @@ func pasteable(args []string) string {
 
 func (l lab) try(args ...string) result {
 	l.t.Helper()
-	limit := 10 * time.Minute
+	limit := 20 * time.Minute // An install on an emulated VM takes about six.
 	if args[0] == "up" {
 		limit = time.Hour // It may have to build Kubernetes.
 	} else if l.polling {

@@ -24,7 +24,7 @@ const (
 	// callLimit is how long a request is retried, which covers an election or an API server's restart.
 	callLimit = time.Minute
 	// startLimit is how long something that was started may take to work.
-	startLimit = 4 * time.Minute
+	startLimit = 6 * time.Minute
 	// redialLimit is how long a host that dropped its connection may take to come back.
 	redialLimit = 45 * time.Second
 	redials     = 3
