@@ -87,8 +87,8 @@ func up(t *testing.T, size layout, flags ...string) lab {
 	for _, host := range l.hosts {
 		l.addresses[host] = l.lab("ip", host)
 		if host[0] == 'v' {
-			// Commands reach a VM by SSH, and each login would start root's own systemd anew, which takes it seconds.
-			l.sh(host, "loginctl enable-linger root")
+			// Commands reach a VM by SSH, and these parts of a login take an emulated CPU seconds.
+			l.sh(host, `sed -i '/pam_systemd/d; /pam_motd/d' /etc/pam.d/sshd /etc/pam.d/common-session`)
 		}
 	}
 	return l

@@ -55,13 +55,14 @@ func (v virtualMachine) format(ctx context.Context, identity []file) error {
 
 func (v virtualMachine) qemuArgs(kvm bool, kernelOptions string) []string {
 	// Emulated AVX is slower than the code that programs fall back on, so emulate a CPU without it.
-	args := []string{"-accel", "tcg,thread=multi", "-cpu", "Westmere"}
+	// One only: of two, each spins while the other waits for the busy machine, and the guest stalls.
+	args := []string{"-accel", "tcg", "-cpu", "Westmere", "-smp", "1"}
 	// Translated code is reused only at the same address, and any clock but the TSC costs a system call and a device read.
 	emulated := "norandmaps tsc=reliable clocksource=tsc init_on_alloc=0 nowatchdog audit=0 "
 	if kvm {
-		args, emulated = []string{"-accel", "kvm", "-cpu", "host"}, ""
+		args, emulated = []string{"-accel", "kvm", "-cpu", "host", "-smp", "2"}, ""
 	}
-	return append(args, "-nodefaults", "-display", "none", "-serial", "stdio", "-smp", "2", "-m", "2048",
+	return append(args, "-nodefaults", "-display", "none", "-serial", "stdio", "-m", "2048",
 		"-kernel", v.site.Cache.VM().Kernel, "-append", "console=ttyS0 quiet mitigations=off no_timer_check "+emulated+kernelOptions)
 }
 
@@ -78,7 +79,12 @@ func (v virtualMachine) powerOn(ctx context.Context, nics []nic) error {
 		args = append(args, "-netdev", fmt.Sprintf("tap,id=%s,ifname=%s,script=no,downscript=no", card.name, card.port),
 			"-device", fmt.Sprintf("virtio-net-pci,netdev=%s,mac=%s,romfile=", card.name, card.mac))
 	}
-	return v.site.hub().within(func() error { return v.daemon().Start(qemu, args...) })
+	if err := v.site.hub().within(func() error { return v.daemon().Start(qemu, args...) }); err != nil || kvm {
+		return err
+	}
+	// An emulated node needs most of a core just to idle.
+	v.daemon().Favour()
+	return nil
 }
 
 // useKVM boots the kernel alone, once for each boot of the machine. A /dev/kvm that opens may still not run it.

@@ -36,6 +36,13 @@ func (d Daemon) Start(name string, args ...string) error {
 	return nil
 }
 
+// Favour lets the process have a CPU whenever it wants one, where the kernel schedules sessions as groups.
+func (d Daemon) Favour() {
+	if pid, ok := d.pid(); ok {
+		_ = os.WriteFile(fmt.Sprintf("/proc/%d/autogroup", pid), []byte("-10"), 0) // Without it, the process is only slower.
+	}
+}
+
 // Running reports whether the process that Start started is alive.
 func (d Daemon) Running() bool {
 	_, ok := d.pid()
