@@ -38,6 +38,7 @@ type Spec struct {
 	API          API          `json:"api" doc:"How the API servers are reached."`
 	Network      Network      `json:"network" doc:"The pod and Service network."`
 	Certificates Certificates `json:"certificates" doc:"Keys and lifetimes of the PKI."`
+	Etcd         Etcd         `json:"etcd,omitzero" doc:"Scheduled snapshots, or an etcd outside the cluster."`
 	Containerd   Containerd   `json:"containerd" doc:"The container runtime."`
 	DataDirs     DataDirs     `json:"dataDirs" doc:"The folders that grow. They are erased when a host leaves."`
 	Artifacts    Artifacts    `json:"artifacts" doc:"Where downloads come from."`

@@ -1,0 +1,4 @@
+package clusterfile
+
+// EtcdBackup schedules snapshots on the masters.
+type EtcdBackup struct{}
