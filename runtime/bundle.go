@@ -125,7 +125,7 @@ func (s *session) collect(ctx context.Context, architectures []string) (bundle.C
 	if err = errors.Join(err, s.inputs.LoadHooks(everyHookTime()...), s.inputs.LoadCAs()); err != nil {
 		return c, err
 	}
-	packages, refs := allPackages(files), allImages(files, addons)
+	packages, refs := allPackages(files), allImages(files, slices.Concat(addons, s.upgradeImages(ctx, files, architectures)))
 	c.Packages, c.Images = make([]bundle.Package, len(architectures)*len(packages)), make([]bundle.Image, len(architectures)*len(refs))
 	var group errgroup.Group
 	group.SetLimit(3) // Each one that compresses holds tens of megabytes.

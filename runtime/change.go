@@ -50,7 +50,7 @@ func change(ctx context.Context, file *clusterfile.Cluster, o Options, removal R
 	if err != nil {
 		return nil, err
 	}
-	result := &Result{Plan: describe(p)}
+	result := &Result{Plan: describe(p), again: p.Again && !o.DryRun}
 	if !o.DryRun {
 		if err = s.approve(result.Plan); err == nil {
 			err = s.execute(ctx, p, removal, result)
@@ -84,13 +84,13 @@ func (s *session) observe(ctx context.Context, intent *plan.Intent, look scope) 
 		if err := s.observer.Cluster(ctx, electionPatience); err != nil {
 			return err
 		}
-		var leaving []string
+		var drained []string
 		for _, h := range s.snap.Hosts {
-			if intent.Verb == plan.Delete && slices.Contains(intent.Targets, h.ID()) || intent.Prune && !h.Listed {
-				leaving = append(leaving, s.snap.Name(h))
+			if intent.Verb == plan.Delete && slices.Contains(intent.Targets, h.ID()) || intent.Prune && !h.Listed || intent.Verb == plan.Apply && s.upgrades(h) {
+				drained = append(drained, s.snap.Name(h))
 			}
 		}
-		return s.observer.Losses(ctx, leaving)
+		return s.observer.Losses(ctx, drained)
 	})
 }
 
@@ -99,6 +99,9 @@ func (s *session) plan(ctx context.Context, intent plan.Intent) (*plan.Plan, err
 	p, refusal := plan.Make(s.file, s.snap, intent)
 	if intent.Verb == plan.Apply || intent.Verb == plan.Join {
 		refusal = errors.Join(refusal, s.checkBundle(intent), s.preflightNewHosts(ctx, intent))
+	}
+	if refusal == nil {
+		refusal = s.checkUpgrade(ctx, p)
 	}
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
@@ -148,8 +151,11 @@ func (s *session) execute(ctx context.Context, p *plan.Plan, removal Removal, re
 		}
 	}
 	// Even after a failed worker, the cluster is there to be used.
-	if p.Settings != nil && runner.Secrets != nil && len(now.Founders) == 0 && ctx.Err() == nil {
+	if p.Settings != nil && runner.Secrets != nil && len(now.Founders) == 0 && !p.Again && ctx.Err() == nil {
 		var failure error
+		if slices.ContainsFunc(p.Steps(), func(s plan.Step) bool { return s.Action == plan.RenewHost && s.Node.Master }) {
+			err = errors.Join(err, s.forgetKubeconfig(p))
+		}
 		result.Kubeconfig, failure = s.refreshKubeconfig(p.Settings, runner.Secrets, runner.Gateway)
 		err = errors.Join(err, failure)
 	}

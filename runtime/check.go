@@ -24,6 +24,10 @@ type Finding struct {
 	Remedy   string `json:"remedy,omitempty"`
 }
 
+func findingOf(f preflight.Finding) Finding {
+	return Finding{f.Host, f.Check, string(f.Severity), f.Message, f.Remedy}
+}
+
 // Fails says whether the finding stops an install.
 func (f Finding) Fails() bool { return f.Severity == string(preflight.Fail) }
 
@@ -114,7 +118,7 @@ func (s *session) preflight(ctx context.Context, survey plan.Surveyed, examine f
 	task := s.Progress.Start("cluster", "run the preflight checks")
 	defer task.End(nil)
 	for _, f := range preflight.Run(ctx, survey.Settings, hosts, s.Concurrency) {
-		findings = append(findings, Finding{f.Host, f.Check, string(f.Severity), f.Message, f.Remedy})
+		findings = append(findings, findingOf(f))
 	}
 	return findings
 }

@@ -17,6 +17,8 @@ type ApplyOptions struct {
 	Removal
 	// Prune removes the members that the file no longer lists.
 	Prune bool
+	// MaxUnavailable is how many workers are upgraded or restarted at once. The default is one.
+	MaxUnavailable int
 }
 
 // DeleteOptions are the options of Delete.
@@ -37,11 +39,25 @@ type Hosts struct {
 	Masters, Nodes []clusterfile.Host
 }
 
-// Apply makes the cluster match the file: it creates it, adds and repairs hosts, and verifies it.
+// Apply makes the cluster match the file: it creates it, adds and repairs hosts, rolls out changed settings and a new
+// version, and verifies it.
 func Apply(ctx context.Context, file *clusterfile.Cluster, o ApplyOptions) (*Result, error) {
-	intent := plan.Intent{Verb: plan.Apply, Prune: o.Prune}
-	return change(ctx, file, o.Options, o.Removal, intent, func(ctx context.Context, s *session) ([]string, error) {
-		return nil, s.look(ctx, plan.Listed(file), func(m record.Member) bool { return o.Prune && m.State == record.Active })
+	intent := plan.Intent{Verb: plan.Apply, Prune: o.Prune, MaxUnavailable: o.MaxUnavailable}
+	for {
+		result, err := change(ctx, file, o.Options, o.Removal, intent, func(ctx context.Context, s *session) ([]string, error) {
+			return nil, s.look(ctx, plan.Listed(file), func(m record.Member) bool { return o.Prune && m.State == record.Active })
+		})
+		if err != nil || !result.again {
+			return result, err
+		}
+	}
+}
+
+// RenewCertificates gives every member new certificates and kubeconfigs with the file's lifetime, under the same CAs.
+// The API keeps serving, and a cluster whose certificates have expired comes back.
+func RenewCertificates(ctx context.Context, file *clusterfile.Cluster, o Options) (*Result, error) {
+	return change(ctx, file, o, Removal{}, plan.Intent{Verb: plan.Renew}, func(ctx context.Context, s *session) ([]string, error) {
+		return nil, s.look(ctx, plan.Listed(file), func(m record.Member) bool { return m.State == record.Active })
 	})
 }
 

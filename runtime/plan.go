@@ -11,9 +11,11 @@ import (
 // Plan is stages in order, lanes side by side within a stage, and steps in order within a lane.
 type Plan struct {
 	// Changes says that some step does more than look, and Disrupts that one removes or restarts something.
-	Changes  bool     `json:"changes"`
-	Disrupts bool     `json:"disrupts"`
-	Stages   []Stage  `json:"stages"`
+	Changes  bool    `json:"changes"`
+	Disrupts bool    `json:"disrupts"`
+	Stages   []Stage `json:"stages"`
+	// Diff lists the settings that change: the old values after "- ", and the new after "+ ".
+	Diff     []string `json:"diff,omitempty"`
 	Warnings []string `json:"warnings,omitempty"`
 	// Problems are hosts that the plan has to leave out.
 	Problems []string `json:"problems,omitempty"`
@@ -47,7 +49,7 @@ type Step struct {
 func describe(p *plan.Plan) *Plan {
 	described := &Plan{
 		Changes: p.Changes(), Disrupts: p.Disrupts(), Stages: []Stage{},
-		Warnings: p.Warnings, Problems: p.Problems, Removes: p.Removes, Unlisted: p.Unlisted,
+		Diff: p.Diff, Warnings: p.Warnings, Problems: p.Problems, Removes: p.Removes, Unlisted: p.Unlisted,
 	}
 	for _, stage := range p.Stages {
 		s := Stage{Title: stage.Title}
@@ -70,6 +72,9 @@ func describe(p *plan.Plan) *Plan {
 // String lays the plan out for people. A step that removes or restarts something is marked with "!".
 func (p *Plan) String() string {
 	var text strings.Builder
+	if len(p.Diff) > 0 {
+		fmt.Fprintf(&text, "Settings\n   %s\n", strings.Join(p.Diff, "\n   "))
+	}
 	for i, stage := range p.Stages {
 		fmt.Fprintf(&text, "%d. %s\n", i+1, stage.Title)
 		for _, lane := range stage.Lanes {

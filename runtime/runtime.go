@@ -78,6 +78,9 @@ type Result struct {
 	Kubeconfig string `json:"kubeconfig,omitempty"`
 	// Removed holds the IDs of the hosts that are now out of the cluster.
 	Removed []string `json:"removed,omitempty"`
+
+	// again says that the plan was only a first part.
+	again bool
 }
 
 // StateDir is the folder for a cluster's state on this machine. Nothing in it is needed to manage the cluster.

@@ -67,6 +67,9 @@ func (s *session) readSite(ctx context.Context, verb plan.Verb) (*plan.Site, err
 
 func (s *session) gatherSite(ctx context.Context, verb plan.Verb) (*plan.Site, error) {
 	site, leaving := &plan.Site{}, []clusterfile.HookTime{clusterfile.BeforeRemove, clusterfile.AfterRemove}
+	if verb == plan.Renew {
+		return site, s.openSources(ctx, "", false)
+	}
 	if verb == plan.Delete || verb == plan.Reset {
 		// A host can leave with no bundle at hand, unless a hook's file is only there.
 		if err := s.openSources(ctx, "", false); err != nil {

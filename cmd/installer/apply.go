@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -17,27 +18,34 @@ import (
 func (a *app) applyCommand() *cobra.Command {
 	var o runtime.ApplyOptions
 	var exitCode bool
+	var unavailable string
 	command := &cobra.Command{
 		Use:   "apply",
 		Short: "Make the cluster match the file",
 		Long: `Create the cluster, add the hosts that it lacks, repair those that were
-reimaged or half joined, and set labels and taints. After any failure, run it
-again. It asks before it removes or restarts anything.`,
+reimaged or half joined, set labels and taints, and roll out changed settings
+or a new spec.kubernetes. After any failure, run it again. It asks before it
+removes or restarts anything.`,
 		Example: `  installer apply -f Clusterfile
-  installer apply --dry-run --exit-code`,
+  installer apply --dry-run --exit-code
+  installer apply --max-unavailable 20% --delete-emptydir-data`,
 		Args: cobra.NoArgs,
 	}
 	a.changeFlags(command)
 	a.waitFlag(command)
 	command.Flags().BoolVar(&o.Prune, "prune", false, "remove members and add-ons that the file no longer lists")
 	command.Flags().BoolVar(&exitCode, "exit-code", false, "with --dry-run, exit 4 if anything would change")
-	removal := removalFlags(command, "with --prune, delete pods with no controller")
+	command.Flags().StringVar(&unavailable, "max-unavailable", "1", "workers to update at once, as N or N%")
+	removal := removalFlags(command, "in a drain, delete pods with no controller")
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		if exitCode && !a.dryRun {
 			return usage("--exit-code goes with --dry-run")
 		}
 		file, err := a.load()
 		if err != nil {
+			return err
+		}
+		if o.MaxUnavailable, err = batchSize(unavailable, len(file.Spec.Nodes)); err != nil {
 			return err
 		}
 		if o.Options, err = a.changing(file, command); err != nil {
@@ -55,6 +63,19 @@ again. It asks before it removes or restarts anything.`,
 		return err
 	}
 	return command
+}
+
+// batchSize rounds a share of the workers down, but to no less than one.
+func batchSize(text string, workers int) (int, error) {
+	digits, share := strings.CutSuffix(strings.TrimSpace(text), "%")
+	n, err := strconv.Atoi(digits)
+	if err != nil || n < 1 || share && n > 100 {
+		return 0, usage("--max-unavailable is %q; give a number of workers from 1, or a share from 1%% to 100%%", text)
+	}
+	if share {
+		return max(workers*n/100, 1), nil
+	}
+	return n, nil
 }
 
 func (a *app) resetCommand() *cobra.Command {

@@ -84,7 +84,7 @@ func (a *app) root() *cobra.Command {
 		commands []*cobra.Command
 	}{
 		{"Files", []*cobra.Command{a.initCommand(), a.validateCommand(), a.renderCommand(), a.convertCommand(), a.schemaCommand()}},
-		{"Change a cluster", []*cobra.Command{a.applyCommand(), a.joinCommand(), a.deleteCommand(), a.resetCommand()}},
+		{"Change a cluster", []*cobra.Command{a.applyCommand(), a.joinCommand(), a.deleteCommand(), a.certsCommand(), a.resetCommand()}},
 		{"Offline sites", []*cobra.Command{a.bundleCommand(), a.imagesCommand()}},
 		{"Look at and reach a cluster", []*cobra.Command{
 			a.checkCommand(), a.statusCommand(), a.kubeconfigCommand(), a.recoverCommand(), a.execCommand(), a.copyCommand(),

@@ -227,7 +227,7 @@ func checkNoProxy(s string) (string, error) {
 
 func checkCheckName(s string) (string, error) {
 	ours := strings.Fields(`cpu memory disk programs kernel cgroups swap clock identity ports reachability
-		mtu routes resolver proxy firewall selinux runtime`)
+		mtu routes resolver proxy firewall selinux runtime health etcd-version`)
 	switch {
 	case strings.EqualFold(s, "all"):
 		return "", errors.New("checks cannot all be skipped; name each one")

@@ -23,6 +23,9 @@ apiServer:
     - {name: audit-log-maxage, value: "30"}
     - {name: audit-log-maxbackup, value: "10"}
     - {name: audit-log-maxsize, value: "100"}
+    # An API server that is told to stop first turns unready, so the VIPs leave it, and then ends its watches at once.
+    - {name: shutdown-delay-duration, value: 3s}
+    - {name: shutdown-watch-termination-grace-period, value: 2s}
   extraVolumes:
     - name: audit-policy
       hostPath: /etc/kubernetes/audit-policy.yaml
@@ -41,7 +44,7 @@ etcd:
   local:
     dataDir: {{quote .Spec.DataDirs.Etcd}}
 {{- with .Local}}
-    imageTag: {{quote $.Release.EtcdTag}}
+    imageTag: {{quote .EtcdTag}}
     extraArgs:
       - {name: initial-cluster, value: {{quote .Members}}}
       - {name: initial-cluster-state, value: {{if .Founding}}new{{else}}existing{{end}}}

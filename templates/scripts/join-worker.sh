@@ -1,8 +1,8 @@
 #!/bin/sh
-# Join this worker through its own VIP, from any state that an earlier try left.
+# join-worker.sh [stamp:NAME=VALUE]...: join this worker through its own VIP, from any state that an earlier try left.
 . ./lib.sh
 trap 'rm -f "$run/discovery.conf" /etc/kubernetes/bootstrap-kubelet.conf' EXIT
-rm -f "$stamps/started"
+rm -f "$stamps/started" "$stamps/updating"
 systemctl stop kubelet
 rm -f /etc/kubernetes/kubelet.conf /etc/kubernetes/bootstrap-kubelet.conf /etc/kubernetes/pki/ca.crt \
 	/var/lib/kubelet/config.yaml /var/lib/kubelet/pki/kubelet-client-*.pem
@@ -12,4 +12,5 @@ receive
 installer-vip sync --config /etc/installer/vip/config.json
 kubeadm join --config /etc/installer/kubeadm.yaml <"$run/discovery.conf"
 sync -f /etc/kubernetes /var/lib/kubelet
+write_stamps "$@"
 stamp started yes

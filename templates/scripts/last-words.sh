@@ -1,9 +1,10 @@
 #!/bin/sh
-# Print the end of the newest log of etcd and of the API server, or of kubelet's if it started neither.
+# last-words.sh [POD]...: print the end of each static pod's newest log, or of kubelet's if it started none of them.
+[ $# -gt 0 ] || set -- etcd kube-apiserver
 found=
-for name in etcd kube-apiserver; do
+for name; do
 	newest=
-	for log in /var/log/pods/kube-system_"$name"-*/"$name"/*.log; do
+	for log in /var/log/pods/kube-system_"$name"-*/*/*.log; do
 		# shellcheck disable=SC3013 # dash, bash and busybox all have -nt
 		if [ -f "$log" ] && { [ -z "$newest" ] || [ "$log" -nt "$newest" ]; }; then newest=$log; fi
 	done

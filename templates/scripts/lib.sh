@@ -8,6 +8,12 @@ unset HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY http_proxy https_proxy all_proxy
 
 have() { command -v "$1" >/dev/null 2>&1; }
 
+# value KIND ITEM...: print the value of each item that reads KIND:VALUE.
+value() {
+	wanted=$1 && shift
+	for item; do [ "${item%%:*}" != "$wanted" ] || printf '%s\n' "${item#*:}"; done
+}
+
 # take_turn: let a command of an earlier run finish, or end it. Its processes all hold descriptor 8.
 take_turn() {
 	exec 8>>"$run/work"
@@ -48,4 +54,9 @@ receive() {
 stamp() {
 	printf '%s\n' "$2" >"$run/stamp"
 	put "$run/stamp" "$stamps/$1"
+}
+
+# write_stamps ITEM...: write each item that reads stamp:NAME=VALUE.
+write_stamps() {
+	value stamp "$@" | while IFS= read -r pair; do stamp "${pair%%=*}" "${pair#*=}"; done
 }

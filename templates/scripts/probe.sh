@@ -30,6 +30,9 @@ blob serving-certificate /var/lib/kubelet/pki/kubelet.crt
 blob vip-masters "$vip/masters.json"
 blob registry-held "${vip%/*}/registry/held.json"
 grep -sH '' "$stamps"/* | lines stamp
+for pod in etcd kube-apiserver; do
+	grep -sm1 '^ *image: ' "/etc/kubernetes/manifests/$pod.yaml" | lines "$pod"
+done
 for wal in "$etcd"/member/wal/*.wal; do
 	if [ -e "$wal" ]; then echo "etcd-data yes" && break; fi
 done

@@ -1,7 +1,7 @@
 #!/bin/sh
-# Put a master's certificates and configs in place, and have kubeadm start its control plane.
+# start-master.sh [stamp:NAME=VALUE]...: put a master's certificates and configs in place, and have kubeadm start its control plane.
 . ./lib.sh
-rm -f "$stamps/started"
+rm -f "$stamps/started" "$stamps/updating"
 receive
 ln -sfn /var/lib/kubelet/pki/kubelet-client-installer.pem /var/lib/kubelet/pki/kubelet-client-current.pem
 
@@ -11,4 +11,5 @@ phase etcd local
 phase control-plane all
 phase kubelet-start
 sync -f /etc/kubernetes /var/lib/kubelet
+write_stamps "$@"
 stamp started yes

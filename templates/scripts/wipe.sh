@@ -8,11 +8,6 @@
 . ./lib.sh
 stamp wiping yes
 
-value() {
-	wanted=$1 && shift
-	for item; do [ "${item%%:*}" != "$wanted" ] || printf '%s\n' "${item#*:}"; done
-}
-
 # mounts_below PATH: the deepest first.
 mounts_below() {
 	awk '{ print $5 }' /proc/self/mountinfo | sed 's/\\040/ /g; s/\\011/	/g; s/\\134/\\/g' |

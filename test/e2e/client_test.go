@@ -24,8 +24,21 @@ type call struct {
 
 func (c call) failed() bool { return c.outcome != "ok" }
 
-// startClient returns once calls succeed. With a token, the client writes.
+// startClient calls the API through the worker's VIP. With a token, the client writes.
 func (l lab) startClient(worker, token string) client {
+	l.t.Helper()
+	return l.startCalling(worker, "https://"+vip+":6443", token)
+}
+
+func (l lab) startWriter(worker string) client {
+	l.t.Helper()
+	l.kubectl("create", "role", "writer", "--verb=create", "--resource=configmaps")
+	l.kubectl("create", "rolebinding", "writer", "--role=writer", "--serviceaccount=default:default")
+	return l.startClient(worker, l.kubectl("create", "token", "default", "--duration=3h"))
+}
+
+// startCalling returns once calls succeed.
+func (l lab) startCalling(worker, url, token string) client {
 	l.t.Helper()
 	program := filepath.Join(l.home, "client")
 	build := exec.Command("go", "build", "-o", program, "./internal/client")
@@ -39,7 +52,7 @@ func (l lab) startClient(worker, token string) client {
 		// More handshakes than this would swamp an emulated CPU, and measure that instead.
 		interval = 500 * time.Millisecond
 	}
-	args := []string{"exec", worker, "--", "/root/client", interval.String(), "https://" + vip + ":6443", caFile}
+	args := []string{"exec", worker, "--", "/root/client", interval.String(), url, caFile}
 	if token != "" {
 		l.put(worker, "/root/token", "600", token)
 		args = append(args, "/root/token")
@@ -68,6 +81,19 @@ func (l lab) calls(c client) (calls []call) {
 	}
 	slices.SortFunc(calls, func(a, b call) int { return a.began.Compare(b.began) })
 	return calls
+}
+
+// longestGap counts the calls that succeeded and all calls, and gives the longest time between two that succeeded.
+func (l lab) longestGap(c client) (succeeded, all int, gap time.Duration) {
+	l.t.Helper()
+	calls := l.calls(c)
+	previous := calls[0].began
+	for _, c := range calls {
+		if !c.failed() {
+			succeeded, gap, previous = succeeded+1, max(gap, c.began.Sub(previous)), c.began
+		}
+	}
+	return succeeded, len(calls), gap
 }
 
 func (l lab) stillRuns(p *process) {

@@ -15,9 +15,7 @@ func TestMembership(t *testing.T) {
 	l := up(t, layout{masters: 1, nodes: 1, spares: 4})
 	original := l.read("Clusterfile")
 	l.apply()
-	l.kubectl("create", "role", "writer", "--verb=create", "--resource=configmaps")
-	l.kubectl("create", "rolebinding", "writer", "--role=writer", "--serviceaccount=default:default")
-	writer := l.startClient("n1", l.kubectl("create", "token", "default", "--duration=3h"))
+	writer := l.startWriter("n1")
 	l.check("apply sets labels and taints and removes only its own", lab.labelsAndTaints)
 
 	masters := []string{"m1", "s1", "s2"}
@@ -227,16 +225,13 @@ func (l lab) drainsWithCare(worker string) {
 
 func (l lab) holdsAllWrites(writer client, masters []string) {
 	var acknowledged []string
-	var longest time.Duration
-	calls := l.calls(writer)
-	previous := calls[0].began
-	for _, c := range calls {
+	for _, c := range l.calls(writer) {
 		if !c.failed() {
 			acknowledged = append(acknowledged, "write-"+c.number)
-			longest, previous = max(longest, c.began.Sub(previous)), c.began
 		}
 	}
-	l.t.Logf("MEASURED %d of %d writes were acknowledged, at most %.1f s apart", len(acknowledged), len(calls), longest.Seconds())
+	succeeded, all, longest := l.longestGap(writer)
+	l.t.Logf("MEASURED %d of %d writes were acknowledged, at most %.1f s apart", succeeded, all, longest.Seconds())
 	for _, master := range masters {
 		stored := strings.Fields(l.via(master).get("{.items[*].metadata.name}", "configmaps"))
 		l.same("writes that "+master+" has lost", without(acknowledged, stored...), nil)

@@ -10,9 +10,9 @@ import (
 )
 
 // event is a line of --log-format json.
-type event struct{ Msg, Lane, Action string }
+type event struct{ Msg, Lane, Action, Step string }
 
-// point is a moment in a run. An empty lane matches any.
+// point is a moment in a run. An empty lane or step matches any.
 type point struct {
 	event
 	// busy is a test that passes on the lane's host while the step's command is at work there.
@@ -23,13 +23,21 @@ func (p point) String() string { return strings.TrimSpace(p.Lane + " " + p.Actio
 
 func (p point) matches(e event) bool {
 	name, _, _ := strings.Cut(e.Lane, " ")
-	return e.Msg == p.Msg && e.Action == p.Action && (p.Lane == "" || p.Lane == name)
+	return e.Msg == p.Msg && e.Action == p.Action && (p.Lane == "" || p.Lane == name) && (p.Step == "" || p.Step == e.Step)
 }
 
-func before(lane, action string) point { return point{event: event{"step started", lane, action}} }
-func after(lane, action string) point  { return point{event: event{"step done", lane, action}} }
+func before(lane, action string) point { return point{event: event{"step started", lane, action, ""}} }
+func after(lane, action string) point  { return point{event: event{"step done", lane, action, ""}} }
 
-func during(host, action, busy string) point { return point{event{"step started", host, action}, busy} }
+func during(host, action, busy string) point {
+	return point{before(host, action).event, busy}
+}
+
+// of narrows the point to the step that has this text.
+func (p point) of(step string) point {
+	p.Step = step
+	return p
+}
 
 const (
 	importing   = "pgrep -x ctr"

@@ -78,7 +78,7 @@ func (r Release) ControlPlane() []string {
 		kubeRegistry + "kube-apiserver:" + r.Kubernetes,
 		kubeRegistry + "kube-controller-manager:" + r.Kubernetes,
 		kubeRegistry + "kube-scheduler:" + r.Kubernetes,
-		kubeRegistry + "etcd:" + r.EtcdTag,
+		Etcd(r.EtcdTag),
 	}
 }
 

@@ -2,9 +2,12 @@
 package gateway
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
+	"encoding/pem"
 	"errors"
+	"fmt"
 	"net"
 	"net/netip"
 	"slices"
@@ -100,6 +103,25 @@ func (g *Gateway) Ready(ctx context.Context, m Master) error {
 		return err
 	}
 	return client.Ready(ctx)
+}
+
+// Presents returns nil once a master's API server shows this certificate.
+func (g *Gateway) Presents(ctx context.Context, m Master, certPEM []byte) error {
+	conn, err := m.Host.DialContext(ctx, "tcp", netip.AddrPortFrom(m.IP, render.APIPort).String())
+	if err != nil {
+		return errors.New("the API server does not listen")
+	}
+	defer conn.Close()
+	config := g.apiTLS.Clone()
+	config.ServerName = "kubernetes"
+	client := tls.Client(conn, config)
+	if err := client.HandshakeContext(ctx); err != nil {
+		return fmt.Errorf("the API server does not answer: %w", err)
+	}
+	if block, _ := pem.Decode(certPEM); block == nil || !bytes.Equal(block.Bytes, client.ConnectionState().PeerCertificates[0].Raw) {
+		return errors.New("the API server has not loaded its new certificate")
+	}
+	return nil
 }
 
 // Dial connects to an address in the cluster: from the master that has it, or else from the best.

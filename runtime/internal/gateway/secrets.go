@@ -41,6 +41,12 @@ func LoadSecrets(files map[string][]byte, c clusterfile.Certificates) (*Secrets,
 	return &Secrets{authority, files[render.EncryptionPath]}, err
 }
 
+// Under gives the same secrets, which issue by other settings.
+func (s *Secrets) Under(c clusterfile.Certificates) (*Secrets, error) {
+	authority, err := pki.Load(s.Shared(), policy(c))
+	return &Secrets{authority, s.encryption}, err
+}
+
 // Files gives the secrets as a master stores them.
 func (s *Secrets) Files() []render.File {
 	return append(Place(s.Shared()), render.File{Path: render.EncryptionPath, Mode: 0o600, Data: s.encryption})

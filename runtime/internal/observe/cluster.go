@@ -151,7 +151,7 @@ func (o *Observer) checkServing() {
 		}
 		if block, _ := pem.Decode(h.Facts.Serving); block != nil {
 			if cert, err := x509.ParseCertificate(block.Bytes); err == nil {
-				if _, err := cert.Verify(x509.VerifyOptions{Roots: roots}); err == nil {
+				if _, err := cert.Verify(x509.VerifyOptions{Roots: roots, CurrentTime: cert.NotAfter}); err == nil {
 					h.Facts.ServingExpiry = cert.NotAfter
 				}
 			}

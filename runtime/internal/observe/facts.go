@@ -14,6 +14,7 @@ import (
 	"github.com/installer/installer/pkg/pki"
 	"github.com/installer/installer/pkg/remote"
 	"github.com/installer/installer/pkg/vip"
+	"github.com/installer/installer/runtime/internal/artifacts"
 	"github.com/installer/installer/runtime/internal/record"
 	"github.com/installer/installer/runtime/internal/registry"
 	"github.com/installer/installer/runtime/internal/snapshot"
@@ -58,6 +59,10 @@ func parseFacts(out []byte) (*snapshot.Facts, error) {
 			f.Stamps[path.Base(name)] = stamp
 		case "etcd-data":
 			f.EtcdData = true
+		case "etcd":
+			f.EtcdTag = artifacts.Tag(words[1])
+		case "kube-apiserver":
+			f.APIVersion = artifacts.Tag(words[1])
 		case "image":
 			f.Images = append(f.Images, words[0])
 		case "sandbox":
@@ -98,6 +103,7 @@ func parseBlob(f *snapshot.Facts, key, encoded string) error {
 		return err
 	case "ca":
 		f.CA, _ = pki.Fingerprint(data)
+		f.CAExpiry, _ = pki.Expiry(data)
 	case "serving-certificate":
 		f.Serving = data
 	case "vip-masters":

@@ -2,9 +2,11 @@ package plan
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/installer/installer/runtime/internal/record"
+	"github.com/installer/installer/runtime/internal/render"
 )
 
 // Action is a kind of step.
@@ -30,7 +32,12 @@ const (
 	PodNetwork     Action = "pod-network"
 	AwaitNode      Action = "await-node"
 	RepairVIP      Action = "repair-vip"
-	RenewServing   Action = "renew-serving"
+	RenewHost      Action = "renew-certificates"
+	AwaitRestart   Action = "await-restart"
+	CheckMasters   Action = "check-masters"
+	Update         Action = "update"
+	SettleUpdate   Action = "settle-update"
+	UpdateCluster  Action = "update-cluster"
 	SpreadDNS      Action = "spread-dns"
 	Verify         Action = "verify"
 	KeepQuorum     Action = "keep-quorum"
@@ -54,7 +61,7 @@ const (
 // Changes says whether the action alters a host or the cluster.
 func (a Action) Changes() bool {
 	switch a {
-	case Download, AwaitMaster, AwaitNode, Verify, KeepQuorum:
+	case Download, AwaitMaster, AwaitNode, Verify, KeepQuorum, AwaitRestart, CheckMasters:
 		return false
 	}
 	return true
@@ -63,7 +70,7 @@ func (a Action) Changes() bool {
 // Bounded says whether the action counts against --concurrency. One that waits for other hosts must not.
 func (a Action) Bounded() bool {
 	switch a {
-	case Claim, Install, Configure, ImportImages, StartMaster, JoinWorker, RepairVIP, RenewServing, Wipe,
+	case Claim, Install, Configure, ImportImages, StartMaster, JoinWorker, RepairVIP, RenewHost, Update, Wipe,
 		Unclaim, RunHook, SetRegistries, CopyImages, FillRegistry:
 		return true
 	}
@@ -115,8 +122,21 @@ func (s Step) String() string {
 		return "wait until the node is ready"
 	case RepairVIP:
 		return "give the VIP the live masters"
-	case RenewServing:
-		return "renew kubelet's serving certificate"
+	case RenewHost:
+		return "renew the certificates"
+	case AwaitRestart:
+		return "wait until it works again"
+	case CheckMasters:
+		return "check the other masters"
+	case Update:
+		return s.updateText()
+	case SettleUpdate:
+		return "settle the interrupted update"
+	case UpdateCluster:
+		if s.Parts[0] == render.StoredPart {
+			return "store kubeadm's and kubelet's settings"
+		}
+		return "update " + list(s.Parts)
 	case SpreadDNS:
 		return "keep DNS on two nodes"
 	case Verify:
@@ -168,6 +188,22 @@ func (s Step) String() string {
 		return "remove the add-on " + s.Addon.Name
 	}
 	return string(s.Action)
+}
+
+func (s Step) updateText() string {
+	verb := "reconfigure "
+	if s.Renews {
+		verb = "upgrade "
+	}
+	switch {
+	case s.EtcdTag != "":
+		return "run etcd " + s.EtcdTag
+	case slices.Contains(s.Parts, render.ControlPlanePart):
+		return verb + "the control plane"
+	case slices.Contains(s.Parts, render.KubeletPart):
+		return verb + list(union(s.Groups, []render.GroupName{render.Kubelet}))
+	}
+	return verb + list(s.Groups)
 }
 
 func list[T any](items []T) string {

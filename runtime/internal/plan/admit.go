@@ -22,7 +22,7 @@ func (p *planner) admit() {
 		p.admitHost(h)
 	}
 	p.admitPrune()
-	if p.snap.Record == nil && (p.intent.Verb == Join || p.intent.Verb == Delete || p.intent.Verb == Push) && len(p.refusal) == 0 {
+	if p.snap.Record == nil && p.intent.Verb != Apply && p.intent.Verb != Reset && len(p.refusal) == 0 {
 		p.refuse("%v", NoCluster(p.file, p.snap))
 	}
 }
@@ -54,7 +54,7 @@ func (p *planner) admitHost(h *snapshot.Host) {
 	leaving := p.removes(h) || p.intent.Verb == Reset
 	switch {
 	case foreign == "" && h.Facts != nil:
-	case !h.Listed && !leaving:
+	case !h.Listed && !leaving && (p.intent.Verb != Renew || foreign != ""):
 		// A master that the file no longer lists is looked at only for its etcd member and its copy of the record.
 	case leaving && known && member.State == record.Removed && !h.Listed:
 	case leaving && known && p.intent.Force && p.intent.Verb != Apply:
@@ -70,7 +70,7 @@ func (p *planner) admitHost(h *snapshot.Host) {
 		p.refuse("%s: %s\n  bring it back, or remove it untouched: installer delete --force --%ss %s", label, h.Failure, h.Role, h.ID())
 	case h.Refused || slices.Contains(p.intent.Targets, h.ID()):
 		p.refuse("%s: %s", label, h.Failure)
-	case p.intent.Verb == Apply:
+	case p.intent.Verb == Apply || p.intent.Verb == Renew:
 		p.Problems = append(p.Problems, fmt.Sprintf("%s: %s", label, h.Failure))
 	default:
 		p.warn("%s: %s", label, h.Failure)

@@ -15,6 +15,8 @@ func (p *planner) mayFound() bool {
 	masters := filter(p.wanted, isMaster)
 	joined := filter(p.wanted, func(h *host) bool { return !h.Master && h.facts.Has(render.KubeletConf) })
 	switch {
+	case p.snap.Record != nil && len(p.snap.Record.Founders) == 0 && slices.ContainsFunc(p.hosts, p.expired):
+		p.refuse("cluster %s cannot be changed now: its certificates have expired\n  revive it with: installer certs renew", p.identity.Name)
 	case p.snap.Record != nil && len(p.snap.Record.Founders) == 0:
 		p.refuse("cluster %s cannot be changed now: %s%s\n  bring its masters back, then run the same command again; see: installer status",
 			p.identity.Name, p.snap.Outage, silentMasters(p.snap))
@@ -81,6 +83,10 @@ func (p *planner) found() {
 	}
 	p.Record.Founders = peers
 	p.Record.Generation++
+	p.Record.Applied = map[string]string{}
+	for part, sum := range p.files.SharedSums() {
+		p.Record.Applied[string(part)] = sum
+	}
 	var err error
 	if p.Record, err = p.Record.With(p.Settings, p.wantedMembers()...); err != nil {
 		p.refuse("%v", err)

@@ -123,7 +123,7 @@ func (p *planner) recordOutdated() bool {
 	if len(p.Record.Founders) > 0 {
 		return true
 	}
-	next, err := p.Record.With(p.Settings)
+	next, err := p.Record.With(cmp.Or(p.Earlier, p.Settings))
 	if err != nil || p.intent.Verb != Apply {
 		return err != nil
 	}
@@ -132,8 +132,9 @@ func (p *planner) recordOutdated() bool {
 }
 
 // addAndRepair prepares all hosts side by side, and lets masters into etcd one at a time.
-func (p *planner) addAndRepair() {
-	masters := filter(p.wanted, isMaster)
+func (p *planner) addAndRepair(title string, due func(*host) bool) {
+	hosts := filter(p.wanted, due)
+	masters := filter(hosts, isMaster)
 	// Those that etcd already counts on go first, since it takes no other until they are in.
 	slices.SortStableFunc(masters, func(a, b *host) int { return cmp.Compare(p.turn(a), p.turn(b)) })
 	var lanes []Lane
@@ -151,14 +152,21 @@ func (p *planner) addAndRepair() {
 			steps[first] = steps[first].needing(previous...)
 			previous = []Ref{steps[len(steps)-1].Ref()}
 		}
-		lanes = append(lanes, Lane{h.Label(), append(steps, p.finish(h, steps, has(steps, StartMaster))...)})
+		lanes = append(lanes, p.installLane(h, steps))
 	}
-	lanes = append(lanes, p.remarkMasters()...)
-	for _, h := range filter(p.wanted, isWorker) {
-		steps := append(p.equip(h), p.joinWorker(h, p.etcd.Voters())...)
-		lanes = append(lanes, Lane{h.Label(), append(steps, p.finish(h, steps, has(steps, JoinWorker))...)})
+	lanes = append(lanes, p.remarkMasters(due)...)
+	for _, h := range filter(hosts, isWorker) {
+		lanes = append(lanes, p.installLane(h, append(p.equip(h), p.joinWorker(h, p.etcd.Voters())...)))
 	}
-	p.stage("Install hosts", lanes...)
+	p.stage(title, lanes...)
+}
+
+// installLane leaves the finish of a host that has a rollout ahead to the end of that.
+func (p *planner) installLane(h *host, steps []Step) Lane {
+	if h.rollout.empty() {
+		steps = append(steps, p.finish(h, steps, has(steps, StartMaster) || has(steps, JoinWorker))...)
+	}
+	return Lane{h.Label(), steps}
 }
 
 func (p *planner) turn(h *host) int {
@@ -195,11 +203,11 @@ func (p *planner) enter(h *host) []Step {
 }
 
 // remarkMasters lets join and delete taint the masters for the first worker, and free them before the last goes.
-func (p *planner) remarkMasters() []Lane {
+func (p *planner) remarkMasters(due func(*host) bool) []Lane {
 	var lanes []Lane
 	for _, h := range p.hosts {
 		node, registered := p.node(h)
-		if !h.Master || !registered || !h.seen.Listed || !p.stays(h) || slices.Contains(p.wanted, h) {
+		if !h.Master || !registered || !h.seen.Listed || !p.stays(h) || slices.Contains(p.wanted, h) || !due(h) {
 			continue
 		}
 		mark, taint := p.markNode(h), snapshot.TaintKey(controlPlaneRole, "NoSchedule")
@@ -213,7 +221,7 @@ func (p *planner) remarkMasters() []Lane {
 // verify checks the hosts that the run is about, and that it harmed no master.
 func (p *planner) verify() {
 	var lane []Step
-	if steps := p.Steps(); has(steps, StartMaster) || has(steps, JoinWorker) || has(steps, DeleteNode) || len(p.Record.Founders) > 0 {
+	if steps := p.Steps(); has(steps, StartMaster) || has(steps, JoinWorker) || has(steps, DeleteNode) || has(steps, Drain) || len(p.Record.Founders) > 0 {
 		lane = append(lane, Step{Action: SpreadDNS})
 	}
 	checked := filter(p.hosts, func(h *host) bool {

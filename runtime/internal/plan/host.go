@@ -26,7 +26,8 @@ type host struct {
 	facts  *snapshot.Facts
 	member record.Member
 	// wipe says why the host must be wiped before it is installed again.
-	wipe string
+	wipe    string
+	rollout rollout
 }
 
 func (h *host) ours() bool { return h.facts != nil && h.facts.Record != nil }

@@ -4,7 +4,6 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
-	"time"
 
 	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/runtime/internal/artifacts"
@@ -25,6 +24,10 @@ func (p *planner) equip(h *host) []Step {
 	}
 	// A record from an earlier try names another CA, which would make the host look foreign once it has joined.
 	unclaimed := !h.ours() || h.facts.Record.Cluster != p.Record.Cluster
+	if mode := p.Settings.Spec.Network.ProxyMode; h.Record.ProxyImage != "" || mode != "iptables" && mode != clusterfile.NoProxy {
+		// A wipe must find the image, and those of earlier releases may be collected.
+		unclaimed, h.Record.ProxyImage = unclaimed || h.Record.ProxyImage != p.files.Release.Proxy(), p.files.Release.Proxy()
+	}
 	if unclaimed || h.Master && !h.facts.Has(render.SharedSecrets()...) || p.snap.Etcd == nil && !began(h) {
 		steps = append(steps, h.step(Claim))
 	}
@@ -39,46 +42,74 @@ func (p *planner) importBeforeUse(h *host) []Step {
 	return slices.Concat(p.configure(h), p.importImages(h))
 }
 
+func (p *planner) packages(h *host) []artifacts.Package {
+	return filter(p.files.Packages(h.Master), func(pkg artifacts.Package) bool { return !slices.Contains(h.Record.Borrowed, string(pkg)) })
+}
+
+func (p *planner) otherVersion(h *host, pkg artifacts.Package) bool {
+	return h.facts.Stamps["package-"+string(pkg)] != p.files.Release.VersionOf(pkg)
+}
+
+// isTool says whether the package can be replaced at any time, since nothing of it keeps running.
+func isTool(pkg artifacts.Package) bool {
+	return pkg == artifacts.Kubeadm || pkg == artifacts.Kubectl || pkg == artifacts.VIP
+}
+
+// install leaves the programs that a member runs to its rollout. A host that starts anew gets the cluster's kubelet.
 func (p *planner) install(h *host) []Step {
 	step := h.step(Install)
-	step.Packages = filter(p.files.Packages(h.Master), func(pkg artifacts.Package) bool {
-		version := h.facts.Stamps["package-"+string(pkg)]
-		// Of the programs that a node already has, only the VIP's follows the installer's version.
-		outdated := pkg == artifacts.VIP && version != p.files.Release.VersionOf(pkg)
-		return !slices.Contains(h.Record.Borrowed, string(pkg)) && (version == "" || outdated || !h.facts.Has(pkg.Paths()...))
+	_, registered := p.node(h)
+	starts := !h.facts.Stamped(snapshot.Started) || !registered || p.intent.Verb == Apply && !p.rolls(h)
+	step.Packages = filter(p.packages(h), func(pkg artifacts.Package) bool {
+		missing := !h.facts.Stamped("package-"+string(pkg)) || !h.facts.Has(pkg.Paths()...)
+		return missing || p.otherVersion(h, pkg) && (isTool(pkg) || pkg == artifacts.Kubelet && starts)
 	})
 	return when(len(step.Packages) > 0, step)
 }
 
-func (p *planner) configure(h *host) []Step {
+// changedGroups gives the groups whose files must be written: those that restart nothing, and those that do.
+func (p *planner) changedGroups(h *host) (quiet, restarts []render.GroupName) {
 	groups, err := p.files.Host(h.Node.Node)
 	if err != nil {
 		p.refuse("%s: %v", h.Label(), err)
 	}
-	step, started := h.step(Configure), h.facts.Stamped(snapshot.Started)
-	var restarts []render.GroupName
+	started := h.facts.Stamped(snapshot.Started)
 	for _, g := range groups {
 		altered := func(f render.File) bool { return h.facts.Sums[f.Path] != render.Sum(f.Data) }
 		stopped := g.Name == render.Containerd && !h.facts.Runs("containerd") || g.Name == render.Kubelet && started && !h.facts.Runs("kubelet")
-		if stopped || h.facts.Stamps[string(g.Name)] != g.Sum() || slices.ContainsFunc(g.Files, altered) {
-			step.Groups = append(step.Groups, g.Name)
-			if started && !stopped && g.Name != render.System {
-				restarts = append(restarts, g.Name)
-			}
+		switch {
+		case !stopped && h.facts.Stamps[string(g.Name)] == g.Sum() && !slices.ContainsFunc(g.Files, altered):
+		case started && !stopped && g.Name != render.System:
+			restarts = append(restarts, g.Name)
+		default:
+			quiet = append(quiet, g.Name)
 		}
 	}
-	if len(restarts) > 0 {
-		step.Disrupts = "restarts " + list(restarts)
+	return quiet, restarts
+}
+
+func (p *planner) configure(h *host) []Step {
+	step := h.step(Configure)
+	quiet, restarts := p.changedGroups(h)
+	if step.Groups = quiet; len(restarts) > 0 && !p.rolls(h) {
+		step.Groups, step.Disrupts = append(quiet, restarts...), "restarts "+list(restarts)
 	}
 	return when(len(step.Groups) > 0, step)
 }
 
-func (p *planner) importImages(h *host) []Step {
-	lacks := func(ref string) bool { return !slices.Contains(h.facts.Images, ref) }
-	step := h.step(ImportImages)
+func (p *planner) images(h *host) []string {
 	wanted := p.files.Images(h.Master)
 	if p.intent.Site != nil && !p.Settings.Spec.Registry.Local.Enabled {
 		wanted = union(wanted, p.intent.Site.Preload)
+	}
+	return wanted
+}
+
+func (p *planner) importImages(h *host) []Step {
+	lacks := func(ref string) bool { return !slices.Contains(h.facts.Images, ref) }
+	step, wanted := h.step(ImportImages), p.images(h)
+	for _, patch := range h.rollout.etcdPatch {
+		wanted = append(wanted, artifacts.Etcd(patch.EtcdTag))
 	}
 	step.Images = filter(wanted, lacks)
 	if sandbox := h.facts.Sandbox; p.Settings.Spec.Containerd.Existing && sandbox != "" && sandbox != p.files.Release.Pause() && lacks(sandbox) {
@@ -120,11 +151,6 @@ func (p *planner) finish(h *host, sofar []Step, starts bool) []Step {
 	if p.Settings.Spec.Network.CNI == clusterfile.Flannel {
 		file := render.PodNetwork(h.Node.Node, render.SubnetNames(node.PodSubnets))
 		steps = append(steps, when(starts || h.facts.Sums[file.Path] != render.Sum(file.Data), h.step(PodNetwork))...)
-	}
-	if !starts && h.facts.ServingExpiry.Sub(p.snap.Now) < time.Duration(p.Settings.Spec.Certificates.Lifetime)/3 {
-		renew := h.step(RenewServing)
-		renew.Disrupts = "restarts kubelet, while its pods run on"
-		steps = append(steps, renew)
 	}
 	steps = append(steps, when(len(sofar) > 0 || !node.Ready && len(steps) > 0, h.step(AwaitNode))...)
 	return slices.Concat(steps, p.rearmHooks(h), p.hooks(h, clusterfile.AfterInstall))

@@ -21,8 +21,10 @@ type planner struct {
 	snap     *snapshot.Snapshot
 	intent   Intent
 	identity record.Identity
-	files    *render.Cluster
-	refusal  Refusal
+	// files renders Settings, and live the record's. sums are those of Settings, for masters and for workers.
+	files, live *render.Cluster
+	sums        map[bool]render.Sums
+	refusal     Refusal
 	// check names what is being judged, for the reasons of a refusal.
 	check string
 
@@ -35,12 +37,15 @@ type planner struct {
 // Make plans the intent, or returns a Refusal.
 func Make(file *clusterfile.Cluster, snap *snapshot.Snapshot, intent Intent) (*Plan, error) {
 	p := &planner{file: file, snap: snap, intent: intent, etcd: snap.Etcd}
-	phases := []func(){p.admit, p.chooseSettings, p.settleHosts, p.change, p.download}
+	phases := []func(){p.admit, p.chooseSettings, p.settleHosts, p.judgeVersions, p.change, p.download}
 	if intent.Verb == Reset {
 		phases = []func(){p.admit, p.reset}
 	}
 	if intent.Verb == Push {
 		phases = []func(){p.admit, p.chooseSettings, p.settleHosts, p.push}
+	}
+	if intent.Verb == Renew {
+		phases = []func(){p.admit, p.chooseSettings, p.settleHosts, p.renewAll}
 	}
 	for _, phase := range phases {
 		if phase(); len(p.refusal) > 0 {
@@ -74,6 +79,8 @@ func Survey(file *clusterfile.Cluster, snap *snapshot.Snapshot, intent Intent) S
 
 func (p *planner) change() {
 	switch {
+	case len(p.interrupted()) > 0:
+		p.settleUpdates()
 	case p.snap.Etcd != nil && p.snap.API != nil:
 		p.changeLive()
 	case p.mayFound():
@@ -85,7 +92,12 @@ func (p *planner) change() {
 func (p *planner) changeLive() {
 	p.chooseGateways()
 	p.prepareCluster()
-	p.addAndRepair()
+	p.surveyRollouts()
+	p.backUp()
+	p.addAndRepair("Install hosts", func(h *host) bool { return !p.comesLate(h) })
+	p.renewOutdated()
+	p.roll()
+	p.addAndRepair("Install new hosts", p.comesLate)
 	p.stock()
 	p.addons()
 	p.removeWorkers()

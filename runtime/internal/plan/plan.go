@@ -24,6 +24,7 @@ const (
 	Delete Verb = "delete"
 	Reset  Verb = "reset"
 	Push   Verb = "push"
+	Renew  Verb = "certs renew"
 )
 
 // Intent is a verb with its flags.
@@ -35,6 +36,8 @@ type Intent struct {
 	// Force removes hosts that cannot be reached, and pods that have no controller.
 	Force          bool
 	DeleteEmptyDir bool
+	// MaxUnavailable is how many workers are updated at once.
+	MaxUnavailable int
 	Site           *Site
 }
 
@@ -49,6 +52,11 @@ type Plan struct {
 
 	// Settings is what hosts are installed with: the live settings, and every host that is or will be a member.
 	Settings *clusterfile.Cluster
+	// Earlier, if set, is what the record keeps in place of Settings until the masters have taken them. Diff is the difference.
+	Earlier *clusterfile.Cluster
+	Diff    []string
+	// Again says that there is more to do, which can be planned only after this.
+	Again bool
 	// Record is the cluster's record as the plan begins.
 	Record record.Cluster
 	// Via are the masters through which the API and etcd are reached at first, the best first.
@@ -96,18 +104,20 @@ type Step struct {
 	// Disrupts says what the step removes or restarts. The operator is asked before such a plan runs.
 	Disrupts string
 
-	Packages []artifacts.Package // Download, Install
+	Packages []artifacts.Package // Download, Install, Update
 	Images   []string            // Download, ImportImages
 	Sandbox  string              // ImportImages: a further name for the pause image
-	Groups   []render.GroupName  // Configure
+	Groups   []render.GroupName  // Configure, Update
 	Founders []record.Peer       // StartMaster, on a new cluster
 	Masters  []netip.Addr        // PublishMasters, JoinWorker, RepairVIP
 	Members  []record.Member     // SaveRecord
 	Marks    snapshot.Marks      // MarkNode
 	Losses   []snapshot.Loss     // Drain, DeleteNode
-	NoWait   bool                // Drain: no kubelet will confirm that pods have gone
+	NoWait   bool                // Drain: no kubelet will confirm that pods have gone. Update, AwaitRestart: the node was not Ready
 	Confirm  bool                // Wipe: a survivor must first confirm that the etcd member is gone
-	Nodes    []Node              // Verify
+	Nodes    []Node              // Verify, CheckMasters
+	Adopt    bool                // SaveRecord: from now on it holds Settings, not Earlier
+	Change                       // Update; UpdateCluster has one of Parts, and SettleUpdate only OneWay
 
 	KeepRecord    bool            // Wipe: hooks are still to run
 	Hook          Hook            // RunHook
@@ -122,7 +132,7 @@ type Step struct {
 
 // Ref names the step.
 func (s Step) Ref() Ref {
-	if name := s.Hook.Name + s.Addon.Name; name != "" {
+	if name := s.Hook.Name + s.Addon.Name + list(s.Parts); name != "" {
 		return Ref{s.Action, s.Node.ID + "/" + name}
 	}
 	return Ref{s.Action, s.Node.ID}

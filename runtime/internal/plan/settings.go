@@ -10,23 +10,13 @@ import (
 	"github.com/installer/installer/runtime/internal/render"
 )
 
-// chooseSettings takes the file's settings for apply, and the live ones for join and delete.
+// chooseSettings takes the file's settings for apply, and the live ones for every other verb.
 func (p *planner) chooseSettings() {
 	p.check = "settings"
-	settings := *p.file
-	if live := p.snap.Live; live != nil {
-		differences := p.differences(live)
-		if p.intent.Verb == Apply {
-			for _, difference := range differences {
-				p.refuse("%s", difference)
-			}
-		} else {
-			settings = *live
-			settings.Spec.SSH, settings.Spec.Proxy = p.file.Spec.SSH, p.file.Spec.Proxy
-			settings.Spec.Artifacts, settings.Spec.Preflight = p.file.Spec.Artifacts, p.file.Spec.Preflight
-			if len(differences) > 0 {
-				p.warn("the file's settings differ from the cluster's, which are the ones used; see: installer apply --dry-run")
-			}
+	settings, live := *p.file, p.snap.Live
+	if live != nil {
+		if p.intent.Verb != Apply {
+			settings = p.liveSettings()
 		}
 		settings.Spec.Masters = p.members(p.file.Spec.Masters, live.Spec.Masters)
 		settings.Spec.Nodes = p.members(p.file.Spec.Nodes, live.Spec.Nodes)
@@ -36,6 +26,49 @@ func (p *planner) chooseSettings() {
 	var err error
 	if p.files, err = render.New(p.Settings); err != nil {
 		p.refuse("%v", err)
+		return
+	}
+	p.sums = map[bool]render.Sums{true: p.files.HostSums(true), false: p.files.HostSums(false)}
+	if live != nil {
+		p.compareSettings(live)
+	}
+}
+
+// liveSettings are the cluster's own, apart from those that are about this machine and this run.
+func (p *planner) liveSettings() clusterfile.Cluster {
+	settings, file := *p.snap.Live, p.file.Spec
+	settings.Spec.SSH, settings.Spec.Proxy = file.SSH, file.Proxy
+	settings.Spec.Artifacts, settings.Spec.Preflight = file.Artifacts, file.Preflight
+	if p.intent.Verb == Renew {
+		settings.Spec.Certificates.Lifetime = file.Certificates.Lifetime
+	}
+	return settings
+}
+
+func (p *planner) compareSettings(live *clusterfile.Cluster) {
+	asked, err := render.New(p.file)
+	if err == nil {
+		p.live, err = render.New(live)
+	}
+	if err != nil {
+		p.refuse("%v", err)
+		return
+	}
+	fixed, diff := p.differences(live), asked.Diff(p.live)
+	if p.intent.Verb != Apply {
+		if len(fixed)+len(asked.Diff(p.files)) > 0 {
+			p.warn("the file's settings differ from the cluster's, which are the ones used; see: installer apply --dry-run")
+		}
+		return
+	}
+	for _, difference := range fixed {
+		p.refuse("%s", difference)
+	}
+	// A first install that never had a working API has nothing to roll a change through, and simply takes it.
+	if len(diff) > 0 && (len(p.snap.Record.Founders) == 0 || p.snap.API != nil) {
+		earlier := p.liveSettings()
+		earlier.Spec.Masters, earlier.Spec.Nodes = p.Settings.Spec.Masters, p.Settings.Spec.Nodes
+		p.Earlier, p.Diff = &earlier, diff
 	}
 }
 
@@ -50,48 +83,29 @@ func (p *planner) members(listed, live []clusterfile.Host) []clusterfile.Host {
 
 // differences names each setting that the file changes and a live cluster does not take.
 func (p *planner) differences(live *clusterfile.Cluster) []string {
-	const (
-		never = "a live cluster cannot take this change"
-		unmet = "installer does not roll this change out to a live cluster"
-	)
 	var found []string
-	differ := func(field, why string, was, now any) {
+	differ := func(field string, was, now any) {
 		if fmt.Sprint(was) != fmt.Sprint(now) {
-			found = append(found, fmt.Sprintf("spec.%s is %q in the cluster and %q in the file: %s\n  put the old value back",
-				field, fmt.Sprint(was), fmt.Sprint(now), why))
+			found = append(found, fmt.Sprintf("spec.%s is %q in the cluster and %q in the file: a live cluster cannot take this change\n  put the old value back",
+				field, fmt.Sprint(was), fmt.Sprint(now)))
 		}
 	}
 	was, now := live.Spec, p.file.Spec
-	differ("network.podSubnet", never, was.Network.PodSubnet, now.Network.PodSubnet)
-	differ("network.serviceSubnet", never, was.Network.ServiceSubnet, now.Network.ServiceSubnet)
-	differ("network.dnsDomain", never, was.Network.DNSDomain, now.Network.DNSDomain)
-	differ("network.cni", never, was.Network.CNI, now.Network.CNI)
-	differ("api.domain", never, was.API.Domain, now.API.Domain)
-	differ("api.vip", never, was.API.VIP, now.API.VIP)
-	differ("dataDirs.containerd", never, was.DataDirs.Containerd, now.DataDirs.Containerd)
-	differ("dataDirs.kubelet", never, was.DataDirs.Kubelet, now.DataDirs.Kubelet)
-	differ("dataDirs.etcd", never, was.DataDirs.Etcd, now.DataDirs.Etcd)
-	differ("dataDirs.installer", never, was.DataDirs.Installer, now.DataDirs.Installer)
-	differ("containerd.existing", never, was.Containerd.Existing, now.Containerd.Existing)
-	differ("certificates.keyType", never, was.Certificates.KeyType, now.Certificates.KeyType)
-	differ("certificates.caLifetime", never, was.Certificates.CALifetime, now.Certificates.CALifetime)
-	differ("kubernetes", unmet, was.Kubernetes, now.Kubernetes)
-	differ("network.proxyMode", unmet, was.Network.ProxyMode, now.Network.ProxyMode)
-	differ("certificates.lifetime", unmet, was.Certificates.Lifetime, now.Certificates.Lifetime)
-	if len(p.snap.Record.Founders) > 0 && p.snap.API == nil {
-		// A first install that never had a working API may have failed on one of these, so they can be mended.
-		return found
-	}
-	differ("api.publicAddress", unmet, was.API.PublicAddress, now.API.PublicAddress)
-	differ("api.extraSANs", unmet, was.API.ExtraSANs, now.API.ExtraSANs)
-	for _, kind := range []string{"ClusterConfiguration", "InitConfiguration", "JoinConfiguration", "KubeletConfiguration", "KubeProxyConfiguration"} {
-		// A document that does not merge differs, which is all that matters here.
-		before, _ := live.Merge([]byte("kind: " + kind))
-		after, _ := p.file.Merge([]byte("kind: " + kind))
-		if !bytes.Equal(before, after) {
-			found = append(found, fmt.Sprintf("the file's %s differs from the cluster's: %s\n"+
-				"  put the old document back; installer recover prints it", kind, unmet))
-		}
+	differ("network.podSubnet", was.Network.PodSubnet, now.Network.PodSubnet)
+	differ("network.serviceSubnet", was.Network.ServiceSubnet, now.Network.ServiceSubnet)
+	differ("network.dnsDomain", was.Network.DNSDomain, now.Network.DNSDomain)
+	differ("network.cni", was.Network.CNI, now.Network.CNI)
+	differ("api.domain", was.API.Domain, now.API.Domain)
+	differ("api.vip", was.API.VIP, now.API.VIP)
+	differ("dataDirs.containerd", was.DataDirs.Containerd, now.DataDirs.Containerd)
+	differ("dataDirs.kubelet", was.DataDirs.Kubelet, now.DataDirs.Kubelet)
+	differ("dataDirs.etcd", was.DataDirs.Etcd, now.DataDirs.Etcd)
+	differ("dataDirs.installer", was.DataDirs.Installer, now.DataDirs.Installer)
+	differ("containerd.existing", was.Containerd.Existing, now.Containerd.Existing)
+	differ("certificates.keyType", was.Certificates.KeyType, now.Certificates.KeyType)
+	differ("certificates.caLifetime", was.Certificates.CALifetime, now.Certificates.CALifetime)
+	if was.Network.ProxyMode == clusterfile.NoProxy || now.Network.ProxyMode == clusterfile.NoProxy {
+		differ("network.proxyMode", was.Network.ProxyMode, now.Network.ProxyMode)
 	}
 	return found
 }

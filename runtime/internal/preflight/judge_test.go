@@ -139,7 +139,7 @@ func TestEachCheckJudgesAHost(t *testing.T) {
 			host.Master, host.Claimed = !c.worker, c.claimed
 			s := newSurvey(testCluster(t, c.version, c.spec), []Host{host})
 			s.hosts[0].facts = testFacts(t, c.drop, c.add)
-			expect(t, s.judge(), c.want)
+			expect(t, s.judge(checks()...), c.want)
 		})
 	}
 }
@@ -150,7 +150,7 @@ func TestHostsAreComparedWithTheirPeers(t *testing.T) {
 	hosts[1].Examine, hosts[1].ProductUUID = false, "ab"
 	s := newSurvey(testCluster(t, "", ""), hosts)
 	s.hosts[0].facts, s.hosts[1].facts = testFacts(t, "", "mtu 9000"), testFacts(t, "", "cpus 1")
-	expect(t, s.judge(), "n1 fail identity: has the same machine ID as m1|same product UUID as m1|n1 warn mtu: eth0 has MTU 9000 but m1 has 1500")
+	expect(t, s.judge(checks()...), "n1 fail identity: has the same machine ID as m1|same product UUID as m1|n1 warn mtu: eth0 has MTU 9000 but m1 has 1500")
 }
 
 func TestATrialIsJudgedByWhatWasListening(t *testing.T) {
@@ -173,7 +173,7 @@ func TestATrialIsJudgedByWhatWasListening(t *testing.T) {
 			m, n := s.hosts[0], s.hosts[1]
 			m.Examine, m.facts, m.after, n.facts = false, testFacts(t, "", c.add), &aftermath{stopped: c.stopped}, testFacts(t, "", "")
 			plan(trial{kind: tcpTrial, from: n, to: m, port: apiPort, outcome: c.outcome})
-			expect(t, s.judge(), c.want)
+			expect(t, s.judge(checks()...), c.want)
 		})
 	}
 }
@@ -203,7 +203,7 @@ func FuzzAnyAnswerIsJudgedAsPlainText(f *testing.F) {
 		}
 		s.planTrials()
 		parseOutcomes(output, s.hosts[0].trials)
-		for _, finding := range s.judge() {
+		for _, finding := range s.judge(checks()...) {
 			if finding.Message == "" || strings.ContainsAny(finding.Message+finding.Remedy, "\x1b\r\n\a") {
 				t.Fatalf("unfit finding %q", finding)
 			}

@@ -63,7 +63,7 @@ type Finding struct {
 func Run(ctx context.Context, cluster *clusterfile.Cluster, hosts []Host, concurrency int) []Finding {
 	s := newSurvey(cluster, hosts)
 	s.gather(ctx, max(concurrency, 1))
-	return s.judge()
+	return s.judge(checks()...)
 }
 
 // survey is all that is known about a cluster's hosts.
@@ -123,7 +123,7 @@ func checks() []check {
 	}
 }
 
-func (s *survey) judge() []Finding {
+func (s *survey) judge(checks ...check) []Finding {
 	var all []Finding
 	for _, h := range s.hosts {
 		if !h.Examine {
@@ -139,7 +139,7 @@ func (s *survey) judge() []Finding {
 		if h.facts == nil {
 			add("programs", s.judgeSilence(h))
 		}
-		for _, c := range checks() {
+		for _, c := range checks {
 			if !s.ignores(c.name) && (h.facts != nil || c.name == "identity") {
 				add(c.name, c.judge(s, h))
 			}

@@ -19,6 +19,8 @@ type Cluster struct {
 	// Founders is etcd's fixed member list, kept only until the first install has a working API.
 	Founders []Peer   `json:"founders,omitempty"`
 	Members  []Member `json:"members"`
+	// Applied has the sum of the settings from which each part in the API was made: kubeadm's ConfigMaps and the system's pods.
+	Applied map[string]string `json:"applied,omitempty"`
 	// Clusterfile holds the live settings and the active members, without secrets.
 	Clusterfile string `json:"clusterfile"`
 }

@@ -2,6 +2,7 @@ package render
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/base64"
 	"fmt"
 	"net/netip"
@@ -27,6 +28,8 @@ type Local struct {
 	Founding bool
 	// Token keeps this etcd apart from any earlier one at the same addresses.
 	Token string
+	// EtcdTag is the release's own if empty.
+	EtcdTag string
 }
 
 // PeerURL is where etcd's other members reach the one at ip.
@@ -43,17 +46,18 @@ func (l *Local) Members() string {
 
 // Kubeadm gives the config that the cluster stores, for a master, and the one to join with, for a worker.
 func (c *Cluster) Kubeadm(n Node) (File, error) {
-	data, err := c.documents(view{Cluster: c, Node: n})
-	return File{KubeadmPath, 0o600, data}, err
+	documents, err := c.documents(view{Cluster: c, Node: n})
+	return File{KubeadmPath, 0o600, bytes.Join(documents, []byte("---\n"))}, err
 }
 
 // KubeadmLocal gives the config that a master's static pods are made from.
 func (c *Cluster) KubeadmLocal(n Node, local Local) (File, error) {
-	data, err := c.documents(view{Cluster: c, Node: n, Local: &local})
-	return File{KubeadmLocalPath, 0o600, data}, err
+	local.EtcdTag = cmp.Or(local.EtcdTag, c.Release.EtcdTag)
+	documents, err := c.documents(view{Cluster: c, Node: n, Local: &local})
+	return File{KubeadmLocalPath, 0o600, bytes.Join(documents, []byte("---\n"))}, err
 }
 
-func (c *Cluster) documents(v view) ([]byte, error) {
+func (c *Cluster) documents(v view) ([][]byte, error) {
 	if v.Node.Master {
 		v.Node.Taints = nil // kubeadm never marks our masters; the installer does.
 	}
@@ -76,7 +80,7 @@ func (c *Cluster) documents(v view) ([]byte, error) {
 		}
 		documents[i] = merged
 	}
-	return bytes.Join(documents, []byte("---\n")), nil
+	return documents, nil
 }
 
 // MasterKubelet gives kubelet.conf as kubeadm leaves it in the end: pointing at the certificate that rotates.

@@ -56,6 +56,7 @@ type Cluster struct {
 
 	settings    *clusterfile.Cluster
 	ownResolver bool
+	flat        values
 }
 
 // New prepares to render a cluster's files.
@@ -68,11 +69,13 @@ func New(settings *clusterfile.Cluster) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Cluster{
+	c := &Cluster{
 		Name: settings.Metadata.Name, Spec: settings.Spec, Release: release, settings: settings,
 		SwapOff:     kubelet.FailSwapOn == nil || *kubelet.FailSwapOn,
 		ownResolver: kubelet.ResolvConf != nil,
-	}, nil
+	}
+	c.flat, err = c.flatten()
+	return c, err
 }
 
 // Sum is the SHA-256 of data, as sha256sum prints it.

@@ -26,7 +26,8 @@ type Facts struct {
 	Record        *record.Host
 	ClusterRecord *record.Cluster
 	// CA is the fingerprint of the cluster CA on the host.
-	CA string
+	CA       string
+	CAExpiry time.Time
 	// Stamps notes each finished piece of work.
 	Stamps map[string]string
 	// Paths holds those of the installer's paths that exist, and Sums the SHA-256 of the small ones.
@@ -34,6 +35,8 @@ type Facts struct {
 	Sums     map[string]string
 	EtcdData bool
 	Images   []string
+	// EtcdTag and APIVersion are what a master's manifests name.
+	EtcdTag, APIVersion string
 	// Held lists the images in a master's replica of the local registry.
 	Held registry.Held
 	// Sandbox is the pause image of a containerd that is not ours.
@@ -70,6 +73,10 @@ const (
 	Started    = "started"
 	Wiping     = "wiping"
 	PodNetwork = "pod-network"
+	// Updating says that the host's old files are kept beside new ones that have yet to prove themselves.
+	// Its value is NoWayBack if they include a new minor of etcd.
+	Updating  = "updating"
+	NoWayBack = "none"
 	// Registry is the sum of a replica's settings, and RegistryExpiry the end of its certificate in Unix seconds.
 	Registry       = "registry"
 	RegistryExpiry = "registry-expiry"

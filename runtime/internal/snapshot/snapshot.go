@@ -59,10 +59,12 @@ type API struct {
 
 // Node is a Node object.
 type Node struct {
-	Name       string
-	IPs        []netip.Addr
-	Master     bool
-	Ready      bool
+	Name   string
+	IPs    []netip.Addr
+	Master bool
+	Ready  bool
+	// Silent says that kubelet has stopped reporting.
+	Silent     bool
 	Version    string
 	PodSubnets []netip.Prefix
 	Marks      Marks

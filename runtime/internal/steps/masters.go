@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/installer/installer/pkg/remote"
-	"github.com/installer/installer/runtime/internal/gateway"
 	"github.com/installer/installer/runtime/internal/plan"
 	"github.com/installer/installer/runtime/internal/record"
 	"github.com/installer/installer/runtime/internal/render"
@@ -37,7 +36,7 @@ func (r *Runner) startMaster(ctx context.Context, s plan.Step) (err error) {
 	if err != nil {
 		return err
 	}
-	return r.host(s).Send(ctx, "start-master", files)
+	return r.host(s).Send(ctx, "start-master", files, r.allStamps(s.Node)...)
 }
 
 func (r *Runner) peers(ctx context.Context, n plan.Node) ([]record.Peer, error) {
@@ -53,31 +52,25 @@ func (r *Runner) peers(ctx context.Context, n plan.Node) ([]record.Peer, error) 
 }
 
 func (r *Runner) masterFiles(n plan.Node, local render.Local) ([]render.File, error) {
-	wanted, err := r.files.Certificates(n.Node)
+	leaves, err := r.masterCertificates(n)
 	if err != nil {
 		return nil, err
 	}
-	leaves, err := r.Secrets.Master(wanted)
+	kubelet, err := r.kubeletCertificates(n)
 	if err != nil {
 		return nil, err
 	}
-	cert, key, err := r.Secrets.Client(kubeletIdentity(n, 0))
-	if err != nil {
-		return nil, err
-	}
-	serving, err := r.servingFiles(n)
-	if err != nil {
-		return nil, err
-	}
+	configs, err := r.kubeadmFiles(n, local)
+	return slices.Concat(leaves, kubelet, []render.File{r.files.MasterKubelet(n.Node, r.Secrets.CACert())}, configs), err
+}
+
+func (r *Runner) kubeadmFiles(n plan.Node, local render.Local) ([]render.File, error) {
 	config, err := r.files.Kubeadm(n.Node)
 	if err != nil {
 		return nil, err
 	}
 	localConfig, err := r.files.KubeadmLocal(n.Node, local)
-	return slices.Concat(gateway.Place(leaves), serving, []render.File{
-		{Path: render.KubeletCertPath, Mode: 0o600, Data: slices.Concat(cert, key)},
-		r.files.MasterKubelet(n.Node, r.Secrets.CACert()), config, localConfig,
-	}), err
+	return []render.File{config, localConfig}, err
 }
 
 func (r *Runner) awaitMaster(ctx context.Context, s plan.Step) error {
@@ -90,8 +83,8 @@ func (r *Runner) awaitMaster(ctx context.Context, s plan.Step) error {
 }
 
 // withLogs adds the last words of the control plane's containers, which usually name the cause.
-func (r *Runner) withLogs(ctx context.Context, s plan.Step, err error) error {
-	if out, _ := r.host(s).Read(ctx, "last-words"); len(out) > 0 {
+func (r *Runner) withLogs(ctx context.Context, s plan.Step, err error, pods ...string) error {
+	if out, _ := r.host(s).Read(ctx, "last-words", pods...); len(out) > 0 {
 		return fmt.Errorf("%w\n%s", err, strings.TrimRight(remote.Clean(string(out)), "\n"))
 	}
 	return err

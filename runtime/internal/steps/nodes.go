@@ -45,7 +45,7 @@ func (r *Runner) joinWorker(ctx context.Context, s plan.Step) error {
 		config, r.files.VIPMasters(s.Masters),
 		{Path: render.VIPCAPath, Mode: 0o644, Data: r.Secrets.CACert()},
 		{Path: "/run/installer/discovery.conf", Mode: 0o600, Data: discovery},
-	}))
+	}), r.allStamps(s.Node)...)
 }
 
 // retireKubelet makes sure that a Node left from an earlier life of the host does not pass for Ready.
@@ -63,23 +63,6 @@ func (r *Runner) retireKubelet(ctx context.Context, s plan.Step) error {
 		return err
 	}
 	return wait.For(ctx, callLimit, func(ctx context.Context) error { return r.Gateway.API.DoubtReadiness(ctx, s.Node.Name) })
-}
-
-// servingFiles go where kubelet would put a self-signed pair, so its configuration stays kubeadm's own.
-func (r *Runner) servingFiles(n plan.Node) ([]render.File, error) {
-	cert, key, err := r.Secrets.Serving(n.Name, n.IPs)
-	return []render.File{
-		{Path: render.ServingKeyPath, Mode: 0o600, Data: key},
-		{Path: render.ServingCertPath, Mode: 0o644, Data: cert},
-	}, err
-}
-
-func (r *Runner) renewServing(ctx context.Context, s plan.Step) error {
-	files, err := r.servingFiles(s.Node)
-	if err != nil {
-		return err
-	}
-	return r.host(s).Send(ctx, "renew-serving", files)
 }
 
 func (r *Runner) markNode(ctx context.Context, s plan.Step) error {

@@ -68,11 +68,23 @@ func (r *Runner) keep(id string, keeps bool) {
 	}
 }
 
+func (r *Runner) saveApplied(ctx context.Context, part render.Part, sum string) error {
+	r.mu.Lock()
+	applied := map[string]string{}
+	maps.Copy(applied, r.record.Applied)
+	applied[string(part)], r.record.Applied = sum, applied
+	r.mu.Unlock()
+	return r.saveRecord(ctx, plan.Step{})
+}
+
 // saveRecord writes the next generation to every master that holds one.
 func (r *Runner) saveRecord(ctx context.Context, s plan.Step) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	next, err := r.record.With(r.plan.Settings, s.Members...)
+	if s.Adopt {
+		r.recorded = r.plan.Settings
+	}
+	next, err := r.record.With(r.recorded, s.Members...)
 	if err != nil {
 		return err
 	}

@@ -2,12 +2,14 @@
 package steps
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"sync"
 	"time"
 
+	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/pkg/remote"
 	"github.com/installer/installer/runtime/internal/artifacts"
 	"github.com/installer/installer/runtime/internal/fleet"
@@ -48,9 +50,11 @@ type Runner struct {
 	plan  *plan.Plan
 	files *render.Cluster
 
-	mu      sync.Mutex
-	record  record.Cluster
-	keepers map[string]bool
+	mu     sync.Mutex
+	record record.Cluster
+	// recorded are the settings that the record holds.
+	recorded *clusterfile.Cluster
+	keepers  map[string]bool
 }
 
 // Progress is told how many bytes of a transfer have gone.
@@ -69,9 +73,13 @@ func (r *Runner) Load(p *plan.Plan) (err error) {
 		}
 		r.Gateway.Use(via...)
 	}
-	if p.Settings != nil {
-		r.files, err = render.New(p.Settings)
+	if p.Settings == nil {
+		return nil
 	}
+	if r.files, err = render.New(p.Settings); err == nil && r.Secrets != nil {
+		r.Secrets, err = r.Secrets.Under(p.Settings.Spec.Certificates)
+	}
+	r.recorded = cmp.Or(p.Earlier, p.Settings)
 	return err
 }
 
@@ -129,8 +137,18 @@ func (r *Runner) perform(ctx context.Context, s plan.Step, progress Progress) er
 		return r.awaitNode(ctx, s)
 	case plan.RepairVIP:
 		return r.host(s).Send(ctx, "write", []render.File{r.files.VIPMasters(s.Masters)})
-	case plan.RenewServing:
-		return r.renewServing(ctx, s)
+	case plan.RenewHost:
+		return r.renewHost(ctx, s)
+	case plan.AwaitRestart:
+		return r.awaitRestart(ctx, s)
+	case plan.CheckMasters:
+		return r.checkMasters(ctx, s)
+	case plan.Update:
+		return r.update(ctx, s, progress)
+	case plan.SettleUpdate:
+		return r.settleUpdate(ctx, s)
+	case plan.UpdateCluster:
+		return r.updateCluster(ctx, s)
 	case plan.SpreadDNS:
 		return r.spreadDNS(ctx)
 	case plan.Verify:
@@ -192,8 +210,10 @@ func remedy(s plan.Step, err error) string {
 	case plan.ApplyAddon:
 		return "see kubectl get pods,events -n " + s.Addon.Namespace + " and mend the cause, or raise the add-on's timeout" + again
 	case plan.Drain:
-		return "relax the budget or allow more --timeout" + again + "; or keep the node: installer apply uncordons it"
-	case plan.Verify, plan.SpreadDNS, plan.KeepQuorum, plan.RemoveMember, plan.AddLearner:
+		return "relax the budget or allow more --timeout" + again + "; the node stays cordoned until that or another apply has run"
+	case plan.Update, plan.UpdateCluster:
+		return "correct the setting in the file, or mend the cause" + again
+	case plan.Verify, plan.SpreadDNS, plan.KeepQuorum, plan.CheckMasters, plan.RemoveMember, plan.AddLearner:
 		return "see installer status and mend the cause" + again
 	}
 	return "mend the cause" + again

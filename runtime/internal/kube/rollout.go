@@ -1,0 +1,123 @@
+package kube
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// Workload is a DaemonSet or a Deployment.
+type Workload struct {
+	Namespace, Name string
+	Deployment      bool
+}
+
+// RolloutState is how far a workload's pods have followed its template. Waiting is empty once all on live nodes have.
+type RolloutState struct {
+	Updated int
+	Waiting string
+}
+
+// Restart replaces a DaemonSet's pods, unless they were started for this sum. A pod must stay up for a moment before
+// the next goes, since kube-proxy has no probe that would show a bad configuration.
+func (c *Client) Restart(ctx context.Context, w Workload, sum string) error {
+	patch := fmt.Sprintf(`{"spec": {"minReadySeconds": 3, "updateStrategy": {"rollingUpdate": {"maxUnavailable": "10%%"}},
+		"template": {"metadata": {"annotations": {"installer/config": %q}}}}}`, sum)
+	_, err := c.typed.AppsV1().DaemonSets(w.Namespace).Patch(ctx, w.Name, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
+	return err
+}
+
+// Rollout looks at a workload's pods.
+func (c *Client) Rollout(ctx context.Context, w Workload) (RolloutState, error) {
+	if w.Deployment {
+		return c.deploymentRollout(ctx, w)
+	}
+	set, err := c.typed.AppsV1().DaemonSets(w.Namespace).Get(ctx, w.Name, metav1.GetOptions{})
+	if err != nil {
+		return RolloutState{}, err
+	}
+	nodes, err := c.Nodes(ctx)
+	if err != nil {
+		return RolloutState{}, err
+	}
+	pods, err := c.selected(ctx, w, set.Spec.Selector)
+	if err != nil || set.Status.ObservedGeneration < set.Generation {
+		return RolloutState{Waiting: "its controller has not seen the change"}, err
+	}
+	var state RolloutState
+	var broken string
+	silent := 0
+	for _, node := range nodes {
+		if node.Silent {
+			silent++
+		}
+	}
+	for _, pod := range pods {
+		current := pod.Labels["pod-template-generation"] == set.Annotations[appsv1.DeprecatedTemplateGeneration]
+		switch {
+		case nodes[pod.Spec.NodeName].Silent:
+		case current && podReady(pod) && pod.DeletionTimestamp == nil:
+			state.Updated++
+		case current:
+			broken = describePod(pod)
+		}
+	}
+	if wanted := int(set.Status.DesiredNumberScheduled) - silent; state.Updated < wanted || int(set.Status.NumberAvailable) < wanted {
+		state.Waiting = cmp.Or(broken, fmt.Sprintf("%d pods are wanted", wanted))
+	}
+	return state, nil
+}
+
+func (c *Client) deploymentRollout(ctx context.Context, w Workload) (RolloutState, error) {
+	d, err := c.typed.AppsV1().Deployments(w.Namespace).Get(ctx, w.Name, metav1.GetOptions{})
+	if err != nil || d.Status.ObservedGeneration < d.Generation {
+		return RolloutState{Waiting: "its controller has not seen the change"}, err
+	}
+	state := RolloutState{Updated: int(d.Status.UpdatedReplicas)}
+	if wanted := *d.Spec.Replicas; d.Status.UpdatedReplicas == wanted && d.Status.Replicas == wanted && d.Status.AvailableReplicas == wanted {
+		return state, nil
+	}
+	pods, err := c.selected(ctx, w, d.Spec.Selector)
+	state.Waiting = "old pods have yet to end"
+	for _, pod := range pods {
+		if !podReady(pod) && pod.DeletionTimestamp == nil {
+			state.Waiting = describePod(pod)
+		}
+	}
+	return state, err
+}
+
+func (c *Client) selected(ctx context.Context, w Workload, selector *metav1.LabelSelector) ([]corev1.Pod, error) {
+	list, err := c.typed.CoreV1().Pods(w.Namespace).List(ctx, metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(selector)})
+	if err != nil {
+		return nil, err
+	}
+	return list.Items, nil
+}
+
+func describePod(pod corev1.Pod) string {
+	return fmt.Sprintf("pod %s/%s on %s: %s", pod.Namespace, pod.Name, cmp.Or(pod.Spec.NodeName, "no node"), cmp.Or(notRunning(&pod), "not ready"))
+}
+
+// ReportedSince returns nil if the node's kubelet has reported since a moment on its own clock, and if asked, as Ready.
+// A Node stays Ready for a while after its kubelet has gone, so that alone says nothing about one that was restarted.
+func (c *Client) ReportedSince(ctx context.Context, name string, since time.Time, ready bool) error {
+	node, err := c.node(ctx, name)
+	if err != nil {
+		return err
+	}
+	switch state := condition(node, corev1.NodeReady); {
+	case state.LastHeartbeatTime.Time.Before(since) || state.Status == corev1.ConditionUnknown:
+		return errors.New("kubelet has not reported since its restart")
+	case ready && state.Status != corev1.ConditionTrue:
+		return fmt.Errorf("the node is not Ready: %s", state.Message)
+	}
+	return nil
+}

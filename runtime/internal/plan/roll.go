@@ -1,0 +1,238 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/installer/installer/runtime/internal/artifacts"
+	"github.com/installer/installer/runtime/internal/record"
+	"github.com/installer/installer/runtime/internal/render"
+	"github.com/installer/installer/runtime/internal/snapshot"
+)
+
+// Change is what an Update step does besides its Packages and Groups. It is put back if the host does not come back.
+type Change struct {
+	// Parts are made again from the settings.
+	Parts []render.Part
+	// EtcdTag is etcd's image afterwards. With no parts, nothing else about etcd changes.
+	EtcdTag string
+	// OneWay says that the old etcd cannot read the data once the new one has run.
+	OneWay bool
+	// Renews says that the certificates of what restarts are renewed on the way.
+	Renews bool
+	// Unpin are the images of earlier releases, which kubelet may then collect.
+	Unpin []string
+}
+
+// RestartsKubelet says whether an Update step does.
+func (s Step) RestartsKubelet() bool {
+	return slices.Contains(s.Parts, render.KubeletPart) || slices.Contains(s.Groups, render.Kubelet) || slices.Contains(s.Groups, render.Containerd)
+}
+
+// rollout is a running host's way to the file's settings, in the order in which the cluster takes its sections.
+type rollout struct{ etcdPatch, controlPlane, node []Step }
+
+func (r rollout) empty() bool { return len(r.etcdPatch)+len(r.controlPlane)+len(r.node) == 0 }
+
+// rolls says whether the host is a running member. A change reaches such a host in its turn, behind health checks.
+func (p *planner) rolls(h *host) bool {
+	if _, registered := p.node(h); p.intent.Verb != Apply || p.snap.Etcd == nil || !registered || !h.ours() {
+		return false
+	}
+	if !h.Master {
+		return h.facts.Stamped(snapshot.Started) && h.facts.Has(render.KubeletConf)
+	}
+	member, inEtcd := p.snap.Etcd.At(h.IP())
+	return inEtcd && !member.Learner && !p.mustStart(h)
+}
+
+// outdated says whether the host has this part, made from other settings.
+func (p *planner) outdated(h *host, part render.Part) bool {
+	want, has := p.sums[h.Master][part]
+	return has && h.facts.Stamps[string(part)] != want
+}
+
+// behind says whether the host's part was made for another version of Kubernetes.
+func (p *planner) behind(h *host, part render.Part) bool {
+	return !strings.HasPrefix(h.facts.Stamps[string(part)], p.files.Release.Kubernetes+" ")
+}
+
+// surveyRollouts finds what each running host has to change.
+func (p *planner) surveyRollouts() {
+	for _, h := range filter(p.wanted, p.rolls) {
+		h.rollout = rollout{p.patchEtcd(h), slices.Concat(p.updateEtcd(h), p.updateControlPlane(h)), p.updateNode(h)}
+	}
+	p.judgeRollout()
+}
+
+func (p *planner) updateEtcd(h *host) []Step {
+	if !p.outdated(h, render.EtcdPart) {
+		return nil
+	}
+	step := h.step(Update)
+	step.Parts, step.EtcdTag, step.Disrupts = []render.Part{render.EtcdPart}, p.files.Release.EtcdTag, p.restarts("etcd")
+	if artifacts.Older(step.EtcdTag, h.facts.EtcdTag) {
+		step.EtcdTag = h.facts.EtcdTag
+	}
+	step.OneWay = artifacts.Minor(step.EtcdTag) != artifacts.Minor(h.facts.EtcdTag)
+	return []Step{step}
+}
+
+func (p *planner) updateControlPlane(h *host) []Step {
+	step := h.step(Update)
+	step.Parts, step.Disrupts = []render.Part{render.ControlPlanePart}, p.restarts("those of its pods that change")
+	step.Renews = p.behind(h, render.ControlPlanePart)
+	return when(p.outdated(h, render.ControlPlanePart), step)
+}
+
+func (p *planner) restarts(what string) string {
+	if len(p.etcd.Voters()) < 3 {
+		return "restarts " + what + "; with fewer than three masters the API may pause"
+	}
+	return "restarts " + what
+}
+
+// updateNode changes kubelet, containerd and the VIP's pod. Only a new kubelet needs the node drained.
+func (p *planner) updateNode(h *host) []Step {
+	step := h.step(Update)
+	_, step.Groups = p.changedGroups(h)
+	restarts := slices.Clone(step.Groups)
+	if p.outdated(h, render.KubeletPart) {
+		step.Parts = []render.Part{render.KubeletPart}
+	}
+	if step.RestartsKubelet() {
+		restarts = union(restarts, []render.GroupName{render.Kubelet})
+	}
+	node, _ := p.node(h)
+	step.NoWait, step.Disrupts = !node.Ready, "restarts "+list(restarts)
+	if !p.behind(h, render.KubeletPart) {
+		return when(len(restarts) > 0, step)
+	}
+
+	step.Renews = true
+	step.Packages = filter(p.packages(h), func(pkg artifacts.Package) bool { return !isTool(pkg) && p.otherVersion(h, pkg) })
+	if slices.Contains(step.Packages, artifacts.Containerd) && !slices.Contains(step.Groups, render.Containerd) {
+		step.Groups = append(step.Groups, render.Containerd)
+		step.Disrupts = "restarts " + list(append(restarts, render.Containerd))
+	}
+	current := p.images(h)
+	step.Unpin = filter(h.facts.Images, func(ref string) bool {
+		return artifacts.System(ref) && !slices.Contains(current, ref) && ref != h.facts.Sandbox
+	})
+	return append(p.drainToUpgrade(h), step)
+}
+
+// roll takes the changes through the cluster in the order that the version skew policy demands.
+func (p *planner) roll() {
+	masters := filter(p.wanted, isMaster)
+	// One that is down already goes first: it costs nothing, and the others must wait for it anyway.
+	slices.SortStableFunc(masters, func(a, b *host) int { return cmp.Compare(rank(p.serves(a)), rank(p.serves(b))) })
+	for _, h := range masters {
+		p.stage("Patch etcd on "+h.Name, p.masterLane(h, h.rollout.etcdPatch, len(h.rollout.controlPlane)+len(h.rollout.node) == 0))
+	}
+	for _, h := range masters {
+		p.stage("Update the control plane on "+h.Name, p.masterLane(h, h.rollout.controlPlane, len(h.rollout.node) == 0))
+	}
+	// Workers take kubelet's settings from the cluster, which stores them only once the masters work with them.
+	p.rollNodes(masters, 1)
+	p.updateCluster()
+	p.rollNodes(filter(p.wanted, isWorker), max(p.intent.MaxUnavailable, 1))
+}
+
+func rank(later bool) int {
+	if later {
+		return 1
+	}
+	return 0
+}
+
+func (p *planner) masterLane(h *host, updates []Step, last bool) Lane {
+	if len(updates) == 0 {
+		return Lane{}
+	}
+	check := h.step(CheckMasters)
+	check.Nodes = nodes(filter(p.wanted, func(other *host) bool { return other != h && other.Master && !p.comesLate(other) }))
+	steps := append(when(p.serves(h) && len(check.Nodes) > 0, check), updates...)
+	if last {
+		steps = append(steps, p.finish(h, nil, false)...)
+	}
+	return Lane{h.Label(), steps}
+}
+
+func (p *planner) rollNodes(hosts []*host, batch int) {
+	hosts = filter(hosts, func(h *host) bool { return len(h.rollout.node) > 0 })
+	cordoned := func(h *host) bool { node, _ := p.node(h); return node.Draining }
+	// A node that an earlier run left cordoned goes first, so that no more are unavailable than were allowed.
+	slices.SortStableFunc(hosts, func(a, b *host) int { return cmp.Compare(rank(!cordoned(a)), rank(!cordoned(b))) })
+	for some := range slices.Chunk(hosts, batch) {
+		var lanes []Lane
+		var names []string
+		spread, drains := Step{Action: SpreadDNS}, false
+		for _, h := range some {
+			steps, rest := slices.Clone(h.rollout.node), p.finish(h, nil, false)
+			if has(steps, Drain) {
+				steps[0], drains = steps[0].needing(spread.Ref()), true
+				rest = slices.Concat(when(!has(rest, MarkNode), p.markNode(h)), rest)
+			}
+			lanes, names = append(lanes, Lane{h.Label(), append(steps, rest...)}), append(names, h.Name)
+		}
+		if len(names) > 3 {
+			names = []string{fmt.Sprintf("%s to %s", names[0], names[len(names)-1])}
+		}
+		p.stage("Update "+list(names), append([]Lane{{clusterLane, when(drains && !slices.ContainsFunc(some, cordoned), spread)}}, lanes...)...)
+	}
+}
+
+// updateCluster stores the settings that joining hosts and workers' kubelets get, and updates the system's own pods.
+func (p *planner) updateCluster() {
+	if p.intent.Verb != Apply || len(p.Via) == 0 {
+		return
+	}
+	sums := p.files.SharedSums()
+	update := func(part render.Part, disrupts string) []Step {
+		step := Step{Action: UpdateCluster, Node: p.Via[0], Change: Change{Parts: []render.Part{part}}, Disrupts: disrupts}
+		return when(sums[part] != "" && sums[part] != p.Record.Applied[string(part)], step)
+	}
+	const restarts = "restarts its pods, a few at a time"
+	p.stage("Update the cluster", Lane{clusterLane, slices.Concat(
+		update(render.StoredPart, ""),
+		when(p.Earlier != nil, Step{Action: SaveRecord, Adopt: true}),
+		update(render.ProxyPart, restarts),
+		update(render.FlannelPart, restarts),
+		update(render.DNSPart, restarts),
+	)})
+}
+
+// comesLate holds a new host back until the rollout is over, so that it starts with settings that are known to work.
+func (p *planner) comesLate(h *host) bool {
+	if _, inEtcd := p.snap.Etcd.At(h.IP()); p.intent.Verb != Apply || p.rolls(h) || h.Master && inEtcd {
+		return false
+	}
+	return p.Earlier != nil || p.Record.Applied[string(render.StoredPart)] != p.files.SharedSums()[render.StoredPart]
+}
+
+// interrupted lists the hosts on which an update began and did not end. A worker's can be judged only through the API.
+func (p *planner) interrupted() []*host {
+	return filter(p.wanted, func(h *host) bool {
+		return p.intent.Verb == Apply && p.snap.HasPKI && h.ours() && h.member.State == record.Active && h.facts.Stamped(snapshot.Updating) &&
+			h.facts.Stamped(snapshot.Started) && !h.facts.Stamped(snapshot.Wiping) && (h.Master || p.snap.API != nil)
+	})
+}
+
+// settleUpdates keeps or takes back each interrupted update. What follows depends on which, so it is planned afterwards.
+func (p *planner) settleUpdates() {
+	p.Record, p.Again, p.Problems = *p.snap.Record, true, nil
+	p.Via = nodes(filter(p.hosts, p.serves))
+	var lanes []Lane
+	for _, h := range p.interrupted() {
+		step := h.step(SettleUpdate)
+		node, _ := p.node(h)
+		step.OneWay, step.NoWait = h.facts.Stamps[snapshot.Updating] == snapshot.NoWayBack, !node.Ready
+		step.Disrupts = "restarts what it had changed, and puts the old files back if the host does not work"
+		lanes = append(lanes, Lane{h.Label(), []Step{step}})
+	}
+	p.stage("Settle interrupted updates", lanes...)
+	p.warn("an earlier update was interrupted; the rest is planned once that is settled")
+}

@@ -1,0 +1,80 @@
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"strconv"
+	"strings"
+
+	"sigs.k8s.io/yaml"
+)
+
+// What kubeadm writes for kubelet.
+const (
+	kubeletConfig   = "/var/lib/kubelet/config.yaml"
+	kubeletFlags    = "/var/lib/kubelet/kubeadm-flags.env"
+	kubeletInstance = "/var/lib/kubelet/instance-config.yaml"
+	socket          = "unix:///run/containerd/containerd.sock"
+)
+
+// Paths lists the files that making the part again replaces.
+func (p Part) Paths() []string {
+	switch p {
+	case EtcdPart:
+		return ControlPlane()[:1]
+	case ControlPlanePart:
+		return ControlPlane()[1:]
+	case KubeletPart:
+		return []string{kubeletConfig, kubeletFlags, kubeletInstance}
+	}
+	return nil
+}
+
+type argument struct{ Name, Value string }
+
+// WorkerKubelet gives the files that kubeadm writes only when a worker joins, as it would write them today.
+func (c *Cluster) WorkerKubelet(n Node) ([]File, error) {
+	config, err := c.Kubeadm(n)
+	if err != nil {
+		return nil, err
+	}
+	var join struct {
+		NodeRegistration struct{ KubeletExtraArgs []argument }
+	}
+	if err := yaml.Unmarshal(config.Data, &join); err != nil {
+		return nil, err
+	}
+	var flags []string
+	for _, a := range join.NodeRegistration.KubeletExtraArgs {
+		flags = append(flags, "--"+a.Name+"="+a.Value)
+	}
+	files := []File{{kubeletInstance, 0o644, expand("host/kubelet-instance.yaml", socket)}}
+	if c.Spec.Kubernetes.Minor == 33 {
+		flags, files = append(flags, "--container-runtime-endpoint="+socket), nil
+	}
+	return append(files, File{kubeletFlags, 0o644, expand("host/kubeadm-flags.env", strings.Join(flags, " "))}), nil
+}
+
+// Listener is where, on a master, the controller manager or the scheduler listens. It is invalid for any other pod.
+func (c *Cluster) Listener(pod string) netip.AddrPort {
+	var section, port string
+	switch pod {
+	case "kube-controller-manager":
+		section, port = "controllerManager", "10257"
+	case "kube-scheduler":
+		section, port = "scheduler", "10259"
+	}
+	flag := func(name string) string {
+		return strings.Trim(c.flat[fmt.Sprintf("%s%s.extraArgs[%s].value", clusterDocument, section, name)], `"`)
+	}
+	ip, err := netip.ParseAddr(flag("bind-address"))
+	if err != nil || ip.IsUnspecified() {
+		ip = netip.AddrFrom4([4]byte{127, 0, 0, 1})
+	}
+	number, err := strconv.ParseUint(cmp.Or(flag("secure-port"), port), 10, 16)
+	if err != nil || number == 0 {
+		return netip.AddrPort{}
+	}
+	return netip.AddrPortFrom(ip, uint16(number))
+}

@@ -1,0 +1,208 @@
+package steps
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/installer/installer/runtime/internal/artifacts"
+	"github.com/installer/installer/runtime/internal/fleet"
+	"github.com/installer/installer/runtime/internal/plan"
+	"github.com/installer/installer/runtime/internal/record"
+	"github.com/installer/installer/runtime/internal/render"
+	"github.com/installer/installer/runtime/internal/snapshot"
+	"github.com/installer/installer/runtime/internal/wait"
+)
+
+// updating runs an action of update.sh.
+func (r *Runner) updating(ctx context.Context, s plan.Step, action string, files []render.File, items ...string) error {
+	args := append([]string{action, r.files.Spec.DataDirs.Installer, s.Node.Name}, items...)
+	if action == "apply" || action == "renew" {
+		return r.host(s).Send(ctx, "update", files, args...)
+	}
+	return r.host(s).Change(ctx, "update", nil, args...)
+}
+
+// update changes a running host, and puts its old files back if it does not come back.
+func (r *Runner) update(ctx context.Context, s plan.Step, progress Progress) error {
+	kept, err := r.replaced(s)
+	if err != nil {
+		return err
+	}
+	if err := r.updating(ctx, s, "begin", nil, kept...); err != nil {
+		return err
+	}
+	r.avoid(s)
+	if err = r.change(ctx, s, progress); err == nil {
+		err = r.awaitRestart(ctx, s)
+	}
+	if err != nil {
+		if undone := r.undo(ctx, s, err); undone != nil {
+			return undone
+		}
+		return fmt.Errorf("%s\n  its old files were put back and it works again; no further host was changed", err.Error())
+	}
+	items := r.stamps(s.Node, s.Parts...)
+	for _, ref := range s.Unpin {
+		items = append(items, "unpin:"+ref)
+	}
+	return r.updating(ctx, s, "commit", nil, items...)
+}
+
+// settleUpdate keeps an interrupted update if the host works with it. The next plan makes its parts again either way.
+func (r *Runner) settleUpdate(ctx context.Context, s plan.Step) error {
+	r.avoid(s)
+	err := r.updating(ctx, s, "resume", nil)
+	if err == nil {
+		err = r.awaitRestart(ctx, s)
+	}
+	if err == nil {
+		return r.updating(ctx, s, "commit", nil)
+	}
+	if undone := r.undo(ctx, s, err); undone != nil {
+		return undone
+	}
+	r.Note(fmt.Sprintf("%s did not work with the interrupted update, and has its old files back: %v", s.Node.Label(), err))
+	return nil
+}
+
+// avoid moves the installer's own requests off a master that is about to restart, unless it is the only one.
+func (r *Runner) avoid(s plan.Step) {
+	if s.Node.Master {
+		r.Gateway.Drop(s.Node.IP())
+		r.Gateway.Add(r.master(s.Node))
+	}
+}
+
+// undo returns nil if the host works with its old files again.
+func (r *Runner) undo(ctx context.Context, s plan.Step, cause error) error {
+	if ctx.Err() != nil || fleet.Passing(cause) {
+		return cause
+	}
+	// An etcd that has run may have moved the data on, and the old one would then refuse it.
+	if silent := (*unhealthy)(nil); s.OneWay && errors.As(cause, &silent) && silent.crashing != "etcd" {
+		return fmt.Errorf("%w\n  the new etcd stays, since the old one may not be able to read its data", cause)
+	}
+	wait.Report(ctx, "putting the old files back")
+	err := r.updating(ctx, s, "undo", nil)
+	if err == nil {
+		err = r.awaitRestart(ctx, s)
+	}
+	if err != nil {
+		return fmt.Errorf("%w\n  putting its old files back did not help: %s", cause, err.Error())
+	}
+	return nil
+}
+
+// replaced gives update.sh all that the step may overwrite. Certificates are left out: new ones are never worse.
+func (r *Runner) replaced(s plan.Step) ([]string, error) {
+	groups, err := r.files.Host(s.Node.Node)
+	paths := []string{render.KubeadmPath, render.KubeadmLocalPath}
+	items := []string{"way:back"}
+	if s.OneWay {
+		items = []string{"way:" + snapshot.NoWayBack}
+	}
+	for _, part := range s.Parts {
+		paths, items = append(paths, part.Paths()...), append(items, "part:"+string(part))
+	}
+	for _, pkg := range s.Packages {
+		paths, items = append(paths, pkg.Paths()...), append(items, "part:package-"+string(pkg))
+	}
+	for _, g := range groups {
+		if slices.Contains(s.Groups, g.Name) {
+			items = append(items, "part:"+string(g.Name))
+			for _, f := range g.Files {
+				paths = append(paths, f.Path)
+			}
+		}
+	}
+	if s.EtcdTag != "" {
+		paths = append(paths, render.EtcdPart.Paths()...)
+	}
+	if s.RestartsKubelet() {
+		paths = append(paths, render.KubeletPart.Paths()...)
+	}
+	for _, path := range paths {
+		items = append(items, "file:"+path)
+	}
+	return items, err
+}
+
+func (r *Runner) change(ctx context.Context, s plan.Step, progress Progress) error {
+	if len(s.Packages) > 0 {
+		if err := r.install(ctx, s, progress); err != nil {
+			return err
+		}
+	}
+	if len(s.Groups) > 0 {
+		if err := r.configure(ctx, s); err != nil {
+			return err
+		}
+	}
+	files, err := r.partFiles(s)
+	if err != nil {
+		return err
+	}
+	var items []string
+	for _, part := range s.Parts {
+		items = append(items, "part:"+string(part))
+	}
+	if s.EtcdTag != "" && len(s.Parts) == 0 {
+		items = append(items, "etcd:"+artifacts.Etcd(s.EtcdTag))
+	}
+	if s.RestartsKubelet() {
+		items = append(items, "restart:kubelet")
+	}
+	if s.RestartsKubelet() && s.Renews {
+		items = append(items, "client:new")
+	}
+	return r.updating(ctx, s, "apply", files, items...)
+}
+
+// partFiles gives what kubeadm makes the step's parts from, and the certificates of what they restart.
+func (r *Runner) partFiles(s plan.Step) (files []render.File, err error) {
+	switch {
+	case len(s.Parts) == 0:
+		return nil, nil
+	case s.Node.Master:
+		files, err = r.kubeadmFiles(s.Node, r.running(s.EtcdTag))
+	default:
+		files, err = r.files.WorkerKubelet(s.Node.Node)
+	}
+	if err != nil || !s.Renews {
+		return files, err
+	}
+	issue := r.masterCertificates
+	if s.RestartsKubelet() {
+		issue = r.kubeletCertificates
+	}
+	certificates, err := issue(s.Node)
+	return append(files, certificates...), err
+}
+
+// running describes etcd for a member that has its data, and so takes no notice of the list of members.
+func (r *Runner) running(etcdTag string) render.Local {
+	cluster := r.Record()
+	local := render.Local{Token: cluster.Cluster.ID, EtcdTag: etcdTag}
+	for _, m := range cluster.Active() {
+		if m.Role == record.Master {
+			local.Peers = append(local.Peers, record.Peer{Name: m.Name, IP: m.NodeIP[0]})
+		}
+	}
+	return local
+}
+
+// stamps tells a script that these parts are now as the settings have them.
+func (r *Runner) stamps(n plan.Node, parts ...render.Part) (items []string) {
+	sums := r.files.HostSums(n.Master)
+	for _, part := range parts {
+		items = append(items, "stamp:"+string(part)+"="+sums[part])
+	}
+	return items
+}
+
+func (r *Runner) allStamps(n plan.Node) []string {
+	return r.stamps(n, slices.Sorted(maps.Keys(r.files.HostSums(n.Master)))...)
+}

@@ -1,0 +1,74 @@
+package runtime
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/installer/installer/runtime/internal/artifacts"
+	"github.com/installer/installer/runtime/internal/plan"
+	"github.com/installer/installer/runtime/internal/preflight"
+	"github.com/installer/installer/runtime/internal/render"
+	"github.com/installer/installer/runtime/internal/snapshot"
+)
+
+// upgrades says whether the host has a kubelet for another version than the file's, and so is to be drained.
+func (s *session) upgrades(h *snapshot.Host) bool {
+	return h.Listed && h.Facts != nil && h.Facts.Stamped(snapshot.Started) &&
+		!strings.HasPrefix(h.Facts.Stamps[string(render.KubeletPart)], s.file.Spec.Kubernetes.String()+" ")
+}
+
+// checkUpgrade asks what the planner cannot know: whether hosts have room for the new release and can run it,
+// and whether etcd's patch can be had.
+func (s *session) checkUpgrade(ctx context.Context, p *plan.Plan) (failures error) {
+	var hosts []preflight.Host
+	var tried []artifacts.Arch
+	for _, step := range p.Steps() {
+		n := step.Node
+		switch {
+		case step.Action != plan.Update:
+		case step.Renews && slices.Contains(step.Parts, render.KubeletPart):
+			hosts = append(hosts, preflight.Host{Label: n.Label(), NodeIP: n.IPs, Interface: n.Interface, Master: n.Master, Shell: s.fleet.Host(n.ID)})
+		case step.EtcdTag != "" && len(step.Parts) == 0 && !slices.Contains(tried, n.Arch):
+			tried = append(tried, n.Arch)
+			failures = errors.Join(failures, s.checkEtcdPatch(ctx, step))
+		}
+	}
+	for _, f := range preflight.BeforeUpgrade(ctx, p.Settings, hosts, s.Concurrency) {
+		if finding := findingOf(f); finding.Fails() {
+			failures = errors.Join(failures, errors.New(finding.String()))
+		} else {
+			s.warn(finding.String())
+		}
+	}
+	return failures
+}
+
+func (s *session) checkEtcdPatch(ctx context.Context, step plan.Step) error {
+	ref := artifacts.Etcd(step.EtcdTag)
+	_, err := s.inputs.Store.Image(ctx, ref, step.Node.Arch)
+	if s.bars.stop(); err == nil {
+		return nil
+	}
+	return fmt.Errorf("etcd %s is too old to move to its next minor, and the image %s, which it must run first, cannot be had:\n  %w\n"+
+		"  put that image in your mirror or bundle, or take the risk: add %s to spec.preflight.ignore",
+		s.snap.Host(step.Node.ID).Facts.EtcdTag, ref, err, plan.EtcdVersionCheck)
+}
+
+// upgradeImages gives the image that only an upgrade to this release needs. A bundle does without one that cannot be had.
+func (s *session) upgradeImages(ctx context.Context, files *render.Cluster, architectures []string) []string {
+	floor, exists := files.Release.EtcdFloor()
+	if !exists {
+		return nil
+	}
+	ref := artifacts.Etcd(floor.Tag)
+	for _, arch := range architectures {
+		if _, err := s.inputs.Store.Image(ctx, ref, artifacts.Arch(arch)); err != nil {
+			s.warn(fmt.Sprintf("the bundle lacks %s, which only an upgrade from the minor before needs: %v", ref, err))
+			return nil
+		}
+	}
+	return []string{ref}
+}

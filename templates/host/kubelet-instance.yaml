@@ -1,0 +1,1 @@
+containerRuntimeEndpoint: {{quote .}}

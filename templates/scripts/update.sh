@@ -1,0 +1,151 @@
+#!/bin/sh
+# update.sh ACTION FOLDER NODE [KIND:VALUE]...: change a running host so that the change can be taken back.
+#   begin   keep each file:PATH as it is, mark each part:NAME as changing, and note the update as way:back or way:none
+#   apply   take the files on standard input; make each part:NAME again; set etcd:IMAGE; use client:new; restart:kubelet
+#   resume  restart what an interrupted update may have changed
+#   commit  forget the kept files, write each stamp:NAME=VALUE, and let kubelet collect each unpin:IMAGE
+#   undo    put the kept files back
+#   renew   take the certificates on standard input, restart what does not reload them, and write each stamp:NAME=VALUE
+#   look    print how kubelet and the static pods are, and change nothing
+. ./lib.sh
+action=$1 folder=$2 node=$3
+shift 3
+kept=$folder/previous
+manifests=/etc/kubernetes/manifests
+# Each line of this file names a container and the sum of the manifest that it was made from.
+known=$folder/containers
+
+pods() {
+	for pod in etcd kube-apiserver kube-controller-manager kube-scheduler installer-vip; do
+		[ ! -e "$manifests/$pod.yaml" ] || echo "$pod"
+	done
+}
+
+containers() {
+	systemctl is-active --quiet containerd || return 0
+	timeout 15 ctr -n k8s.io containers list --quiet "labels.\"io.kubernetes.pod.name\"==\"$1-$node\",labels.\"io.cri-containerd.kind\"==container"
+}
+
+made_from() { sha256sum <"$manifests/$1.yaml" | cut -c 1-64; }
+
+# note_containers: before a manifest changes, so that its old container cannot pass for the new one.
+note_containers() {
+	touch "$known"
+	for pod in $(pods); do
+		for id in $(containers "$pod"); do grep -q "^$id " "$known" || echo "$id $(made_from "$pod")" >>"$known"; done
+	done
+}
+
+restart_kubelet() {
+	systemctl stop kubelet
+	date +%s >"$folder/restarted"
+	systemctl start kubelet
+}
+
+restart_kept() {
+	systemctl daemon-reload
+	if grep -q '^/etc/containerd/\|/bin/containerd$' "$kept/list"; then
+		systemctl restart containerd || journalctl --no-pager -n 5 -u containerd >&2
+	fi
+	if grep -q '^/var/lib/kubelet/' "$kept/list"; then restart_kubelet; fi
+}
+
+keep() {
+	if grep -qxF "$1" "$kept/list"; then return 0; fi
+	mkdir -p "$kept/files${1%/*}"
+	[ ! -e "$1" ] || cp -p "$1" "$kept/files$1"
+	echo "$1" >>"$kept/list"
+}
+
+# An installer's certificate takes the place of whichever one kubelet has rotated to.
+use_new_client_certificate() {
+	ln -sfn /var/lib/kubelet/pki/kubelet-client-installer.pem /var/lib/kubelet/pki/kubelet-client-current.pem
+}
+
+phase() { kubeadm init phase "$@" --config /etc/installer/kubeadm-local.yaml; }
+
+make_part() {
+	case $1 in
+	etcd) phase etcd local ;;
+	control-plane) phase control-plane all ;;
+	kubelet-config)
+		if [ -e "$manifests/kube-apiserver.yaml" ]; then phase kubelet-start; else kubeadm upgrade node phase kubelet-config; fi
+		;;
+	esac
+}
+
+case $action in
+begin)
+	[ -e "$stamps/updating" ] || rm -rf "$kept" "$known"
+	mkdir -p "$kept" && chmod 700 "$kept" && touch "$kept/list"
+	note_containers
+	for path in $(value file "$@"); do keep "$path"; done
+	for name in $(value part "$@"); do keep "$stamps/$name"; done
+	sync -f "$kept"
+	stamp updating "$(value way "$@")"
+	# The version stays in front, since it tells a later run whether the node must be drained.
+	for name in $(value part "$@"); do stamp "$name" "$(cat "$stamps/$name" 2>/dev/null) changing"; done
+	;;
+apply)
+	receive
+	[ "$(value client "$@")" != new ] || use_new_client_certificate
+	image=$(value etcd "$@")
+	if [ -n "$image" ]; then
+		sed "s|^\( *image: \).*/etcd:.*|\1$image|" "$manifests/etcd.yaml" >"$run/etcd.yaml"
+		chmod 600 "$run/etcd.yaml" && put "$run/etcd.yaml" "$manifests/etcd.yaml"
+	fi
+	for name in $(value part "$@"); do make_part "$name"; done
+	sync -f /etc/kubernetes /var/lib/kubelet
+	[ "$(value restart "$@")" != kubelet ] || restart_kubelet
+	;;
+resume)
+	[ ! -e "$stamps/updating" ] || restart_kept
+	;;
+commit)
+	write_stamps "$@"
+	for image in $(value unpin "$@"); do ctr -n k8s.io images label "$image" io.cri-containerd.pinned= >/dev/null || true; done
+	rm -f "$stamps/updating" && sync -f "$stamps"
+	rm -rf "$kept"
+	;;
+undo)
+	[ -e "$stamps/updating" ] || exit 0
+	note_containers
+	while read -r path; do
+		if [ -e "$kept/files$path" ]; then put "$kept/files$path" "$path"; else rm -f "$path"; fi
+	done <"$kept/list"
+	restart_kept
+	rm -f "$stamps/updating" && sync -f "$stamps"
+	rm -rf "$kept"
+	;;
+renew)
+	stamp certificates changing
+	[ -e "$stamps/updating" ] || rm -f "$known"
+	note_containers
+	receive
+	use_new_client_certificate
+	# etcd and the API server reload their certificates. These two hold theirs in kubeconfigs, which they read once.
+	for id in $(containers kube-controller-manager) $(containers kube-scheduler); do
+		echo "$id outdated" >>"$known"
+		ctr -n k8s.io tasks kill "$id" 2>/dev/null || true
+	done
+	restart_kubelet
+	write_stamps "$@"
+	;;
+look)
+	for property in ActiveState NRestarts; do echo "kubelet $(systemctl show -p $property kubelet | tr '=' ' ')"; done
+	echo "kubelet Restarted $(cat "$folder/restarted" 2>/dev/null || true)"
+	[ ! -e /etc/kubernetes/pki/apiserver.crt ] || echo "certificate $(base64 -w0 /etc/kubernetes/pki/apiserver.crt)"
+	tasks=$(timeout 5 ctr -n k8s.io tasks list 2>/dev/null || true)
+	for pod in $(pods); do
+		echo "pod $pod"
+		sum=$(made_from "$pod")
+		for id in $(containers "$pod"); do
+			state=ended age=new
+			if echo "$tasks" | grep -q "^$id .*RUNNING"; then state=running; fi
+			if grep -qs "^$id " "$known"; then age=known; fi
+			if grep -s "^$id " "$known" | grep -qv " $sum\$"; then age=stale; fi
+			echo "container $id $state $age"
+		done
+	done
+	;;
+esac
