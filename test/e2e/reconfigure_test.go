@@ -2,9 +2,7 @@ package e2e
 
 import (
 	"crypto/x509"
-	"encoding/pem"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 )
@@ -137,12 +135,5 @@ func TestExpiry(t *testing.T) {
 
 func (l lab) certificateAt(host, path string) *x509.Certificate {
 	l.t.Helper()
-	text := l.sh(host, `sed -n '/BEGIN CERTIFICATE/,/END CERTIFICATE/p' "$1"`, path)
-	block, _ := pem.Decode([]byte(strings.TrimSpace(text) + "\n"))
-	if block == nil {
-		l.failf("%s on %s holds no certificate", path, host)
-	}
-	cert, err := x509.ParseCertificate(block.Bytes)
-	l.ok(err)
-	return cert
+	return l.certificate(l.sh(host, `sed -n '/BEGIN CERTIFICATE/,/END CERTIFICATE/p' "$1"`, path))
 }

@@ -16,6 +16,9 @@ var update = flag.Bool("update", false, "rewrite the golden files")
 // show is the plan with the order between lanes, which the operator's view leaves out.
 func show(p *plan.Plan) string {
 	var text strings.Builder
+	for _, line := range p.Diff {
+		fmt.Fprintln(&text, line)
+	}
 	for _, stage := range p.Stages {
 		fmt.Fprintln(&text, stage.Title)
 		for _, lane := range stage.Lanes {
@@ -66,6 +69,11 @@ func TestPlansMatchTheirGoldenFiles(t *testing.T) {
 		{"site-join", "", settle("m1"), onSite(join("m1 m2 w1", "m2 w1"))},
 		{"site-delete", "", settle(three), onSite(remove(three, "m1"))},
 		{"site-disable", "", settle("m1 w1"), bare(apply("m1 w1")).pruning()},
+		{"upgrade", "", installed("v1.36.3", three+" w2 w3"), batched(apply(three+" w2 w3"), 2)},
+		{"upgrade-and-add", "", installed("v1.37.0", "m1"), apply("m1 m2 w1")},
+		{"reconfigure", three, nil, withFlag(three, "v")},
+		{"new-name", three, nil, with("api: {extraSANs: [api.example.com]}")},
+		{"renew", three, nil, ask(plan.Renew, three, "")},
 		{"reset", three, nil, reset(three)},
 	} {
 		t.Run(c.name, func(t *testing.T) {

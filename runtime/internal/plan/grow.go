@@ -132,7 +132,7 @@ func (p *planner) recordOutdated() bool {
 }
 
 // addAndRepair prepares all hosts side by side, and lets masters into etcd one at a time.
-func (p *planner) addAndRepair(title string, due func(*host) bool) {
+func (p *planner) addAndRepair(due func(*host) bool) {
 	hosts := filter(p.wanted, due)
 	masters := filter(hosts, isMaster)
 	// Those that etcd already counts on go first, since it takes no other until they are in.
@@ -157,6 +157,10 @@ func (p *planner) addAndRepair(title string, due func(*host) bool) {
 	lanes = append(lanes, p.remarkMasters(due)...)
 	for _, h := range filter(hosts, isWorker) {
 		lanes = append(lanes, p.installLane(h, append(p.equip(h), p.joinWorker(h, p.etcd.Voters())...)))
+	}
+	title := "Install hosts"
+	if slices.ContainsFunc(hosts, func(h *host) bool { return !h.rollout.empty() }) {
+		title = "Prepare hosts"
 	}
 	p.stage(title, lanes...)
 }

@@ -92,7 +92,20 @@ func TestWhatIsUnsafeIsRefusedWithItsCause(t *testing.T) {
 		{"another pod subnet", three, nil, with("network: {podSubnet: 10.8.0.0/16}"), "spec.network.podSubnet"},
 		{"another DNS domain", three, nil, with("network: {dnsDomain: other.local}"), "spec.network.dnsDomain"},
 		{"another etcd folder", three, nil, with("dataDirs: {etcd: /data/etcd}"), "spec.dataDirs.etcd"},
-		{"another version", three, nil, edited(apply(three), three, "v1.37.2", "v1.36.1"), "spec.kubernetes"},
+		{"a downgrade", three, nil, at("v1.36.1", three), "cannot be downgraded"},
+		{"a skipped minor", "", installed("v1.34.3", three), apply(three), "v1.35.x, v1.36.x, v1.37.2"},
+		{"an upgrade beside a dead master", "", then(installed("v1.36.3", three), off("m2")), apply(three), "masters change only all together"},
+		{"an upgrade beside a dead worker", "", then(installed("v1.36.3", three), off("w1")), apply(three), "add health to spec.preflight.ignore"},
+		{"an upgrade beside a reimaged master", "", then(installed("v1.36.3", three), func(_ reporter, w *world) { w.reimage("m3") }), apply(three), "needs every master"},
+		{"an upgrade that would lose emptyDir data", "", then(installed("v1.36.3", three), losing(snapshot.EmptyDir)), apply(three), "--delete-emptydir-data"},
+		{"an upgrade past an old kubelet", "", then(installed("v1.36.3", three), func(_ reporter, w *world) {
+			w.Nodes["theirs"] = snapshot.Node{Name: "theirs", Version: "v1.33.4"}
+		}), apply(three), "theirs has kubelet v1.33.4"},
+		{"a join in the middle of an upgrade", "", then(installed("v1.36.3", three), func(t reporter, w *world) {
+			w.failAt(t, apply(three), plan.Drain, "m1", 0)
+		}), join(three+" w2", "w2"), "finish it first"},
+		{"a new flag beside a dead master", three, off("m2"), withFlag(three, "v"), "masters change only all together"},
+		{"switching kube-proxy off", three, nil, with("network: {proxyMode: none, cni: none}"), "spec.network.proxyMode"},
 		{"another role", "m1 w1", nil, edited(apply("m1"), "m1", id("m1"), id("m1")+", "+id("w1")), "keeps its role"},
 		{"two hosts of one name", "", on("w1", func(m *machine) { m.Hostname = "m1" }), apply("m1 w1"), "already has the name m1"},
 		{"a name that no node can have", "", on("m1", func(m *machine) { m.Hostname = "$(reboot)" }), apply("m1"), "cannot be a node's name"},

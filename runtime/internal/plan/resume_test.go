@@ -43,6 +43,9 @@ func (w *world) do(t reporter, c command) {
 	if _, err := w.try(t, c, p, noFault, 1); err != nil {
 		t.Fatalf("%v\n%s", err, show(p))
 	}
+	if p.Again {
+		w.do(t, c)
+	}
 }
 
 // failAt runs a command up to the first step with this action on the named host, and so many of its effects.
@@ -132,6 +135,9 @@ func TestEveryStepFailsInTurnAndTheRerunConverges(t *testing.T) {
 		{"take back a master that was abandoned", "m1 m2 m3", abandon("m1 m2 m3", "m1"), apply("m1 m2 m3"), "m1 m2 m3"},
 		{"wipe a master that was abandoned", "m1 m2 m3", abandon("m1 m2 m3", "m1"), remove("m2 m3", "m1"), "m2 m3"},
 		{"replace a master and prune", "m1 m2 w1", nil, apply("m2 m3").pruning(), "m2 m3"},
+		{"upgrade", "", installed("v1.36.3", three), apply(three), three},
+		{"upgrade one master and add hosts", "", installed("v1.36.3", "m1"), apply("m1 m2 w1"), "m1 m2 w1"},
+		{"reconfigure", "", func(t reporter, w *world) { w.do(t, withFlag(three, "v")) }, apply(three), three},
 		{"reset", three, nil, reset(three), ""},
 		{"reset with a short file", three, nil, reset("m1"), ""},
 	} {

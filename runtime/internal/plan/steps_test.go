@@ -1,6 +1,7 @@
 package plan_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -32,10 +33,11 @@ type run struct {
 	plan  *plan.Plan
 	files *render.Cluster
 
-	mu      sync.Mutex
-	record  record.Cluster
-	keepers map[string]bool
-	hasPKI  bool
+	mu       sync.Mutex
+	record   record.Cluster
+	recorded *clusterfile.Cluster
+	keepers  map[string]bool
+	hasPKI   bool
 	// harm lists what must never be attempted. complete says that the failed step had all its effects.
 	harm     []string
 	complete bool
@@ -45,7 +47,7 @@ func (w *world) run(c command, p *plan.Plan, f fault, concurrency int) (*run, er
 	r := &run{world: w, command: c, plan: p, record: p.Record, keepers: map[string]bool{}, complete: true}
 	r.hasPKI = !slices.ContainsFunc(p.Steps(), func(s plan.Step) bool { return s.Action == plan.CreatePKI })
 	if p.Settings != nil {
-		r.files = must(render.New(p.Settings))
+		r.files, r.recorded = must(render.New(p.Settings)), cmp.Or(p.Earlier, p.Settings)
 	}
 	for _, n := range p.Keepers {
 		r.keepers[n.ID] = true
@@ -71,6 +73,9 @@ func (w *world) run(c command, p *plan.Plan, f fault, concurrency int) (*run, er
 		for _, effect := range effects {
 			effect()
 			w.settle()
+		}
+		if err == nil && r.refuses(s) {
+			return errRolledBack
 		}
 		return err
 	}
@@ -148,6 +153,8 @@ func (r *run) effects(s plan.Step) ([]func(), error) {
 		return r.addon(s), unless(r.apiUp(), "the API is down")
 	case plan.SaveRecord:
 		return r.saveRecord(s), nil
+	case plan.Update, plan.SettleUpdate, plan.RenewHost, plan.AwaitRestart, plan.CheckMasters, plan.UpdateCluster:
+		return r.roll(s, m)
 	case plan.AwaitMaster:
 		return nil, unless(r.serves(m), "the API server is not ready")
 	}
@@ -226,7 +233,11 @@ func (r *run) restart(s plan.Step, m *machine) func() {
 	lacks := func(ref string) bool { return !slices.Contains(m.Images, ref) }
 	r.never(s, !m.Stamped("kubelet") || !m.Runs("containerd") || slices.ContainsFunc(r.files.Images(s.Node.Master), lacks), "the host is not equipped")
 	r.never(s, m.Record != nil && m.Record.Cluster != r.record.Cluster, "its record names another CA")
-	return func() { delete(m.Stamps, snapshot.Started); m.stop("kubelet") }
+	return func() {
+		delete(m.Stamps, snapshot.Started)
+		delete(m.Stamps, snapshot.Updating)
+		m.stop("kubelet")
+	}
 }
 
 func (r *run) startMaster(s plan.Step, m *machine) []func() {
@@ -252,8 +263,12 @@ func (r *run) startMaster(s plan.Step, m *machine) []func() {
 		}
 		m.put(append(render.MasterSecrets(), render.KubeletConf, render.EtcdManifest)...)
 		m.write(must(r.files.Kubeadm(s.Node.Node)))
-		m.ServingExpiry = now().AddDate(10, 0, 0)
-	}, func() { m.put(render.ControlPlane()...); m.start("kubelet") }, func() { m.Stamps[snapshot.Started] = "yes" }}
+		m.ServingExpiry, m.EtcdTag = now().AddDate(10, 0, 0), r.files.Release.EtcdTag
+	}, func() {
+		m.put(render.ControlPlane()...)
+		m.APIVersion = r.files.Release.Kubernetes
+		m.start("kubelet")
+	}, r.started(s, m)}
 }
 
 func (r *run) wipe(s plan.Step, m *machine) []func() {
@@ -285,7 +300,10 @@ func (r *run) wipe(s plan.Step, m *machine) []func() {
 }
 
 func (r *run) saveRecord(s plan.Step) []func() {
-	next := must(r.record.With(r.plan.Settings, s.Members...))
+	if s.Adopt {
+		r.recorded = r.plan.Settings
+	}
+	next := must(r.record.With(r.recorded, s.Members...))
 	next.Generation, next.Founders = next.Generation+1, nil
 	r.record.Generation = next.Generation
 	r.never(s, len(r.keepers) == 0, "no master would hold the record")
@@ -339,12 +357,10 @@ func (r *run) useAPI(s plan.Step, m *machine) ([]func(), error) {
 				m.VIPMasters, m.ServingExpiry = s.Masters, now().AddDate(10, 0, 0)
 			},
 			func() { m.put(render.KubeletConf, render.Kubernetes+"pki/ca.crt"); m.CA = r.CA; m.start("kubelet") },
-			func() { m.Stamps[snapshot.Started] = "yes" },
+			r.started(s, m),
 		}, nil
 	case plan.RepairVIP:
 		return one(func() { m.VIPMasters = s.Masters }), nil
-	case plan.RenewServing:
-		return one(func() { m.ServingExpiry = now().AddDate(10, 0, 0) }), nil
 	case plan.MarkNode:
 		return edit(func() { node.Marks, node.Managed, node.Draining = s.Marks, s.Marks.Keys(), false })
 	case plan.PodNetwork:
@@ -356,7 +372,8 @@ func (r *run) useAPI(s plan.Step, m *machine) ([]func(), error) {
 	case plan.AwaitNode:
 		return nil, unless(node.Ready, "the node is not Ready")
 	case plan.Drain:
-		r.never(s, !slices.Contains(r.plan.Removes, s.Node.ID), "nobody asked for it")
+		upgraded := !strings.HasPrefix(m.Stamps[string(render.KubeletPart)], r.files.Release.Kubernetes)
+		r.never(s, !upgraded && !slices.Contains(r.plan.Removes, s.Node.ID), "nobody asked for it")
 		return edit(func() { node.Draining = true })
 	case plan.DeleteNode:
 		r.never(s, !slices.Contains(r.plan.Removes, s.Node.ID), "nobody asked for it")

@@ -142,7 +142,7 @@ func (p *planner) patchEtcd(h *host) []Step {
 func (p *planner) backUp() {
 	_, newest := p.versions()
 	begun := slices.ContainsFunc(p.wanted, func(h *host) bool {
-		return h.Master && p.rolls(h) && !p.outdated(h, render.EtcdPart) && p.live.HostSums(true)[render.EtcdPart] != p.sums[true][render.EtcdPart]
+		return artifacts.Minor(h.facts.EtcdTag) > artifacts.Minor(p.live.Release.EtcdTag)
 	})
 	p.stage("Back up", Lane{clusterLane, when(p.upgrading() && newest != p.files.Release.Kubernetes && !begun, Step{Action: SnapshotEtcd, Node: Node{Node: render.Node{Name: "upgrade", IPs: clusterfile.Addresses{p.Settings.Spec.API.VIP}}}})})
 }

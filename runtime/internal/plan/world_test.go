@@ -43,6 +43,9 @@ type machine struct {
 	Pods, Registering bool
 	// Member is the etcd member whose data the host holds.
 	Member uint64
+	// Broken says that the API server has a flag that it refuses, and Kept is what an update would put back.
+	Broken bool
+	Kept   *snapshot.Facts
 }
 
 var (
@@ -150,7 +153,7 @@ func (w *world) healthy(m *machine) bool {
 
 func (w *world) serves(m *machine) bool {
 	member, _ := w.Etcd.At(m.Addresses[0].IP)
-	return member.Healthy && !member.Learner && m.Has(render.ControlPlane()...)
+	return member.Healthy && !member.Learner && m.Has(render.ControlPlane()...) && !m.Broken
 }
 
 func (w *world) apiUp() bool {

@@ -1,0 +1,39 @@
+package steps
+
+import (
+	"reflect"
+	"testing"
+	"time"
+)
+
+const looked = `kubelet ActiveState active
+kubelet NRestarts 2
+kubelet Restarted 1700000000
+certificate YWJj
+pod etcd
+container a running known
+pod kube-apiserver
+container b running stale
+container c ended new
+container d ended stale
+pod kube-scheduler
+`
+
+func TestAnOldContainerDoesNotPassForTheNewOne(t *testing.T) {
+	want := condition{true, 2, time.Unix(1700000000, 0), []byte("abc"), []staticPod{
+		{name: "etcd", runs: true}, {name: "kube-apiserver", stale: true, ended: []string{"c"}}, {name: "kube-scheduler"},
+	}}
+	if got := parseCondition(looked); !reflect.DeepEqual(got, want) {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+}
+
+func FuzzParseCondition(f *testing.F) {
+	f.Add(looked)
+	f.Add("container a running new\n\nkubelet")
+	f.Fuzz(func(t *testing.T, out string) {
+		if c := parseCondition(out + "\nkubelet ActiveState failed\n"); c.kubeletActive {
+			t.Errorf("kubelet passes for active after %q", out)
+		}
+	})
+}
