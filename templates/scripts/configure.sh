@@ -15,7 +15,7 @@ systemctl enable --quiet --no-reload $units
 systemctl daemon-reload
 sh /etc/installer/prepare.sh
 
-if changed containerd; then systemctl restart containerd; fi
+if changed containerd; then restart containerd; fi
 if changed kubelet; then systemctl try-restart kubelet; fi
 # kubelet's unit holds it back until kubeadm has written its configuration.
 # shellcheck disable=SC2086

@@ -10,4 +10,4 @@ for name; do
 	done
 	[ -z "$newest" ] || { found=yes && grep -v ' F $' "$newest" | tail -n 3 | cut -d ' ' -f 4- | cut -c 1-300 | sed "s/^/    $name: /"; }
 done
-[ -n "$found" ] || journalctl --no-pager -o cat -n 5 -u kubelet | cut -c 1-300 | sed 's/^/    kubelet: /'
+[ -n "$found" ] || journalctl --no-pager -o cat -n 3 -t kubelet | cut -c 1-300 | sed 's/^/    kubelet: /'

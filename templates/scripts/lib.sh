@@ -33,6 +33,14 @@ begin() {
 	[ "$(cat "$run/token")" = "$INSTALLER_RUN" ] || exit 75
 }
 
+# restart UNIT: if it does not start, say why in the program's own words.
+restart() {
+	systemctl restart "$1" 2>/dev/null && return
+	journalctl --no-pager -o cat -n 2 -t "$1" >&2
+	echo "$1 does not start" >&2
+	return 1
+}
+
 # put SOURCE TARGET: replace TARGET whole or not at all. The dot hides the copy from kubelet.
 put() {
 	[ -d "${2%/*}" ] || mkdir -p "${2%/*}"

@@ -38,6 +38,8 @@ note_containers() {
 
 restart_kubelet() {
 	systemctl stop kubelet
+	# This zeroes systemd's count of restarts, which tells the installer of a crash loop.
+	systemctl reset-failed kubelet 2>/dev/null || true
 	date +%s >"$folder/restarted"
 	systemctl start kubelet
 }
@@ -45,9 +47,10 @@ restart_kubelet() {
 restart_kept() {
 	systemctl daemon-reload
 	if grep -q '^/etc/containerd/\|/bin/containerd$' "$kept/list"; then
-		systemctl restart containerd || journalctl --no-pager -n 5 -u containerd >&2
+		restart containerd || true
 	fi
-	if grep -q '^/var/lib/kubelet/' "$kept/list"; then restart_kubelet; fi
+	# A kubelet that was long without its API server also takes a minute to report again, unless it starts anew.
+	restart_kubelet
 }
 
 keep() {

@@ -31,7 +31,7 @@ func TestReconfigure(t *testing.T) {
 		rolledBack(l, "name: audit-log-maxage", "name: no-such-flag", "unknown flag: --no-such-flag")
 	})
 	l.step("an invalid containerd setting is rolled back", func(l lab) {
-		rolledBack(l, "restrict_oom_score_adj = true", `restrict_oom_score_adj = "maybe"`, "containerd")
+		rolledBack(l, "restrict_oom_score_adj = true", `restrict_oom_score_adj = "maybe"`, "containerd does not start", "toml")
 	})
 	l.step("an invalid kubelet setting is rolled back", func(l lab) {
 		rolledBack(l, "failCgroupV1: false", "failCgroupV1: false\nimageGCLowThresholdPercent: 101", "imageGCLowThresholdPercent")

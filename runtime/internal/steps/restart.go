@@ -14,8 +14,14 @@ import (
 	"github.com/installer/installer/runtime/internal/wait"
 )
 
-// crashLimit is how often something may start and end before it counts as broken. kubelet pauses for 10 s before the third start.
-const crashLimit = 3
+// crashLimit is how often something may start and end before it counts as broken.
+func crashLimit(s plan.Step, program string) int {
+	// These two have no cause to end in an update, and the host is out of service for as long as kubelet retries them.
+	if s.Action == plan.Update && (program == "etcd" || program == "kube-apiserver") {
+		return 2
+	}
+	return 3
+}
 
 // condition is what "update.sh look" printed.
 type condition struct {
@@ -92,7 +98,11 @@ func (r *Runner) awaitRestart(ctx context.Context, s plan.Step) error {
 			}
 		}
 		culprit, err := r.firstFault(ctx, s, c)
-		if err != nil && (len(crashes[culprit]) >= crashLimit || culprit == "kubelet" && c.kubeletRestarts >= crashLimit) {
+		ends := len(crashes[culprit])
+		if culprit == "kubelet" {
+			ends = c.kubeletRestarts
+		}
+		if err != nil && ends >= crashLimit(s, culprit) {
 			crashing = culprit
 			return wait.Final(fmt.Errorf("%s keeps ending as soon as it has started", culprit))
 		}
