@@ -31,16 +31,16 @@ type app struct {
 	stdout, stderr io.Writer
 
 	path, output, logFormat string
-	bundle                  string
+	bundle, tracePath       string
 	verbose, dryRun, yes    bool
 	concurrency             int
 	wait                    time.Duration
 
 	// began tells an error of the command from one in its command line.
-	began   bool
-	view    *progress.View
-	log     *logrus.Logger
-	logFile *os.File
+	began              bool
+	view               *progress.View
+	log                *logrus.Logger
+	logFile, traceFile *os.File
 }
 
 func (a *app) globalFlags(root *cobra.Command) {
@@ -48,6 +48,7 @@ func (a *app) globalFlags(root *cobra.Command) {
 	flags.StringVarP(&a.path, "file", "f", "Clusterfile", "the Clusterfile; - reads standard input")
 	flags.BoolVarP(&a.verbose, "verbose", "v", false, "log every step and command")
 	flags.StringVar(&a.logFormat, "log-format", "text", "text, or json for one object a line")
+	flags.StringVar(&a.tracePath, "trace", "", "write a timeline for Perfetto to this file")
 	flags.IntVar(&a.concurrency, "concurrency", runtime.DefaultConcurrency, "hosts to work on at once")
 	root.SetGlobalNormalizationFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
 		return pflag.NormalizedName(nativeFlag(name))
@@ -90,7 +91,7 @@ func (a *app) checkFlags(command *cobra.Command) error {
 	if err := command.ValidateFlagGroups(); err != nil {
 		return usage("%w\n  see: %s --help", err, command.CommandPath())
 	}
-	return nil
+	return a.openTrace()
 }
 
 // source reads the Clusterfile's bytes.

@@ -166,6 +166,9 @@ func (a *app) report(done *runtime.Result, failure error, headline string) error
 	if done == nil || exitCode(failure) == exitRefused {
 		return failure
 	}
+	if done.Plan.Changes && !a.dryRun {
+		a.noteSlowest()
+	}
 	return errors.Join(failure, result(a, done, func(w io.Writer) {
 		switch {
 		case a.dryRun && done.Plan.Changes:

@@ -59,6 +59,9 @@ func run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	case err != nil && !a.began:
 		err = usage("%w\n  see: %s --help", err, command.CommandPath())
 	}
+	if failure := a.closeTrace(); failure != nil {
+		err = errors.Join(err, failure)
+	}
 	return a.finish(err)
 }
 

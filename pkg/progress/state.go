@@ -1,6 +1,7 @@
 package progress
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -24,6 +25,9 @@ type state struct {
 	began, stageBegan time.Time
 	lanes             []*lane
 	byName            map[string]*lane
+	// spans is all that has begun, in that order, and current the stage among them.
+	spans   []*span
+	current *span
 }
 
 type lane struct {
@@ -40,6 +44,7 @@ type step struct {
 	status          status
 	began, reminded time.Time
 	transfer        transfer
+	span            *span
 }
 
 type transfer struct {
@@ -70,8 +75,8 @@ func (s *state) start(laneName, name string, now time.Time) *step {
 		l = &lane{name: laneName, began: now}
 		s.lanes, s.byName[laneName] = append(s.lanes, l), l
 	}
-	st := &step{lane: l, name: name, status: running, began: now}
-	l.running = append(l.running, st)
+	st := &step{lane: l, name: name, status: running, began: now, span: &span{lane: laneName, name: name, began: now}}
+	l.running, s.spans = append(l.running, st), append(s.spans, st.span)
 	return st
 }
 
@@ -87,6 +92,7 @@ func (st *step) end(err error, now time.Time) (first bool) {
 		reason, _, _ := strings.Cut(strings.TrimSpace(err.Error()), "\n")
 		st.status, st.detail = failed, oneLine(reason)
 	}
+	st.span.ended, st.span.outcome, st.span.bytes = now, cmp.Or(st.detail, "done"), st.transfer.done
 	l := st.lane
 	l.running, l.ended = slices.DeleteFunc(l.running, func(other *step) bool { return other == st }), now
 	if l.last == nil || l.last.status != failed {
@@ -96,7 +102,11 @@ func (st *step) end(err error, now time.Time) (first bool) {
 }
 
 func (s *state) nextStage(title string, now time.Time) {
-	s.stage, s.stageBegan = title, now
+	if s.current != nil {
+		s.current.ended = now
+	}
+	s.current = &span{lane: stageLane, name: title, began: now}
+	s.stage, s.stageBegan, s.spans = title, now, append(s.spans, s.current)
 	s.lanes = slices.DeleteFunc(s.lanes, func(l *lane) bool {
 		l.last = nil
 		if len(l.running) == 0 {
