@@ -84,6 +84,7 @@ func (s *session) observe(ctx context.Context, intent *plan.Intent, look scope) 
 		if err := s.observer.Cluster(ctx, electionPatience); err != nil {
 			return err
 		}
+		s.tryExternalEtcd(ctx, intent)
 		var leaving []string
 		for _, h := range s.snap.Hosts {
 			if intent.Verb == plan.Delete && slices.Contains(intent.Targets, h.ID()) || intent.Prune && !h.Listed {
@@ -98,7 +99,7 @@ func (s *session) observe(ctx context.Context, intent *plan.Intent, look scope) 
 func (s *session) plan(ctx context.Context, intent plan.Intent) (*plan.Plan, error) {
 	p, refusal := plan.Make(s.file, s.snap, intent)
 	if intent.Verb == plan.Apply || intent.Verb == plan.Join {
-		refusal = errors.Join(refusal, s.checkBundle(intent), s.preflightNewHosts(ctx, intent))
+		refusal = errors.Join(refusal, s.checkBundle(intent), s.preflightNewHosts(ctx, intent), s.preflightExternalEtcd(intent))
 	}
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
@@ -130,7 +131,7 @@ func (s *session) execute(ctx context.Context, p *plan.Plan, removal Removal, re
 	}
 	runner := &steps.Runner{
 		Fleet: s.fleet, Secrets: s.observer.Secrets, Gateway: s.observer.Gateway, Note: s.note,
-		Store: s.inputs.Store, Inputs: s.inputs,
+		Store: s.inputs.Store, Inputs: s.inputs, EtcdClient: s.external.credentials,
 		Drain: removal.drain(), SnapshotDir: filepath.Join(state, "snapshots"),
 	}
 	if err := runner.Load(p); err != nil {

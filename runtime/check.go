@@ -53,6 +53,7 @@ func Check(ctx context.Context, file *clusterfile.Cluster, o Options) ([]Finding
 	}); err != nil {
 		return nil, err
 	}
+	s.tryExternalEtcd(ctx, &intent)
 	survey := plan.Survey(file, s.snap, intent)
 	if faulty == nil {
 		faulty = s.checkBundle(intent)
@@ -70,6 +71,7 @@ func Check(ctx context.Context, file *clusterfile.Cluster, o Options) ([]Finding
 		findings = append(findings, finding)
 	}
 	findings = append(findings, s.preflight(ctx, survey, func(h *snapshot.Host) bool { return h.Listed })...)
+	findings = append(findings, s.etcdFindings(func(*snapshot.Host) bool { return true })...)
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}

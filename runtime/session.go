@@ -36,6 +36,8 @@ type session struct {
 	// inputs and bars are set by openSources.
 	inputs *inputs.Inputs
 	bars   *downloadBars
+	// external is set by tryExternalEtcd.
+	external externalEtcd
 }
 
 // open gives a session that must be closed, and a context that also ends if the session loses its lock.

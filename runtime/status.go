@@ -30,6 +30,8 @@ type Report struct {
 	Healthy bool         `json:"healthy"`
 	Hosts   []HostReport `json:"hosts"`
 	Etcd    []EtcdMember `json:"etcd"`
+	// ExternalEtcd takes the place of Etcd if the masters run none.
+	ExternalEtcd []EtcdEndpoint `json:"externalEtcd,omitempty"`
 	// Drift is how the cluster differs from the file.
 	Drift    []string `json:"drift"`
 	Problems []string `json:"problems"`
@@ -73,11 +75,13 @@ func Status(ctx context.Context, file *clusterfile.Cluster, o Options) (*Report,
 	ours := slices.DeleteFunc(slices.Clone(s.snap.Hosts), func(h *snapshot.Host) bool { return !s.snap.Ours(h, s.observer.Identity()) })
 	reading.Go(func() { expiries = s.expiries(ctx, ours) })
 	err = s.observer.Cluster(ctx, 0)
+	s.tryExternalEtcd(ctx, &plan.Intent{})
 	if reading.Wait(); ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
 
 	report := newReport(file, s.snap, expiries)
+	report.addExternalEtcd(s.snap, s.external)
 	if err != nil {
 		report.problem("%v", err)
 	}

@@ -64,6 +64,7 @@ func (a *app) resetCommand() *cobra.Command {
 		Short: "Destroy the whole cluster",
 		Long: `Wipe all that the installer put on every host of the cluster, etcd's data
 included. It shows what will go and asks for the cluster's name.
+An external etcd is not touched.
 To remove only some hosts, use delete.`,
 		Example: "  installer reset -f Clusterfile",
 		Args:    cobra.NoArgs,
@@ -75,12 +76,15 @@ To remove only some hosts, use delete.`,
 			if o.Options, err = a.changing(file, command); err != nil {
 				return err
 			}
-			name := file.Metadata.Name
+			name, data, after := file.Metadata.Name, " and all its data", "Its hosts can take a fresh install."
+			if file.Spec.Etcd.External.Enabled() {
+				data, after = " and its keys", "Its data is still in the external etcd."
+			}
 			o.Approve = func(p *runtime.Plan) error {
-				return a.confirm(p, "This destroys cluster "+name+" and all its data. Type its name to go on: ", func(s string) bool { return s == name })
+				return a.confirm(p, "This destroys cluster "+name+data+". Type its name to go on: ", func(s string) bool { return s == name })
 			}
 			done, err := runtime.Reset(command.Context(), file, o)
-			return a.report(done, err, "Cluster "+name+" is gone. Its hosts can take a fresh install.")
+			return a.report(done, err, "Cluster "+name+" is gone. "+after)
 		},
 	}
 	a.changeFlags(command)

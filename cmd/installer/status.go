@@ -113,6 +113,12 @@ func printStatus(w io.Writer, r *runtime.Report) {
 		}
 		fmt.Fprintf(table, "%s\t%s\t%s\t%t\n", cmp.Or(m.Name, "-"), m.Address, role, m.Healthy)
 	}
+	if len(r.ExternalEtcd) > 0 {
+		fmt.Fprintln(table, "\nEXTERNAL ETCD\tVERSION\tHEALTHY")
+	}
+	for _, e := range r.ExternalEtcd {
+		fmt.Fprintf(table, "%s\t%s\t%t\n", e.URL, cmp.Or(e.Version, "-"), e.Healthy)
+	}
 	table.Flush()
 	printList(w, "VIP", unrouted)
 	printList(w, "Drift", r.Drift)

@@ -47,6 +47,8 @@ func (d *decoder) textCheck(name string) func(string) (string, error) {
 		return checkEnv
 	case "endpoint":
 		return checkEndpoint
+	case "etcdEndpoint":
+		return checkEtcdEndpoint
 	case "origin":
 		return checkOrigin
 	case "san":
@@ -227,7 +229,7 @@ func checkNoProxy(s string) (string, error) {
 
 func checkCheckName(s string) (string, error) {
 	ours := strings.Fields(`cpu memory disk programs kernel cgroups swap clock identity ports reachability
-		mtu routes resolver proxy firewall selinux runtime`)
+		mtu routes resolver proxy firewall selinux runtime etcd`)
 	switch {
 	case strings.EqualFold(s, "all"):
 		return "", errors.New("checks cannot all be skipped; name each one")

@@ -75,7 +75,7 @@ func TestWhatWouldMakeAnImportedClusterWrongIsAFault(t *testing.T) {
 		{"sealos", "pk:", "pkData:", "cannot be inline"},
 		{"sealos", "labring/kubernetes", "labring/k3s", "not a kubeadm cluster"},
 		{"sealos", "[node, arm64]", "[registry]", "no role"},
-		{"sealos", "External: null", "External: {Endpoints: [a]}", "runs etcd on the masters"},
+		{"sealos", "External: null", "External: {Endpoints: [a]}", "set spec.etcd.external"},
 		{"sealos", "BindPort: 6443", "BindPort: 8443", "always 6443"},
 	} {
 		if _, err := tryParse(strings.Replace(sample(t, c.file), c.old, c.with, 1)); err == nil || !strings.Contains(err.Error(), c.want) {

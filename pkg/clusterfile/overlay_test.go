@@ -118,7 +118,7 @@ func TestOverlayFieldsAreRefusedWithTheirLine(t *testing.T) {
 		{"Cluster", "controlPlaneEndpoint: lb:443", "publicAddress"},
 		{"Cluster", "controlPlaneEndpoint: 192.0.2.1", "publicAddress"},
 		{"Cluster", "imageRepository: a.example.com", "spec.artifacts.mirrors"},
-		{"Cluster", "etcd: {external: {endpoints: [a]}}", "runs etcd on the masters"},
+		{"Cluster", "etcd: {external: {endpoints: [a]}}", "set spec.etcd.external"},
 		{"Cluster", "etcd: {local: {extraArgs: {initial-cluster-state: new}}}", "initial-cluster-state cannot be set"},
 		{"Cluster", "apiServer: {extraArgs: {anonymous-auth: false}}", "anonymous"},
 		{"Cluster", "apiServer: {extraArgs: {--v: 2}}", "without dashes"},

@@ -38,6 +38,13 @@ dns:
   imageTag: {{quote $.Release.CoreDNSTag}}
 {{- end}}
 etcd:
+{{- if .ExternalEtcd}}
+  external:
+    endpoints: [{{list .Spec.Etcd.External.Endpoints}}]
+    caFile: /etc/kubernetes/pki/external-etcd/ca.crt
+    certFile: /etc/kubernetes/pki/external-etcd/client.crt
+    keyFile: /etc/kubernetes/pki/external-etcd/client.key
+{{- else}}
   local:
     dataDir: {{quote .Spec.DataDirs.Etcd}}
 {{- with .Local}}
@@ -46,4 +53,5 @@ etcd:
       - {name: initial-cluster, value: {{quote .Members}}}
       - {name: initial-cluster-state, value: {{if .Founding}}new{{else}}existing{{end}}}
       - {name: initial-cluster-token, value: {{quote .Token}}}
+{{- end}}
 {{- end}}

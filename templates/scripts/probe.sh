@@ -31,7 +31,7 @@ blob vip-masters "$vip/masters.json"
 blob registry-held "${vip%/*}/registry/held.json"
 grep -sH '' "$stamps"/* | lines stamp
 for wal in "$etcd"/member/wal/*.wal; do
-	if [ -e "$wal" ]; then echo "etcd-data yes" && break; fi
+	if [ -n "$etcd" ] && [ -e "$wal" ]; then echo "etcd-data yes" && break; fi
 done
 
 if have ctr && [ -S /run/containerd/containerd.sock ]; then

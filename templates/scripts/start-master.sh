@@ -6,7 +6,7 @@ receive
 ln -sfn /var/lib/kubelet/pki/kubelet-client-installer.pem /var/lib/kubelet/pki/kubelet-client-current.pem
 
 phase() { kubeadm init phase "$@" --config /etc/installer/kubeadm-local.yaml; }
-[ -e /etc/kubernetes/manifests/etcd.yaml ] || phase preflight
+[ -e /etc/kubernetes/manifests/etcd.yaml ] || [ -e /etc/kubernetes/manifests/kube-apiserver.yaml ] || phase preflight
 phase etcd local
 phase control-plane all
 phase kubelet-start

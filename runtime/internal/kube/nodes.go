@@ -182,7 +182,7 @@ func (c *Client) NodeReady(ctx context.Context, name string) error {
 }
 
 // SystemPodsRun returns nil once kubelet reports, and runs the pods that need no pod network.
-func (c *Client) SystemPodsRun(ctx context.Context, name string, master, proxy, flannel bool) error {
+func (c *Client) SystemPodsRun(ctx context.Context, name string, master, etcd, proxy, flannel bool) error {
 	node, err := c.node(ctx, name)
 	if err != nil {
 		return err
@@ -192,7 +192,10 @@ func (c *Client) SystemPodsRun(ctx context.Context, name string, master, proxy, 
 	}
 	wanted := []string{"installer-vip"}
 	if master {
-		wanted = []string{"etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler"}
+		wanted = []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler"}
+	}
+	if master && etcd {
+		wanted = slices.Insert(wanted, 0, "etcd")
 	}
 	if proxy {
 		wanted = append(wanted, "kube-proxy")

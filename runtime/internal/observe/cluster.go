@@ -96,7 +96,9 @@ func (o *Observer) ask(ctx context.Context, masters []*snapshot.Host) (err error
 	}
 	var etcdErr error
 	var asking sync.WaitGroup
-	asking.Go(func() { s.Etcd, etcdErr = o.Gateway.Etcd.Members(ctx) })
+	if !o.settings().Spec.Etcd.External.Enabled() {
+		asking.Go(func() { s.Etcd, etcdErr = o.Gateway.Etcd.Members(ctx) })
+	}
 	fleet.Each(ctx, len(masters), masters, func(ctx context.Context, h *snapshot.Host) {
 		ctx, cancel := context.WithTimeout(ctx, readyLimit)
 		defer cancel()

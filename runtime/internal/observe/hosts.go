@@ -70,7 +70,7 @@ func (o *Observer) visit(ctx context.Context, hosts []*snapshot.Host, patience t
 		return err
 	}
 	if now := o.settings().Spec; now.DataDirs != before.Spec.DataDirs || now.Containerd.Existing != before.Spec.Containerd.Existing ||
-		now.Network.CNI != before.Spec.Network.CNI {
+		now.Network.CNI != before.Spec.Network.CNI || now.Etcd.External.Enabled() != before.Spec.Etcd.External.Enabled() {
 		// The file led the probe to the wrong paths.
 		return o.probe(ctx, slices.DeleteFunc(slices.Clone(o.Snapshot.Hosts), func(h *snapshot.Host) bool { return h.Facts == nil }))
 	}
@@ -133,7 +133,7 @@ func (o *Observer) probe(ctx context.Context, hosts []*snapshot.Host) error {
 	if err != nil {
 		return err
 	}
-	args := slices.Concat([]string{files.Spec.DataDirs.Etcd, files.VIPDir()}, paths, o.Paths)
+	args := slices.Concat([]string{files.EtcdDir(), files.VIPDir()}, paths, o.Paths)
 	fleet.Each(ctx, o.Concurrency, hosts, func(ctx context.Context, h *snapshot.Host) {
 		host := o.Fleet.Host(h.ID())
 		out, err := host.Read(ctx, "probe", args...)

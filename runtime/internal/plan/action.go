@@ -20,6 +20,8 @@ const (
 	ImportImages   Action = "import-images"
 	AddLearner     Action = "add-learner"
 	StartMaster    Action = "start-master"
+	ClaimEtcd      Action = "claim-etcd"
+	SetEtcdClient  Action = "set-etcd-client"
 	Promote        Action = "promote"
 	AwaitMaster    Action = "await-master"
 	Bootstrap      Action = "bootstrap"
@@ -64,7 +66,7 @@ func (a Action) Changes() bool {
 func (a Action) Bounded() bool {
 	switch a {
 	case Claim, Install, Configure, ImportImages, StartMaster, JoinWorker, RepairVIP, RenewServing, Wipe,
-		Unclaim, RunHook, SetRegistries, CopyImages, FillRegistry:
+		Unclaim, SetEtcdClient, RunHook, SetRegistries, CopyImages, FillRegistry:
 		return true
 	}
 	return false
@@ -92,6 +94,10 @@ func (s Step) String() string {
 		return "add to etcd as a learner"
 	case StartMaster:
 		return "start the control plane"
+	case ClaimEtcd:
+		return "mark its prefix in the external etcd as the cluster's"
+	case SetEtcdClient:
+		return "renew the files for the external etcd"
 	case Promote:
 		return "promote to an etcd voter"
 	case AwaitMaster:

@@ -104,7 +104,7 @@ func (p *planner) found() {
 			start := h.step(StartMaster)
 			start.Founders = peers
 			// No etcd starts before every founder holds the CA and the member list.
-			steps = append(steps, start.needing(claimed...))
+			steps = append(append(steps, p.claimEtcd(h)...), start.needing(claimed...))
 		}
 		steps = append(steps, h.step(AwaitMaster).needing(started...))
 		steps[0] = steps[0].needing(pki.Ref())
@@ -132,7 +132,7 @@ func (p *planner) found() {
 }
 
 func (p *planner) mustStart(h *host) bool {
-	return !h.facts.Stamped(snapshot.Started) || !h.facts.Has(render.ControlPlane()...) ||
+	return !h.facts.Stamped(snapshot.Started) || !h.facts.Has(p.files.StaticPods()...) ||
 		!h.facts.Has(render.KubeletConf) || !h.facts.Has(render.MasterSecrets()...)
 }
 

@@ -69,12 +69,12 @@ func (p *planner) clearRemains(h *host) []Step {
 	case h.member.ID != "" && h.member.State != record.Active:
 		p.refuseOldRecord(h)
 		p.planWipe(h, "it was removed from the cluster while it was away")
-	case h.Master && began(h) && !inEtcd:
+	case h.Master && began(h) && !inEtcd && !p.external():
 		p.planWipe(h, "its etcd member was removed")
 	case h.Master && lost:
 		p.planWipe(h, "it has lost its etcd data")
 	}
-	if !inEtcd || !lost && h.wipe == "" {
+	if !inEtcd || !lost && h.wipe == "" || p.external() {
 		return nil
 	}
 	if !h.Master || member.Healthy {
@@ -101,7 +101,7 @@ func (p *planner) refuseMovedMember(h *host) {
 // refuseOldRecord lets the record condemn a host only if no working master can hold a newer one.
 func (p *planner) refuseOldRecord(h *host) {
 	for _, master := range p.hosts {
-		if member, _ := p.etcdMember(master); member.Healthy && master.seen.Facts == nil {
+		if member, listed := p.etcdMember(master); (member.Healthy || listed && p.external()) && master.seen.Facts == nil {
 			p.refuse("%s: it seems to have been removed, but %s may know better: %s\n  bring that master's SSH back first",
 				h.Label(), master.Label(), master.seen.Failure)
 		}
@@ -184,6 +184,9 @@ func (p *planner) enter(h *host) []Step {
 		}
 		p.etcd = p.etcd.WithVoter(h.Name, h.IP())
 		return []Step{start, h.step(AwaitMaster)}
+	}
+	if p.external() {
+		return p.enterRoll(h)
 	}
 	if err := p.etcd.CanAdd(h.IP()); err != nil {
 		p.refuse("%s: cannot join as a master: %v\n  bring that master back, or remove it with: installer delete --force --masters NAME", h.Label(), err)

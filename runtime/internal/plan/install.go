@@ -20,7 +20,7 @@ func (p *planner) equip(h *host) []Step {
 	var steps []Step
 	if h.wipe != "" {
 		wipe := h.step(Wipe)
-		wipe.Disrupts, wipe.Confirm = "erases its pods and data, since "+h.wipe, h.Master && p.snap.Etcd != nil
+		wipe.Disrupts, wipe.Confirm = "erases its pods and data, since "+h.wipe, h.Master && p.snap.Etcd != nil && !p.external()
 		steps = append(steps, wipe)
 	}
 	// A record from an earlier try names another CA, which would make the host look foreign once it has joined.
@@ -167,7 +167,7 @@ func finished(h *host) bool { return h.facts.Stamped(snapshot.PodNetwork) }
 
 // began says whether etcd may ever have run on the host.
 func began(h *host) bool {
-	return h.facts.EtcdData || h.facts.Has(render.EtcdManifest) || h.facts.Stamped(snapshot.Started)
+	return h.facts.EtcdData || h.facts.Has(render.EtcdManifest) || h.facts.Has(render.APIManifest) || h.facts.Stamped(snapshot.Started)
 }
 
 func has(steps []Step, a Action) bool {

@@ -34,10 +34,11 @@ type planner struct {
 
 // Make plans the intent, or returns a Refusal.
 func Make(file *clusterfile.Cluster, snap *snapshot.Snapshot, intent Intent) (*Plan, error) {
+	snap = withRoll(snap)
 	p := &planner{file: file, snap: snap, intent: intent, etcd: snap.Etcd}
-	phases := []func(){p.admit, p.chooseSettings, p.settleHosts, p.change, p.download}
+	phases := []func(){p.admit, p.chooseSettings, p.settleHosts, p.admitEtcd, p.renewEtcdClient, p.change, p.download}
 	if intent.Verb == Reset {
-		phases = []func(){p.admit, p.reset}
+		phases = []func(){p.admit, p.reset, p.spareEtcd}
 	}
 	if intent.Verb == Push {
 		phases = []func(){p.admit, p.chooseSettings, p.settleHosts, p.push}
@@ -67,6 +68,7 @@ func Survey(file *clusterfile.Cluster, snap *snapshot.Snapshot, intent Intent) S
 	}
 	if p.chooseSettings(); p.files != nil {
 		p.settleHosts()
+		p.admitEtcd()
 	}
 	settled := filter(p.hosts, func(h *host) bool { return h.facts != nil && len(h.IPs) > 0 })
 	return Surveyed{p.Settings, nodes(settled), p.refusal}
@@ -76,6 +78,7 @@ func (p *planner) change() {
 	switch {
 	case p.snap.Etcd != nil && p.snap.API != nil:
 		p.changeLive()
+	case p.revivesAPI():
 	case p.mayFound():
 		p.found()
 	}

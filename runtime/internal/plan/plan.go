@@ -36,6 +36,8 @@ type Intent struct {
 	Force          bool
 	DeleteEmptyDir bool
 	Site           *Site
+	// EtcdClient has the SHA-256 of each file for an external etcd, by path. Without it, masters keep those that they have.
+	EtcdClient map[string]string
 }
 
 // Plan is stages in order, lanes side by side within a stage, and steps in order within a lane.
@@ -108,6 +110,7 @@ type Step struct {
 	NoWait   bool                // Drain: no kubelet will confirm that pods have gone
 	Confirm  bool                // Wipe: a survivor must first confirm that the etcd member is gone
 	Nodes    []Node              // Verify
+	Restart  bool                // SetEtcdClient: the API server must read the files anew
 
 	KeepRecord    bool            // Wipe: hooks are still to run
 	Hook          Hook            // RunHook

@@ -51,6 +51,19 @@ func TestWhatIsUnsafeIsRefusedWithItsCause(t *testing.T) {
 		{"masters of two clusters of one name", three, on("m2", func(m *machine) { m.Record.Cluster.ID = "other" }), apply(three), "different clusters"},
 		{"a worker since joined elsewhere", three, on("w1", func(m *machine) { m.CA = "other" }), remove(three, "w1"), "another CA"},
 		{"a worker of an earlier CA", three, on("w1", func(m *machine) { m.CA, m.Record.Cluster.CA = "old", "old" }), apply(three), "another CA"},
+		{"switching to an external etcd", three, nil, outside(apply(three)), "cannot switch"},
+		{"switching from an external etcd", "", installedOutside(three), apply(three), "cannot switch"},
+		{"creating on another's data", "", installedOutside("", func(_ reporter, w *world) { w.External.Used = true }), outside(apply(three)), "another cluster's data"},
+		{"creating on the data of lost masters", "", installedOutside("m1", reimaged("m1")), outside(apply("m1")), "holds the data of cluster prod"},
+		{"moving to an empty etcd", "", installedOutside(three, func(_ reporter, w *world) {
+			w.External.Owner, w.External.Used = record.Identity{}, false
+		}), outside(apply(three), ".91", ".92"), "holds nothing under /registry/"},
+		{"new endpoints and files at once", "", installedOutside(three), outside(apply(three), ".91", ".92").bringing("new", "new"), "cannot change in one run"},
+		{"deleting an external etcd's last master", "", installedOutside(three), outside(remove(three, "m1 m2 m3")), "last master"},
+		{"deleting its last working master", "", installedOutside(three, off("m2", "m3")), outside(remove(three, "m1")), "no master that would remain"},
+		{"any change while it turns the masters away", "", installedOutside(three, expired), outside(apply(three + " w2")), "cannot be changed now"},
+		{"wiping on the word of its only master that answers", "", installedOutside(three, abandonedOutside(three, "w1"), off("m2", "m3")),
+			outside(apply(three)), "may know better"},
 		{"joining no cluster", "", nil, join("m1 w1", "w1"), "to create it, run: installer apply"},
 		{"any change without quorum", three, off("m2", "m3"), remove(three, "m2").forced(), "cannot be changed now"},
 		{"founding anew when most masters are blank", "m1 m2 m3", func(_ reporter, w *world) {

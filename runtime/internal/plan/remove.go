@@ -36,7 +36,7 @@ func (p *planner) removeMasters() {
 	if len(masters) > 0 && len(p.refusal) == 0 && !slices.ContainsFunc(p.hosts, survives) {
 		p.refuse("no master that would remain answers over SSH with a healthy API server\n  see: installer status")
 	}
-	if voters := len(p.etcd.Voters()); voters%2 == 0 && p.intent.Verb != Apply && (voters != before || voters != len(p.snap.Etcd.Voters())) {
+	if voters := len(p.etcd.Voters()); voters%2 == 0 && !p.external() && p.intent.Verb != Apply && (voters != before || voters != len(p.snap.Etcd.Voters())) {
 		p.warn("the cluster will have %d masters: an even number survives no more failures than one fewer", voters)
 	}
 }
@@ -54,6 +54,9 @@ func (p *planner) removeMaster(h *host) []Step {
 	if !inEtcd {
 		withdraw := when(!slices.Equal(p.snap.API.Published, p.snap.Etcd.Voters()), Step{Action: PublishMasters, Masters: p.etcd.Voters()})
 		return slices.Concat(withdraw, p.drain(h), rest)
+	}
+	if p.external() {
+		return append(p.leaveRoll(h), rest...)
 	}
 	if err := p.etcd.CanRemove(h.IP()); err != nil {
 		remedy := "bring the others back, or first remove a dead one with --force, which never overrides quorum"
@@ -119,7 +122,7 @@ func (p *planner) wipe(h *host) []Step {
 		p.refuse("%s: this is the member %s under another address\n  delete it by that name", h.ID, h.Name)
 	}
 	step := h.step(Wipe)
-	step.Disrupts, step.Confirm = "erases its pods and data", h.Master && p.inCluster(h)
+	step.Disrupts, step.Confirm = "erases its pods and data", h.Master && p.inCluster(h) && !p.external()
 	return p.wipeThenHooks(h, step)
 }
 
@@ -194,6 +197,9 @@ func (p *planner) reset() {
 		before := p.beforeRemoval(h)
 		wipe := h.step(Wipe)
 		wipe.Disrupts = "erases its pods, etcd's data and the cluster's keys"
+		if p.external() {
+			wipe.Disrupts = "erases its pods and the cluster's keys"
+		}
 		group := &masters
 		if !h.Master {
 			group, wipe.Disrupts = &workers, "erases its pods and data"

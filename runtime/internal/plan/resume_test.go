@@ -82,6 +82,10 @@ func (w *world) wantCluster(t reporter, listed string) {
 	if listed == "" {
 		return
 	}
+	if w.External != nil {
+		w.wantClusterOutside(t, listed, masters)
+		return
+	}
 	if nodes := slices.Sorted(maps.Keys(w.Nodes)); !slices.Equal(nodes, names) || len(w.Etcd) != len(masters) ||
 		!slices.Equal(w.Etcd.Voters(), masters) || !slices.Equal(w.Published, masters) {
 		t.Fatalf("nodes %v, etcd %v, published %v; want %v", nodes, w.Etcd, w.Published, names)
@@ -117,6 +121,18 @@ func TestEveryStepFailsInTurnAndTheRerunConverges(t *testing.T) {
 	}{
 		{"create one", "", nil, apply("m1"), "m1"},
 		{"create three", "", nil, apply(three), three},
+		{"external: create", "", installedOutside(""), outside(apply("m1 m2 w1")), "m1 m2 w1"},
+		{"external: join masters", "", installedOutside("m1"), outside(join("m1 m2 m3", "m2 m3")), "m1 m2 m3"},
+		{"external: delete the first master", "", installedOutside(three), outside(remove(three, "m1")), "m2 m3 w1"},
+		{"external: delete two dead masters of three", "", installedOutside(three, off("m1", "m2")), outside(remove(three, "m1 m2")).forced(), "m3 w1"},
+		{"external: repair two masters of three", "", installedOutside(three, reimaged("m1", "m2")), outside(apply(three)).fromAnotherMachine(), three},
+		{"external: take back a master", "", installedOutside("m1 m2", abandonedOutside("m1 m2", "m1")), outside(apply("m1 m2")), "m1 m2"},
+		{"external: wipe an abandoned master", "", installedOutside("m1 m2", abandonedOutside("m1 m2", "m1")), outside(remove("m2", "m1")), "m2"},
+		{"external: replace a master and prune", "", installedOutside("m1 m2 w1"), outside(apply("m2 m3")).pruning(), "m2 m3"},
+		{"external: renew the certificate", "", installedOutside("m1 m2"), outside(apply("m1 m2")).bringing("ca", "new"), "m1 m2"},
+		{"external: renew the CA", "", installedOutside("m1 m2"), outside(apply("m1 m2")).bringing("new", "new"), "m1 m2"},
+		{"external: renew an expired certificate", "", installedOutside("m1 m2", expired), outside(apply("m1 m2")).bringing("ca", "new"), "m1 m2"},
+		{"external: reset", "", installedOutside(three), outside(reset(three)), ""},
 		{"join masters", "m1", nil, join("m1 m2 m3", "m2 m3"), "m1 m2 m3"},
 		{"join the first worker", "m1", nil, join("m1 w1", "w1"), "m1 w1"},
 		{"delete the first master", three, nil, remove(three, "m1"), "m2 m3 w1"},
@@ -253,12 +269,17 @@ func TestNoPlanDoesHarmWhateverHasHappened(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		listed := strings.Fields(rapid.SampledFrom([]string{"", "m1", "m1 m2 w1", three, three, "m1 m2 m3 m4 m5 w1 w2"}).Draw(t, "cluster"))
 		w := cluster(t, strings.Join(listed, " "))
+		if rapid.IntRange(0, 2).Draw(t, "external etcd") == 2 {
+			installedOutside(strings.Join(listed, " "))(t, w)
+		}
 		for range rapid.IntRange(1, 5).Draw(t, "rounds") {
 			for range rapid.IntRange(0, 2).Draw(t, "mishaps") {
 				w.suffer(t, rapid.SampledFrom(allNames).Draw(t, "victim"))
 			}
 			var c command
-			c, listed = drawCommand(t, listed)
+			if c, listed = drawCommand(t, listed); w.External != nil {
+				c = outside(c)
+			}
 			p, err := w.plan(c)
 			if refusal := (plan.Refusal{}); errors.As(err, &refusal) {
 				continue

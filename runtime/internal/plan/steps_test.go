@@ -126,6 +126,9 @@ func (r *run) effects(s plan.Step) ([]func(), error) {
 		r.never(s, m.Record != nil && m.Record.Cluster.Name != "prod", "the host is another cluster's")
 		r.never(s, s.Action != plan.Wipe && s.Action != plan.Unclaim && s.Hook.When != clusterfile.AfterRemove && m.Stamped(snapshot.Wiping), "the host is half wiped")
 	}
+	if r.External != nil && slices.Contains([]plan.Action{plan.ClaimEtcd, plan.SetEtcdClient, plan.StartMaster}, s.Action) {
+		return r.onExternalEtcd(s, m)
+	}
 	switch s.Action {
 	case plan.Download:
 		return nil, nil
@@ -156,6 +159,7 @@ func (r *run) effects(s plan.Step) ([]func(), error) {
 	}
 	switch s.Action {
 	case plan.AddLearner, plan.Promote, plan.RemoveMember, plan.KeepQuorum, plan.SnapshotEtcd, plan.MoveLeader:
+		r.never(s, r.External != nil, "etcd is not the installer's")
 		return r.changeEtcd(s)
 	}
 	return r.useAPI(s, m)
@@ -267,6 +271,10 @@ func (r *run) wipe(s plan.Step, m *machine) []func() {
 		r.never(s, !asked && (!useless || r.Verb != plan.Apply && !slices.Contains(r.Targets, s.Node.ID)), "nobody asked for it")
 	}
 	r.never(s, s.Disrupts == "" && s.Action == plan.Wipe, "the operator is not asked")
+	if r.External != nil && r.Verb != plan.Reset {
+		r.never(s, s.Confirm, "etcd is not the installer's")
+		r.never(s, s.Node.Master && !slices.ContainsFunc(masterNames, func(name string) bool { return r.host(name) != m && r.serves(r.host(name)) }), "no other master serves")
+	}
 	delete(r.keepers, s.Node.ID)
 	return []func(){
 		func() { m.Stamps[snapshot.Wiping] = "yes" },

@@ -33,6 +33,8 @@ type world struct {
 	// Serial numbers members and CAs. CA is the one that etcd started with.
 	Serial uint64
 	CA     string
+	// External, if set, takes the place of Etcd.
+	External *externalEtcd
 }
 
 type machine struct {
@@ -149,6 +151,9 @@ func (w *world) healthy(m *machine) bool {
 }
 
 func (w *world) serves(m *machine) bool {
+	if w.External != nil {
+		return w.External.serves(m)
+	}
 	member, _ := w.Etcd.At(m.Addresses[0].IP)
 	return member.Healthy && !member.Learner && m.Has(render.ControlPlane()...)
 }
@@ -254,6 +259,9 @@ func (w *world) observe(c command) *snapshot.Snapshot {
 			return s.Host(m.ID) == nil && (m.State == record.Active && (m.Role == record.Master || c.Prune) ||
 				c.Verb == plan.Reset && m.State != record.Removed || slices.Contains(c.Targets, m.ID))
 		})
+	}
+	if seen.External != nil {
+		s.EtcdContent = &seen.External.EtcdContent
 	}
 	if s.Record != nil && c.Verb != plan.Reset {
 		seen.observeCluster(s, identity)

@@ -61,7 +61,7 @@ func dataDirs(spec clusterfile.Spec, master bool) []dataDir {
 		{"kubelet", spec.DataDirs.Kubelet, 256 * mib, true},
 		{"installer", spec.DataDirs.Installer, 512 * mib, false},
 	}
-	if master {
+	if runsEtcd(spec, master) {
 		dirs = append(dirs, dataDir{"etcd", spec.DataDirs.Etcd, 512 * mib, false})
 	}
 	return dirs

@@ -29,11 +29,18 @@ func (p port) number() string {
 	return number
 }
 
+func runsEtcd(spec clusterfile.Spec, master bool) bool {
+	return master && !spec.Etcd.External.Enabled()
+}
+
 // sharedPorts are those that other hosts connect to.
 func sharedPorts(spec clusterfile.Spec, master bool) []port {
 	var ports []port
 	if master {
-		ports = append(ports, apiPort, etcdClientPort, etcdPeerPort)
+		ports = append(ports, apiPort)
+	}
+	if runsEtcd(spec, master) {
+		ports = append(ports, etcdClientPort, etcdPeerPort)
 	}
 	ports = append(ports, kubeletPort)
 	if spec.Network.CNI == clusterfile.Flannel {
@@ -53,8 +60,11 @@ func registryPorts(spec clusterfile.Spec, master bool) []port {
 // boundPorts are all that the cluster's programs listen on.
 func boundPorts(spec clusterfile.Spec, master bool) []port {
 	ports := append(sharedPorts(spec, master), "10248/tcp", "10249/tcp", "10256/tcp")
+	if runsEtcd(spec, master) {
+		ports = append(ports, "2381/tcp")
+	}
 	if master {
-		return append(append(ports, registryPorts(spec, master)...), "2381/tcp", "10257/tcp", "10259/tcp")
+		return append(append(ports, registryPorts(spec, master)...), "10257/tcp", "10259/tcp")
 	}
 	if spec.API.VIPMetrics.IsValid() {
 		ports = append(ports, port(fmt.Sprintf("%d/tcp", spec.API.VIPMetrics.Port())))
@@ -102,6 +112,7 @@ func KubeadmIgnores(ignore []string) []string {
 		"proxy":    {"HTTPProxy", "HTTPProxyCIDR"},
 		"firewall": {"Firewalld"},
 		"runtime":  {"ContainerRuntimeVersion"},
+		"etcd":     {"ExternalEtcdVersion"},
 	}
 	var all []string
 	for _, name := range ignore {

@@ -67,7 +67,7 @@ func (s *survey) planTrials() {
 		if !s.ignores("reachability") {
 			for _, m := range masters {
 				plan(trial{kind: tcpTrial, from: h, to: m, port: apiPort})
-				if h.Master {
+				if runsEtcd(s.spec, h.Master) {
 					plan(trial{kind: tcpTrial, from: h, to: m, port: etcdClientPort})
 					plan(trial{kind: tcpTrial, from: h, to: m, port: etcdPeerPort})
 				}

@@ -44,7 +44,7 @@ func (c *Cluster) Images(master bool) []string {
 		images = append(images, artifacts.Flannel())
 	}
 	if master {
-		images = append(images, c.Release.ControlPlane()...)
+		images = append(images, c.controlPlaneImages()...)
 	} else {
 		images = append(images, artifacts.VIPImage())
 	}
@@ -101,7 +101,7 @@ func (c *Cluster) files(n Node) ([]string, error) {
 		paths = append(paths, SwapMask)
 	}
 	if n.Master {
-		paths = slices.Concat(paths, SharedSecrets(), MasterSecrets(), ControlPlane())
+		paths = slices.Concat(paths, SharedSecrets(), MasterSecrets(), c.StaticPods(), c.EtcdClientPaths())
 	}
 	return paths, err
 }
@@ -112,7 +112,7 @@ func (c *Cluster) dataDirs(master bool) []string {
 	if !c.Spec.Containerd.Existing {
 		dirs = append(dirs, c.Spec.DataDirs.Containerd)
 	}
-	if master {
+	if master && !c.ExternalEtcd() {
 		dirs = append(dirs, c.Spec.DataDirs.Etcd)
 	}
 	return dirs

@@ -27,6 +27,8 @@ type Snapshot struct {
 	API  *API
 	// Outage is why Etcd or API is unknown.
 	Outage string
+	// EtcdContent is known only of an external etcd, whose members are not in Etcd.
+	EtcdContent *EtcdContent
 }
 
 // Host is a machine that the file or the cluster's record names.

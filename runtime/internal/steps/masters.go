@@ -37,10 +37,13 @@ func (r *Runner) startMaster(ctx context.Context, s plan.Step) (err error) {
 	if err != nil {
 		return err
 	}
-	return r.host(s).Send(ctx, "start-master", files)
+	return r.host(s).Send(ctx, "start-master", slices.Concat(r.etcdClientFiles(), files))
 }
 
 func (r *Runner) peers(ctx context.Context, n plan.Node) ([]record.Peer, error) {
+	if r.files.ExternalEtcd() {
+		return nil, nil
+	}
 	members, err := wait.Value(ctx, callLimit, r.Gateway.Etcd.List)
 	var peers []record.Peer
 	for _, m := range members {

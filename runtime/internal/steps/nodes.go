@@ -102,7 +102,7 @@ func (r *Runner) podNetwork(ctx context.Context, s plan.Step) error {
 		case len(node.PodSubnets) == 0:
 			return nil, errors.New("the node has no pod subnet yet")
 		}
-		if err := r.Gateway.API.SystemPodsRun(ctx, s.Node.Name, s.Node.Master, true, true); err != nil {
+		if err := r.Gateway.API.SystemPodsRun(ctx, s.Node.Name, s.Node.Master, !r.files.ExternalEtcd(), true, true); err != nil {
 			return nil, err
 		}
 		return render.SubnetNames(node.PodSubnets), r.reachesServices(ctx, s)
@@ -128,7 +128,7 @@ func (r *Runner) flannel() bool { return r.files.Spec.Network.CNI == clusterfile
 
 func (r *Runner) awaitNode(ctx context.Context, s plan.Step) error {
 	return wait.For(ctx, startLimit, func(ctx context.Context) error {
-		if err := r.Gateway.API.SystemPodsRun(ctx, s.Node.Name, s.Node.Master, r.proxied(), r.flannel()); err != nil || !r.flannel() {
+		if err := r.Gateway.API.SystemPodsRun(ctx, s.Node.Name, s.Node.Master, !r.files.ExternalEtcd(), r.proxied(), r.flannel()); err != nil || !r.flannel() {
 			return err
 		}
 		return r.Gateway.API.NodeReady(ctx, s.Node.Name)

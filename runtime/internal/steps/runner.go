@@ -10,6 +10,7 @@ import (
 
 	"github.com/installer/installer/pkg/remote"
 	"github.com/installer/installer/runtime/internal/artifacts"
+	"github.com/installer/installer/runtime/internal/etcd"
 	"github.com/installer/installer/runtime/internal/fleet"
 	"github.com/installer/installer/runtime/internal/gateway"
 	"github.com/installer/installer/runtime/internal/inputs"
@@ -42,6 +43,8 @@ type Runner struct {
 	Drain   kube.DrainOptions
 	// SnapshotDir is where etcd's snapshots go on the operator's machine.
 	SnapshotDir string
+	// EtcdClient is nil unless etcd is external.
+	EtcdClient *etcd.Credentials
 	// Note tells the operator something that should stay on the screen.
 	Note func(string)
 
@@ -88,7 +91,7 @@ func (r *Runner) Do(ctx context.Context, s plan.Step, progress Progress) error {
 	if err == nil || ctx.Err() != nil {
 		return err
 	}
-	return fmt.Errorf("%w\n  %s", err, remedy(s, err))
+	return fmt.Errorf("%w\n  %s", err, r.remedy(s, err))
 }
 
 func (r *Runner) perform(ctx context.Context, s plan.Step, progress Progress) error {
@@ -109,6 +112,10 @@ func (r *Runner) perform(ctx context.Context, s plan.Step, progress Progress) er
 		return r.onMember(ctx, s, callLimit, r.Gateway.Etcd.AddLearner)
 	case plan.StartMaster:
 		return r.startMaster(ctx, s)
+	case plan.ClaimEtcd:
+		return r.claimEtcd(ctx, s)
+	case plan.SetEtcdClient:
+		return r.setEtcdClient(ctx, s)
 	case plan.Promote:
 		return r.onMember(ctx, s, startLimit, r.Gateway.Etcd.Promote)
 	case plan.AwaitMaster:
@@ -173,6 +180,8 @@ func (r *Runner) master(n plan.Node) gateway.Master {
 	return gateway.Master{IP: n.IP(), Host: r.Fleet.Host(n.ID)}
 }
 
+const etcdPortsOpen = "that TCP 2379-2380 is open between masters"
+
 func remedy(s plan.Step, err error) string {
 	const again = ", then run the same command again"
 	if errors.Is(err, remote.ErrUnreachable) {
@@ -182,7 +191,7 @@ func remedy(s plan.Step, err error) string {
 	case plan.Download:
 		return "no host was changed; check this machine's network or spec.artifacts.mirrors" + again
 	case plan.AwaitMaster, plan.Promote:
-		return "see its logs under /var/log/pods, and that TCP 2379-2380 is open between masters" + again
+		return "see its logs under /var/log/pods, and " + etcdPortsOpen + again
 	case plan.JoinWorker, plan.StartMaster, plan.MarkNode, plan.AwaitNode:
 		return "see journalctl -u kubelet on the host and mend the cause" + again
 	case plan.PodNetwork:

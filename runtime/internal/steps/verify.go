@@ -34,6 +34,9 @@ func (r *Runner) verify(ctx context.Context, s plan.Step) error {
 }
 
 func (r *Runner) checkEtcd(ctx context.Context, nodes []plan.Node) error {
+	if r.files.ExternalEtcd() {
+		return nil // An API server is ready only while its etcd answers.
+	}
 	members, err := r.Gateway.Etcd.Members(ctx)
 	if err != nil {
 		return err

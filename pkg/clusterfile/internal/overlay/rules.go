@@ -33,6 +33,8 @@ const (
 	ownAudit   = "the installer sets up its own audit policy and log; remove it"
 )
 
+const useExternal = "remove it; for an etcd outside the cluster, set spec.etcd.external, whose files are on this machine"
+
 func rules(kind string) []rule {
 	switch kind {
 	case Cluster:
@@ -98,12 +100,12 @@ func clusterRules() []rule {
 		{path: "etcd.local.imageTag", advice: useMirror, stock: true},
 		{path: "dns.disabled", same: "false", advice: "CoreDNS is always installed, and a cluster is not healthy without it; remove it"},
 		{path: "proxy.disabled", same: "false", advice: "kube-proxy is always installed; remove it, and see spec.network.proxyMode"},
-		{path: "etcd.external", advice: ownEtcd},
+		{path: "etcd.external", advice: useExternal},
 		{path: etcd, names: "name initial-cluster* listen-client-urls listen-peer-urls *advertise-*-urls force-new-cluster", advice: ownEtcd},
 		{path: etcd, names: "data-dir", advice: "set spec.dataDirs.etcd instead"},
 		{path: api, names: "advertise-address", advice: useNodeIP, stock: true},
 		{path: api, names: "secure-port", same: "6443", advice: fixedPort},
-		{path: api, names: "etcd-servers", advice: ownEtcd, stock: true},
+		{path: api, names: "etcd-servers", advice: useExternal, stock: true},
 		{path: api, names: "anonymous-auth", same: "true", advice: "health probes and joining hosts need anonymous requests; remove it"},
 		{path: api, names: "service-cluster-ip-range", advice: "set spec.network.serviceSubnet instead"},
 		{path: manager, names: "service-cluster-ip-range", advice: "set spec.network.serviceSubnet instead"},
