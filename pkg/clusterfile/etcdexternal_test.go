@@ -50,3 +50,10 @@ func TestEachFaultOfAnExternalEtcdIsNamedOnce(t *testing.T) {
 		}
 	}
 }
+
+func TestAnEvenNumberOfMastersIsNoFaultWithAnExternalEtcd(t *testing.T) {
+	file, err := clusterfile.Load("testdata/external.yaml")
+	if err != nil || len(file.Warnings) > 0 {
+		t.Errorf("got %+v, %v", file, err)
+	}
+}

@@ -112,7 +112,7 @@ func TestTheSchemaAgreesWithTheDecoder(t *testing.T) {
 	accepts := schemaAccepts(t)
 	full := sample(t, "full")
 	stored, _ := mustParse(t, full).Marshal()
-	for _, text := range []string{minimal, clean, full, string(stored)} {
+	for _, text := range []string{minimal, clean, full, string(stored), sample(t, "external")} {
 		if err := accepts(text); err != nil {
 			t.Error(err)
 		}
@@ -137,6 +137,9 @@ func TestTheSchemaAgreesWithTheDecoder(t *testing.T) {
 		}
 		*n = old
 	})
+	// An external etcd rules out some of what that file sets.
+	external, _ := tree.Read(sample(t, "external"), new(tree.Report))
+	walk(external[0], func(n *tree.Node) { keys = append(keys, n.Key) })
 	var described func(*schema)
 	described = func(s *schema) {
 		for name, property := range s.Properties {

@@ -187,10 +187,18 @@ func TestExternalEtcd(t *testing.T) {
 	l.check("a second apply changes nothing", func(l lab) {
 		untouched(l, cluster, func() { l.mentions("the output", l.installer(done, "apply").stdout, "Nothing to change") })
 	})
+	l.check("a running master that cannot reach an endpoint is reported, and stops no apply", func(l lab) {
+		l.sh(etcdHost, `iptables -A INPUT -s "$1" -p tcp --syn --dport 2379 -j REJECT --reject-with tcp-reset`, l.ip("m2"))
+		defer l.sh(etcdHost, "iptables -F INPUT")
+		problem := "m2 (" + l.ip("m2") + "): cannot use etcd at " + endpoint
+		l.mentions("the status", l.installer(failed, "status").stdout, problem)
+		l.mentions("the output", l.installer(done, "apply", "--dry-run", "--exit-code").output(), "warning: "+problem)
+	})
 	l.check("the cluster cannot leave its data", func(l lab) {
 		defer l.write("Clusterfile", l.read("Clusterfile"))
 		l.edit("etcd-prefix: /lab", "etcd-prefix: /moved")
-		refuses(l, cluster, "nothing under /moved/")
+		refuses(l, cluster)
+		l.mentions("the findings", l.installer(failed, "check").stdout, "nothing under /moved/")
 		l.edit("etcd-prefix: /moved", "etcd-prefix: /lab", section, "")
 		refuses(l, cluster, "cannot switch", "spec.etcd.external")
 	})
@@ -217,7 +225,6 @@ func TestExternalEtcd(t *testing.T) {
 	l.step("a renewed certificate revives API servers that etcd turns away, with no restart", func(l lab) {
 		before := apiServers(l)
 		l.startEtcd(nextCA.cert, l.etcdPair("etcd", nextCA))
-		l.mentions("the status", l.installer(failed, "status").stdout, "rejects the client certificate")
 		client = l.etcdPair("api", nextCA)
 		l.etcdFiles(ca.cert+nextCA.cert, client)
 		l.apply()

@@ -139,7 +139,7 @@ func (p *planner) renewEtcdClient() {
 
 // revivesAPI lets a cluster whose API is down get its new files for etcd, and nothing else.
 func (p *planner) revivesAPI() bool {
-	if p.founding() || !has(p.Steps(), SetEtcdClient) {
+	if p.founding() || !p.snap.HasPKI || !has(p.Steps(), SetEtcdClient) {
 		return false
 	}
 	p.Record, p.Removes = *p.snap.Record, nil

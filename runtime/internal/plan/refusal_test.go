@@ -64,6 +64,8 @@ func TestWhatIsUnsafeIsRefusedWithItsCause(t *testing.T) {
 		{"any change while it turns the masters away", "", installedOutside(three, expired), outside(apply(three + " w2")), "cannot be changed now"},
 		{"wiping on the word of its only master that answers", "", installedOutside(three, abandonedOutside(three, "w1"), off("m2", "m3")),
 			outside(apply(three)), "may know better"},
+		{"renewing its files when no master has the cluster's keys", "", installedOutside("m1", on("m1", func(m *machine) { m.CA = "" })),
+			outside(apply("m1")).bringing("ca", "new"), "cannot be changed now"},
 		{"joining no cluster", "", nil, join("m1 w1", "w1"), "to create it, run: installer apply"},
 		{"any change without quorum", three, off("m2", "m3"), remove(three, "m2").forced(), "cannot be changed now"},
 		{"founding anew when most masters are blank", "m1 m2 m3", func(_ reporter, w *world) {
