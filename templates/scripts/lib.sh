@@ -53,7 +53,7 @@ put() {
 receive() {
 	rm -rf "$run/stage" && mkdir "$run/stage"
 	tar -xpmf - -C "$run/stage"
-	(cd "$run/stage" && sha256sum -c --quiet sums)
+	[ ! -s "$run/stage/sums" ] || (cd "$run/stage" && sha256sum -c --quiet sums)
 	while read -r _ path; do put "$run/stage/$path" "/$path"; done <"$run/stage/sums"
 	rm -rf "$run/stage"
 }

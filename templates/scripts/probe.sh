@@ -34,7 +34,7 @@ for pod in etcd kube-apiserver; do
 	grep -sm1 '^ *image: ' "/etc/kubernetes/manifests/$pod.yaml" | lines "$pod"
 done
 for wal in "$etcd"/member/wal/*.wal; do
-	if [ -e "$wal" ]; then echo "etcd-data yes" && break; fi
+	if [ -n "$etcd" ] && [ -e "$wal" ]; then echo "etcd-data yes" && break; fi
 done
 
 if have ctr && [ -S /run/containerd/containerd.sock ]; then

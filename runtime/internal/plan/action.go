@@ -22,6 +22,8 @@ const (
 	ImportImages   Action = "import-images"
 	AddLearner     Action = "add-learner"
 	StartMaster    Action = "start-master"
+	ClaimEtcd      Action = "claim-etcd"
+	SetEtcdClient  Action = "set-etcd-client"
 	Promote        Action = "promote"
 	AwaitMaster    Action = "await-master"
 	Bootstrap      Action = "bootstrap"
@@ -71,7 +73,7 @@ func (a Action) Changes() bool {
 func (a Action) Bounded() bool {
 	switch a {
 	case Claim, Install, Configure, ImportImages, StartMaster, JoinWorker, RepairVIP, RenewHost, Update, Wipe,
-		Unclaim, RunHook, SetRegistries, CopyImages, FillRegistry:
+		Unclaim, SetEtcdClient, RunHook, SetRegistries, CopyImages, FillRegistry:
 		return true
 	}
 	return false
@@ -99,6 +101,10 @@ func (s Step) String() string {
 		return "add to etcd as a learner"
 	case StartMaster:
 		return "start the control plane"
+	case ClaimEtcd:
+		return "mark its prefix in the external etcd as the cluster's"
+	case SetEtcdClient:
+		return "renew the files for the external etcd"
 	case Promote:
 		return "promote to an etcd voter"
 	case AwaitMaster:

@@ -39,6 +39,8 @@ type Intent struct {
 	// MaxUnavailable is how many workers are updated at once.
 	MaxUnavailable int
 	Site           *Site
+	// EtcdClient has the SHA-256 of each file for an external etcd, by path. Without it, masters keep those that they have.
+	EtcdClient map[string]string
 }
 
 // Plan is stages in order, lanes side by side within a stage, and steps in order within a lane.
@@ -116,6 +118,7 @@ type Step struct {
 	NoWait   bool                // Drain: no kubelet will confirm that pods have gone. Update, AwaitRestart: the node was not Ready
 	Confirm  bool                // Wipe: a survivor must first confirm that the etcd member is gone
 	Nodes    []Node              // Verify, CheckMasters
+	Restart  bool                // SetEtcdClient: the API server must read the files anew
 	Adopt    bool                // SaveRecord: from now on it holds Settings, not Earlier
 	Change                       // Update; UpdateCluster has one of Parts, and SettleUpdate only OneWay
 

@@ -88,8 +88,8 @@ func (p *planner) updateControlPlane(h *host) []Step {
 }
 
 func (p *planner) restarts(what string) string {
-	if len(p.etcd.Voters()) < 3 {
-		return "restarts " + what + "; with fewer than three masters the API may pause"
+	if masters := len(p.etcd.Voters()); masters == 1 || masters == 2 && what == "etcd" {
+		return "restarts " + what + ", and the API pauses meanwhile"
 	}
 	return "restarts " + what
 }

@@ -33,6 +33,8 @@ type world struct {
 	// Serial numbers members and CAs. CA is the one that etcd started with.
 	Serial uint64
 	CA     string
+	// External, if set, takes the place of Etcd.
+	External *externalEtcd
 }
 
 type machine struct {
@@ -152,6 +154,9 @@ func (w *world) healthy(m *machine) bool {
 }
 
 func (w *world) serves(m *machine) bool {
+	if w.External != nil {
+		return w.External.serves(m)
+	}
 	member, _ := w.Etcd.At(m.Addresses[0].IP)
 	return member.Healthy && !member.Learner && m.Has(render.ControlPlane()...) && !m.Broken
 }
@@ -258,6 +263,9 @@ func (w *world) observe(c command) *snapshot.Snapshot {
 				c.Verb == plan.Reset && m.State != record.Removed || slices.Contains(c.Targets, m.ID))
 		})
 	}
+	if seen.External != nil {
+		s.EtcdContent = &seen.External.EtcdContent
+	}
 	if s.Record != nil && c.Verb != plan.Reset {
 		seen.observeCluster(s, identity)
 	}
@@ -287,3 +295,8 @@ func (w *world) observeCluster(s *snapshot.Snapshot, identity record.Identity) {
 }
 
 func (w *world) plan(c command) (*plan.Plan, error) { return plan.Make(c.file, w.observe(c), c.Intent) }
+
+// etcdLeft says whether any host still has something of the etcd that was started.
+func (w *world) etcdLeft() bool {
+	return slices.ContainsFunc(allNames, func(name string) bool { return w.host(name).EtcdData || w.host(name).Has(render.EtcdManifest) })
+}

@@ -61,6 +61,9 @@ func (c *Cluster) HostSums(master bool) Sums {
 		sums[EtcdPart] = fmt.Sprintf("%s 1.%d %s", c.Release.EtcdTag, c.Spec.Kubernetes.Minor, rest.sum(etcd))
 		sums[ControlPlanePart] = c.Release.Kubernetes + " " + rest.without(etcd).sum(clusterDocument)
 	}
+	if c.Spec.Etcd.External.Enabled() {
+		delete(sums, EtcdPart)
+	}
 	sums[KubeletPart] = c.Release.Kubernetes + " " + c.flat.sum(kubeletDocument, flags)
 	sums[CertificatesPart] = c.flat.sum(certificates...)
 	return sums
