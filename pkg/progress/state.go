@@ -25,9 +25,9 @@ type state struct {
 	began, stageBegan time.Time
 	lanes             []*lane
 	byName            map[string]*lane
-	// spans is all that has begun, in that order, and current the stage among them.
-	spans   []*span
-	current *span
+	// periods is all that has begun, in that order, and current the stage among them.
+	periods []*period
+	current *period
 }
 
 type lane struct {
@@ -44,7 +44,7 @@ type step struct {
 	status          status
 	began, reminded time.Time
 	transfer        transfer
-	span            *span
+	period          *period
 }
 
 type transfer struct {
@@ -75,8 +75,8 @@ func (s *state) start(laneName, name string, now time.Time) *step {
 		l = &lane{name: laneName, began: now}
 		s.lanes, s.byName[laneName] = append(s.lanes, l), l
 	}
-	st := &step{lane: l, name: name, status: running, began: now, span: &span{lane: laneName, name: name, began: now}}
-	l.running, s.spans = append(l.running, st), append(s.spans, st.span)
+	st := &step{lane: l, name: name, status: running, began: now, period: &period{lane: laneName, name: name, began: now}}
+	l.running, s.periods = append(l.running, st), append(s.periods, st.period)
 	return st
 }
 
@@ -92,7 +92,7 @@ func (st *step) end(err error, now time.Time) (first bool) {
 		reason, _, _ := strings.Cut(strings.TrimSpace(err.Error()), "\n")
 		st.status, st.detail = failed, oneLine(reason)
 	}
-	st.span.ended, st.span.outcome, st.span.bytes = now, cmp.Or(st.detail, "done"), st.transfer.done
+	st.period.ended, st.period.outcome, st.period.bytes = now, cmp.Or(st.detail, "done"), st.transfer.done
 	l := st.lane
 	l.running, l.ended = slices.DeleteFunc(l.running, func(other *step) bool { return other == st }), now
 	if l.last == nil || l.last.status != failed {
@@ -105,8 +105,8 @@ func (s *state) nextStage(title string, now time.Time) {
 	if s.current != nil {
 		s.current.ended = now
 	}
-	s.current = &span{lane: stageLane, name: title, began: now}
-	s.stage, s.stageBegan, s.spans = title, now, append(s.spans, s.current)
+	s.current = &period{lane: stageLane, name: title, began: now}
+	s.stage, s.stageBegan, s.periods = title, now, append(s.periods, s.current)
 	s.lanes = slices.DeleteFunc(s.lanes, func(l *lane) bool {
 		l.last = nil
 		if len(l.running) == 0 {

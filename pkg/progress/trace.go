@@ -9,8 +9,8 @@ import (
 	"time"
 )
 
-// span is a stage or a step as the timeline keeps it. One that has not ended has a zero end.
-type span struct {
+// period is a stage or a step as the timeline keeps it. One that has not ended has a zero end.
+type period struct {
 	lane, name   string
 	began, ended time.Time
 	outcome      string
@@ -50,7 +50,7 @@ func (s *state) trace(now time.Time) []traceEvent {
 	}
 	events := []traceEvent{{Name: "process_name", Phase: "M", Process: 1, Args: traceArgs{Name: "installer"}}}
 	rows, threads := map[string][]*row{}, 0
-	for _, sp := range s.spans {
+	for _, sp := range s.periods {
 		// The format cannot show steps that overlap in one row.
 		i := slices.IndexFunc(rows[sp.lane], func(r *row) bool { return !r.free.After(sp.began) })
 		if i < 0 {
@@ -74,9 +74,9 @@ func (v *View) Slowest(n int) []string {
 }
 
 func (s *state) slowest(n int) (lines []string) {
-	took := func(sp *span) time.Duration { return sp.ended.Sub(sp.began) }
-	steps := slices.DeleteFunc(slices.Clone(s.spans), func(sp *span) bool { return sp.lane == stageLane || took(sp) < time.Second })
-	slices.SortStableFunc(steps, func(a, b *span) int { return cmp.Compare(took(b), took(a)) })
+	took := func(sp *period) time.Duration { return sp.ended.Sub(sp.began) }
+	steps := slices.DeleteFunc(slices.Clone(s.periods), func(sp *period) bool { return sp.lane == stageLane || took(sp) < time.Second })
+	slices.SortStableFunc(steps, func(a, b *period) int { return cmp.Compare(took(b), took(a)) })
 	seen := map[string]bool{}
 	for _, sp := range steps {
 		if !seen[sp.name] && len(lines) < n {
