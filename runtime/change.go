@@ -98,7 +98,7 @@ func (s *session) observe(ctx context.Context, intent *plan.Intent, look scope) 
 func (s *session) plan(ctx context.Context, intent plan.Intent) (*plan.Plan, error) {
 	p, refusal := plan.Make(s.file, s.snap, intent)
 	if intent.Verb == plan.Apply || intent.Verb == plan.Join {
-		refusal = errors.Join(refusal, s.checkBundle(intent), s.preflightNewHosts(ctx, intent))
+		refusal = errors.Join(refusal, s.checkBundle(intent), s.checkOwnCA(intent), s.preflightNewHosts(ctx, intent))
 	}
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)

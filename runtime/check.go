@@ -60,6 +60,11 @@ func Check(ctx context.Context, file *clusterfile.Cluster, o Options) ([]Finding
 	if faulty != nil {
 		survey.Obstacles = append(survey.Obstacles, plan.Reason{Check: "inputs", Text: faulty.Error()})
 	}
+	if s.inputs != nil {
+		if err := s.checkOwnCA(intent); err != nil {
+			survey.Obstacles = append(survey.Obstacles, plan.Reason{Check: "inputs", Text: err.Error()})
+		}
+	}
 	findings := []Finding{}
 	for _, reason := range survey.Obstacles {
 		finding := Finding{Host: "cluster", Check: reason.Check, Severity: string(preflight.Fail)}

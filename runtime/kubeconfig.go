@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -17,7 +16,6 @@ import (
 	"github.com/installer/installer/pkg/pki"
 	"github.com/installer/installer/runtime/internal/gateway"
 	"github.com/installer/installer/runtime/internal/plan"
-	"github.com/installer/installer/runtime/internal/record"
 	"github.com/installer/installer/runtime/internal/render"
 	"github.com/installer/installer/runtime/internal/snapshot"
 )
@@ -40,15 +38,11 @@ func Kubeconfig(ctx context.Context, file *clusterfile.Cluster, master *clusterf
 	if master == nil {
 		return os.ReadFile(path)
 	}
-	_, ids, err := s.find(Hosts{Masters: []clusterfile.Host{*master}})
+	at, err := s.chooseServer(master)
 	if err != nil {
 		return nil, err
 	}
-	member, _ := s.snap.Record.Member(ids[0])
-	if member.State != record.Active {
-		return nil, marked{fmt.Errorf("%s is not in the cluster", ids[0]), ErrNoSuchHost}
-	}
-	return adminKubeconfig(s.snap.Live, s.observer.Secrets, s.serverOf(member.NodeIP[0]))
+	return adminKubeconfig(s.snap.Live, s.observer.Secrets, at)
 }
 
 // reach observes masters and their cluster, and fails unless one of them gave the cluster's keys.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/url"
 	"os"
 	"path/filepath"
 
@@ -23,18 +24,28 @@ const mergedMark = "installer"
 func (a *app) kubeconfigCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "kubeconfig",
-		Short: "Print the admin kubeconfig, or merge it into yours",
+		Short: "Print an admin or a limited kubeconfig, or merge it into yours",
 		Long: `Print an admin kubeconfig that points at api.publicAddress or a live master.
 --merge adds it to your own kubeconfig as the context installer-NAME, and
-leaves your other entries and your current context as they are.`,
+leaves your other entries and your current context as they are.
+
+--user issues a limited one instead, which has only the rights that RBAC gives
+to that user and those groups. It cannot be revoked, so keep --ttl short.
+Merged, its context is USER@installer-NAME.`,
 		Example: `  installer kubeconfig --master 192.0.2.12 > admin.conf
-  installer kubeconfig --merge`,
+  installer kubeconfig --merge
+  installer kubeconfig --user alice --group developers --ttl 8h > alice.conf`,
 		Args: cobra.NoArgs,
 	}
 	named := command.Flags().String("master", "", "point at this `host`, by address or node name")
 	merge := command.Flags().Bool("merge", false, "merge into $KUBECONFIG or ~/.kube/config")
+	limited := userFlags(command)
 	a.dryRunFlag(command)
 	command.RunE = func(command *cobra.Command, _ []string) error {
+		user, err := limited()
+		if err != nil {
+			return err
+		}
 		file, err := a.load()
 		if err != nil {
 			return err
@@ -47,7 +58,7 @@ leaves your other entries and your current context as they are.`,
 			}
 			master = &host
 		}
-		admin, err := runtime.Kubeconfig(command.Context(), file, master, a.options())
+		admin, err := a.kubeconfigFor(command.Context(), file, master, user)
 		if a.view.Close(); err != nil {
 			return err
 		}
@@ -56,6 +67,9 @@ leaves your other entries and your current context as they are.`,
 			return err
 		}
 		path, name := clientcmd.NewDefaultPathOptions().GetDefaultFilename(), "installer-"+file.Metadata.Name
+		if user != nil {
+			name = user.Name + "@" + name
+		}
 		if a.dryRun {
 			_, err = fmt.Fprintf(a.stdout, "Would merge the context %s into %s.\n", name, path)
 		} else if err = mergeKubeconfig(path, name, admin); err == nil {
@@ -103,7 +117,7 @@ func mergeKubeconfig(path, name string, admin []byte) error {
 	}
 	// Comments do not survive the merge, so the user's own file stays beside it.
 	if len(old) > 0 && !taken {
-		if err := clusterfile.WriteFile(path+".before-"+name, old); err != nil {
+		if err := clusterfile.WriteFile(path+".before-"+url.PathEscape(name), old); err != nil {
 			return err
 		}
 	}

@@ -88,6 +88,7 @@ func (a *app) root() *cobra.Command {
 		{"Offline sites", []*cobra.Command{a.bundleCommand(), a.imagesCommand()}},
 		{"Look at and reach a cluster", []*cobra.Command{
 			a.checkCommand(), a.statusCommand(), a.kubeconfigCommand(), a.recoverCommand(), a.execCommand(), a.copyCommand(),
+			a.certsCommand(), a.supportCommand(),
 		}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title + ":"})

@@ -30,18 +30,7 @@ func (a *app) versionCommand() *cobra.Command {
 		Example: "  installer version -o json",
 		Args:    cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			v := versions{
-				Commit: commit, VIP: vip.Version,
-				OldestKubernetes: fmt.Sprintf("1.%d", clusterfile.OldestMinor), NewestKubernetes: fmt.Sprintf("1.%d", clusterfile.NewestMinor),
-			}
-			if build, ok := debug.ReadBuildInfo(); ok {
-				v.Version = build.Main.Version
-				for _, setting := range build.Settings {
-					if setting.Key == "vcs.revision" {
-						v.Commit = cmp.Or(v.Commit, setting.Value)
-					}
-				}
-			}
+			v := thisVersion()
 			return result(a, v, func(w io.Writer) {
 				fmt.Fprintf(w, "installer %s, commit %s\ninstaller-vip %s\nKubernetes %s to %s\n",
 					v.Version, cmp.Or(v.Commit, "unknown"), v.VIP, v.OldestKubernetes, v.NewestKubernetes)
@@ -50,4 +39,20 @@ func (a *app) versionCommand() *cobra.Command {
 	}
 	a.outputFlag(command)
 	return command
+}
+
+func thisVersion() versions {
+	v := versions{
+		Commit: commit, VIP: vip.Version,
+		OldestKubernetes: fmt.Sprintf("1.%d", clusterfile.OldestMinor), NewestKubernetes: fmt.Sprintf("1.%d", clusterfile.NewestMinor),
+	}
+	if build, ok := debug.ReadBuildInfo(); ok {
+		v.Version = build.Main.Version
+		for _, setting := range build.Settings {
+			if setting.Key == "vcs.revision" {
+				v.Commit = cmp.Or(v.Commit, setting.Value)
+			}
+		}
+	}
+	return v
 }

@@ -157,6 +157,7 @@ type Certificates struct {
 	KeyType    KeyType  `json:"keyType" enum:"ECDSA-P256,RSA-2048,RSA-3072,RSA-4096" doc:"The type of every key."`
 	Lifetime   Duration `json:"lifetime" doc:"Of certificates, such as 90d or 1y."`
 	CALifetime Duration `json:"caLifetime" doc:"Of the CAs, such as 10y."`
+	CA         OwnCA    `json:"ca,omitzero" doc:"Your own CA or intermediate, to be the CA of a new cluster."`
 }
 
 // KeyType is one of kubeadm's names: ECDSA-P256, RSA-2048, RSA-3072 or RSA-4096.

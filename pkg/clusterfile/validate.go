@@ -20,6 +20,7 @@ func (d *decoder) validate() {
 	d.checkOverlaps()
 	d.checkSubnetSizes()
 	d.checkLifetimes()
+	d.checkOwnCA()
 	d.checkDataDirs()
 	d.checkExistingRuntime()
 	d.checkSite()

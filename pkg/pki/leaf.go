@@ -67,6 +67,9 @@ func (a *Authority) issue(l leaf) (certPEM, keyPEM []byte, err error) {
 	if certPEM, err = sign(template, key, l.by); err != nil {
 		return nil, nil, err
 	}
+	if err := l.by.vouches(certPEM, now); err != nil {
+		return nil, nil, err
+	}
 	return certPEM, keyPEM, nil
 }
 

@@ -36,7 +36,7 @@ spec:
     dnsDomain: example.internal
     cni: none
     proxyMode: nftables
-  certificates: {keyType: RSA-3072, lifetime: 90d, caLifetime: 20y}
+  certificates: {keyType: RSA-3072, lifetime: 90d, caLifetime: 20y, ca: {cert: pki/ca.crt, key: pki/ca.key}}
   containerd:
     existing: false
     config: |

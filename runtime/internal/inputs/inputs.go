@@ -29,6 +29,7 @@ type Inputs struct {
 	Addons      []*addon.Addon
 	Hooks       []Hook
 	Credentials render.Credentials
+	OwnCA       *OwnCA
 	// Files is all that was read, under its name in a bundle.
 	Files map[string][]byte
 }

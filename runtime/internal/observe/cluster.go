@@ -73,6 +73,7 @@ func (o *Observer) fetchSecrets(ctx context.Context, masters []*snapshot.Host) (
 			o.Gateway, err = gateway.New(o.Secrets.Authority)
 		}
 		if o.Snapshot.HasPKI = err == nil; err == nil {
+			o.Snapshot.CAExpiry = o.Secrets.CAExpiry()
 			return nil
 		}
 		failure = errors.Join(failure, fmt.Errorf("%s: reading the cluster's keys: %w", o.Snapshot.Label(h), err))

@@ -28,6 +28,8 @@ type Observer struct {
 	Concurrency int
 	// Paths are probed besides the installer's own.
 	Paths []string
+	// ProbeLimit, if set, is how long a host may take over the probe before it counts as silent.
+	ProbeLimit time.Duration
 	// Lock, if set, is called for each host that answers, before it is probed.
 	Lock func(context.Context, *fleet.Host) error
 
@@ -60,6 +62,7 @@ func (o *Observer) AwaitNewHosts(ctx context.Context, patience time.Duration) er
 func (o *Observer) visit(ctx context.Context, hosts []*snapshot.Host, patience time.Duration) error {
 	fleet.Each(ctx, o.Concurrency, hosts, func(ctx context.Context, h *snapshot.Host) {
 		fail(h, connect(ctx, o.Fleet.Add(h.ID(), h.Spec), patience))
+		h.Connected = h.Failure == ""
 	})
 	answering := slices.DeleteFunc(slices.Clone(hosts), func(h *snapshot.Host) bool { return h.Failure != "" })
 	if err := o.lock(ctx, answering); err != nil {
@@ -135,6 +138,11 @@ func (o *Observer) probe(ctx context.Context, hosts []*snapshot.Host) error {
 	}
 	args := slices.Concat([]string{files.Spec.DataDirs.Etcd, files.VIPDir()}, paths, o.Paths)
 	fleet.Each(ctx, o.Concurrency, hosts, func(ctx context.Context, h *snapshot.Host) {
+		if o.ProbeLimit > 0 {
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithTimeout(ctx, o.ProbeLimit)
+			defer cancel()
+		}
 		host := o.Fleet.Host(h.ID())
 		out, err := host.Read(ctx, "probe", args...)
 		if err == nil {

@@ -4,7 +4,6 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
-	"time"
 
 	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/runtime/internal/artifacts"
@@ -121,7 +120,7 @@ func (p *planner) finish(h *host, sofar []Step, starts bool) []Step {
 		file := render.PodNetwork(h.Node.Node, render.SubnetNames(node.PodSubnets))
 		steps = append(steps, when(starts || h.facts.Sums[file.Path] != render.Sum(file.Data), h.step(PodNetwork))...)
 	}
-	if !starts && h.facts.ServingExpiry.Sub(p.snap.Now) < time.Duration(p.Settings.Spec.Certificates.Lifetime)/3 {
+	if !starts && p.due(h.facts.ServingExpiry) {
 		renew := h.step(RenewServing)
 		renew.Disrupts = "restarts kubelet, while its pods run on"
 		steps = append(steps, renew)

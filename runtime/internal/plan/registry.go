@@ -62,7 +62,7 @@ func (p *planner) registries(h *host) []Step {
 			paths = append(paths, render.RegistryLogins)
 		}
 		seconds, _ := strconv.ParseInt(h.facts.Stamps[snapshot.RegistryExpiry], 10, 64) // None is long past.
-		expiring := time.Unix(seconds, 0).Sub(p.snap.Now) < time.Duration(p.Settings.Spec.Certificates.Lifetime)/3
+		expiring := p.due(time.Unix(seconds, 0))
 		serve = expiring || h.facts.Stamps[snapshot.Registry] != p.files.Replica(h.Node.Node, nil).Sum() || !h.facts.Has(paths[len(shared):]...)
 	}
 	stale := filter(h.Record.Registries, func(path string) bool { return !slices.Contains(paths, path) })

@@ -96,7 +96,7 @@ func (p *planner) differences(live *clusterfile.Cluster) []string {
 	return found
 }
 
-var localFolder = regexp.MustCompile(`(?m)^( *(?:- )?(?:(?:manifest|chart|script|source|ca|file): )?)"?/.*/`)
+var localFolder = regexp.MustCompile(`(?m)^( *(?:- )?(?:(?:manifest|chart|script|source|ca|cert|key|file): )?)"?/.*/`)
 
 // sameDescription compares two clusters apart from what may differ between two operators' machines.
 func sameDescription(a, b *clusterfile.Cluster) bool {

@@ -22,6 +22,8 @@ type Snapshot struct {
 	Live   *clusterfile.Cluster
 	// HasPKI says that a master gave the cluster's CAs and keys.
 	HasPKI bool
+	// CAExpiry is when the cluster's CA ends, if HasPKI.
+	CAExpiry time.Time
 	// Etcd is a member list that a quorum confirmed.
 	Etcd quorum.Members
 	API  *API
@@ -41,6 +43,8 @@ type Host struct {
 	Failure string
 	// Refused says that the host answered but would not have us: a login, a host key, a broken probe.
 	Refused bool
+	// Connected says that the login worked, whatever became of the probe.
+	Connected bool
 	// Peer is the address at which SSH reached the host, if known.
 	Peer netip.Addr
 	// APIReady says that the master's own API server is ready.

@@ -22,6 +22,9 @@ func (r *Runner) createPKI() (err error) {
 	if r.Secrets, err = gateway.NewSecrets(r.files.Spec.Certificates); err != nil {
 		return err
 	}
+	if err := r.useOwnCA(); err != nil {
+		return err
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	// A first try that stored its ID but no CA keeps that ID, so that its hosts stay ours.

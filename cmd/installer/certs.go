@@ -1,0 +1,126 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/mattn/go-runewidth"
+	"github.com/spf13/cobra"
+
+	"github.com/installer/installer/runtime"
+)
+
+const (
+	day = 24 * time.Hour
+	// maxWarnDays is a century, well within what a time.Duration holds.
+	maxWarnDays = 36500
+	// pathWidth leaves the rest of 80 columns to a certificate's end and state.
+	pathWidth = 50
+)
+
+func (a *app) certsCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:     "certs",
+		Short:   "Check and renew the cluster's certificates",
+		Example: "  installer certs check",
+		Args:    cobra.NoArgs,
+		RunE:    func(command *cobra.Command, _ []string) error { return command.Help() },
+	}
+	command.AddCommand(a.certsCheckCommand())
+	return command
+}
+
+func (a *app) certsCheckCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "check",
+		Short: "List every certificate on every host, with its expiry",
+		Long: `List every certificate and kubeconfig on every host. It exits 1 if one ends
+within --warn-days, or a host cannot be read. It needs only SSH, so it also
+works once certificates have expired.`,
+		Example: "  installer certs check --warn-days 60",
+		Args:    cobra.NoArgs,
+	}
+	a.outputFlag(command)
+	days := command.Flags().Int("warn-days", 30, "fail if one ends within this many `days`")
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		if *days < 0 || *days > maxWarnDays {
+			return usage("--warn-days must be from 0 to %d", maxWarnDays)
+		}
+		file, err := a.load()
+		if err != nil {
+			return err
+		}
+		report, err := runtime.CheckCertificates(command.Context(), file, time.Duration(*days)*day, a.options())
+		if err != nil {
+			return err
+		}
+		if err = result(a, report, func(w io.Writer) { printCertificates(w, report, *days, time.Now()) }); err == nil && !report.OK {
+			return exit{code: exitFailed}
+		}
+		return err
+	}
+	return command
+}
+
+func printCertificates(w io.Writer, r *runtime.CertificateReport, days int, now time.Time) {
+	row := func(first, expires, left, state string) {
+		first = strings.NewReplacer("\t", " ", "\n", " ").Replace(first)
+		if over := runewidth.StringWidth(first) - pathWidth; over > 0 {
+			first = runewidth.TruncateLeft(first, over+3, "...")
+		}
+		fmt.Fprintf(w, "%s  %-10s  %6s  %s\n", runewidth.FillRight(first, pathWidth), expires, left, state)
+	}
+	var all, early, renewable, cas, others int
+	for _, h := range r.Hosts {
+		if len(h.Certificates) == 0 {
+			continue
+		}
+		row(strings.TrimSpace(h.Name+" ("+h.Address+")"), "EXPIRES", "LEFT", "STATE")
+		for _, c := range h.Certificates {
+			row(c.Path, c.Expires.Format(time.DateOnly), timeLeft(c.Expires.Sub(now)), c.State)
+			switch all++; {
+			case c.State == "ok":
+			case c.State == "early":
+				early++
+			case c.Kind == "ca":
+				cas++
+			case c.Renewable:
+				renewable++
+			default:
+				others++
+			}
+		}
+		fmt.Fprintln(w)
+	}
+	fmt.Fprintf(w, "Read %s. Ended, or ending within %s: %d.\n", count(all, "certificate"), count(days, "day"), renewable+cas+others)
+	for _, advice := range []struct {
+		count int
+		text  string
+	}{
+		{renewable, "to renew with: installer certs renew"},
+		{cas, "of a CA. `certs renew` renews no CA, and nothing outlasts\n  its CA; see docs/certificates.md"},
+		{others, "from elsewhere, for the issuer to replace"},
+		{early, "not valid yet; check the clocks"},
+	} {
+		if advice.count > 0 {
+			fmt.Fprintf(w, "- %s %s\n", count(advice.count, "certificate"), advice.text)
+		}
+	}
+	printList(w, "Problems", r.Problems)
+}
+
+func timeLeft(left time.Duration) string {
+	switch {
+	case left < 0:
+		return "-"
+	case left < 2*time.Hour:
+		return fmt.Sprintf("%dm", left/time.Minute)
+	case left < 2*day:
+		return fmt.Sprintf("%dh", left/time.Hour)
+	case left > maxWarnDays*day:
+		return ">100y"
+	}
+	return fmt.Sprintf("%dd", left/day)
+}
