@@ -70,6 +70,7 @@ func (s *session) tryOwnCA(nodes []plan.Node) error {
 			return err
 		}
 	}
+	s.note(fmt.Sprintf("The cluster's CA is to be %q.", own.Subject()))
 	if end := trial.CAExpiry(); time.Until(end) < time.Duration(s.file.Spec.Certificates.Lifetime) {
 		s.warn(fmt.Sprintf("the CA %q ends on %s, and so will the cluster's certificates; installer does not replace a live cluster's CA",
 			own.Subject(), end.Format(time.DateOnly)))

@@ -46,7 +46,7 @@ func TestSupport(t *testing.T) {
 	})
 	l.check("the archive holds the failure and no secret", func(l lab) {
 		before := l.footprint("m1")
-		files, r := l.support(done, "broken.tar.gz", secrets)
+		files, r := l.support("broken.tar.gz", secrets)
 		l.same("the master afterwards", l.footprint("m1"), before)
 		l.mentions("the result", r.stdout, "from 2 of 2 hosts")
 		for pattern, want := range map[string]string{
@@ -73,10 +73,20 @@ func TestSupport(t *testing.T) {
 		}
 		l.installer(refused, "support", "--out", "broken.tar.gz")
 	})
+	l.check("a host that hangs costs only the timeout", func(l lab) {
+		l.put("n1", "/usr/local/bin/df", "755", "#!/bin/sh\nexec sleep 60\n")
+		files, r := l.support("late.tar.gz", secrets, "--timeout", "15s")
+		if r.took > 20*time.Second {
+			l.failf("it took %s", r.took)
+		}
+		l.mentions("the result", r.stdout, "from 2 of 2 hosts", "- n1 ("+l.ip("n1")+"): the time ran out")
+		l.archived(files, "hosts/n1_*/state/addresses.txt", l.ip("n1"))
+		l.archived(files, "hosts/m1_*/journal/kubelet.log", "kubelet")
+	})
 	l.check("with the API and a host down both commands say so and give the rest", func(l lab) {
 		l.lab("stop", "n1")
 		l.sh("m1", "mv /etc/kubernetes/manifests/kube-apiserver.yaml /root/; pkill -9 -x kube-apiserver")
-		files, r := l.support(done, "down.tar.gz", secrets)
+		files, r := l.support("down.tar.gz", secrets)
 		l.mentions("the result", r.stdout, "from 1 of 2 hosts", "- n1 ("+l.ip("n1")+"): ", "- the API: ")
 		l.archived(files, "summary.json", l.ip("n1"))
 		l.archived(files, "hosts/n1_*/INCOMPLETE.txt", "")
@@ -90,7 +100,7 @@ func TestSupport(t *testing.T) {
 		l.put("m1", "/etc/installer/host.json", "600", "{damaged")
 		// With no keys from the cluster, a bare one cannot be told from other text.
 		l.sh("m1", "rm -r /etc/kubernetes/manifests/leaky.yaml /var/log/pods/default_leaky-*")
-		files, _ := l.support(done, "damaged.tar.gz", secrets)
+		files, _ := l.support("damaged.tar.gz", secrets)
 		l.archived(files, "hosts/*/files/etc/installer/host.json", "{damaged")
 		l.archived(files, "status.json", "damaged")
 	})
@@ -133,9 +143,9 @@ func (l lab) plantSecrets(password, key string) map[string]string {
 }
 
 // support makes an archive, searches it for the secrets, and gives its files by their names below the top folder.
-func (l lab) support(code int, name string, secrets map[string]string) (map[string]string, result) {
+func (l lab) support(name string, secrets map[string]string, flags ...string) (map[string]string, result) {
 	l.t.Helper()
-	r := l.installer(code, "support", "--out", name)
+	r := l.installer(done, append([]string{"support", "--out", name}, flags...)...)
 	file, err := os.Open(filepath.Join(l.home, name))
 	l.ok(err)
 	defer file.Close()

@@ -78,7 +78,7 @@ func (s *Scrubber) wrapped(text string, depth int) (spans []span) {
 		}
 		var pieces []span
 		var joined strings.Builder
-		for ; piece.end > piece.start; piece = continuation(text, piece) {
+		for ; piece.end > piece.start && !taken[piece.start]; piece = continuation(text, piece) {
 			taken[piece.start] = true
 			joined.WriteString(text[piece.start:piece.end])
 			pieces = append(pieces, span{piece.start, forward(text, piece.end, func(c byte) bool { return c == '=' })})

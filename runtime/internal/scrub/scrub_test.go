@@ -15,6 +15,8 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+
+	"pgregory.net/rapid"
 )
 
 func must[T any](value T, err error) T {
@@ -167,31 +169,43 @@ func TestKnownValuesGoWhereverTheyStand(t *testing.T) {
 	}
 }
 
-// FuzzText puts secrets between arbitrary lines, which must not hide them.
+// hidesNothing puts secrets between two texts, which must not keep them from being found.
+func hidesNothing(t rapid.TB, before, after string) {
+	const secret = "Zq7Zq7Zq7Zq7"
+	var plain, knowing Scrubber
+	knowing.Know(secret)
+	if got := knowing.Text(before + secret + after); strings.Contains(got, secret) {
+		t.Errorf("the known value is in %q", got)
+	}
+	for _, line := range []string{
+		"password: §", `{"token":"§"}`, "x --password § y", "http://a:§@b", "Authorization: Bearer §",
+		"-----BEGIN EC PRIVATE KEY-----\n§\n-----END EC PRIVATE KEY-----",
+	} {
+		if got := plain.Text(before + "\n" + strings.ReplaceAll(line, "§", secret) + "\n" + after); strings.Contains(got, secret) {
+			t.Errorf("the secret is in %q", got)
+		}
+	}
+	plain.Learn(before + after)
+}
+
+func TestNoJumbleOfSyntaxHidesASecret(t *testing.T) {
+	jumble := rapid.SliceOfN(rapid.SampledFrom([]string{
+		"password", "--token", "value", "name", "_key", ":", ": ", "=", " ", "\n", "\r", "\\", "\\n", `"`, "'", `"""`, "[", "]", "{", "|", "- ", ",", ".", "@",
+		"://", ",ValueFrom:", "-----BEGIN PRIVATE KEY-----", "-----END PRIVATE KEY-----", strings.Repeat("QUJD", 11), encode("password: hunter2."),
+	}), 0, 12)
+	rapid.Check(t, func(t *rapid.T) {
+		hidesNothing(t, strings.Join(jumble.Draw(t, "before"), ""), strings.Join(jumble.Draw(t, "after"), ""))
+	})
+}
+
 func FuzzText(f *testing.F) {
 	for _, c := range secrets() {
 		f.Add(c[0], c[1])
 	}
-	f.Add("-----BEGIN PRIVATE KEY-----", "-----END PRIVATE KEY-----")
-	const secret = "Zq7Zq7Zq7Zq7"
-	var plain, knowing Scrubber
-	knowing.Know(secret)
 	f.Fuzz(func(t *testing.T, before, after string) {
-		if strings.Contains(before+after, "Zq7") {
-			t.Skip()
+		if !strings.Contains(before+after, "Zq7") {
+			hidesNothing(t, before, after)
 		}
-		if got := knowing.Text(before + secret + after); strings.Contains(got, secret) {
-			t.Errorf("the known value is in %q", got)
-		}
-		for _, line := range []string{
-			"password: §", `{"token":"§"}`, "x --password § y", "http://a:§@b", "Authorization: Bearer §",
-			"-----BEGIN EC PRIVATE KEY-----\n§\n-----END EC PRIVATE KEY-----",
-		} {
-			if got := plain.Text(before + "\n" + strings.ReplaceAll(line, "§", secret) + "\n" + after); strings.Contains(got, secret) {
-				t.Errorf("the secret is in %q", got)
-			}
-		}
-		new(Scrubber).Learn(before + after)
 	})
 }
 
