@@ -99,7 +99,7 @@ func (s *session) observe(ctx context.Context, intent *plan.Intent, look scope) 
 func (s *session) plan(ctx context.Context, intent plan.Intent) (*plan.Plan, error) {
 	p, refusal := plan.Make(s.file, s.snap, intent)
 	if intent.Verb == plan.Apply || intent.Verb == plan.Join {
-		refusal = errors.Join(refusal, s.checkBundle(intent), s.preflightNewHosts(ctx, intent), s.preflightExternalEtcd(intent))
+		refusal = errors.Join(refusal, s.checkBundle(intent), s.checkOwnCA(intent), s.preflightNewHosts(ctx, intent), s.preflightExternalEtcd(intent))
 	}
 	if refusal == nil {
 		refusal = s.checkUpgrade(ctx, p)

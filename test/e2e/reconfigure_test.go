@@ -118,6 +118,7 @@ func TestExpiry(t *testing.T) {
 			l.lab("start", host)
 		}
 		l.mentions("kubectl's error", l.exits(l.try(operator("kubectl", "get", "nodes", "--server", "https://"+l.ip("m3")+":6443")...), 1).output(), "expired")
+		l.mentions("the list", l.installer(failed, "certs", "check").stdout, "expired", "installer certs renew")
 		l.mentions("the problems", l.installer(failed, "status").output(), "expired")
 		l.mentions("the refusal", l.installer(refused, "apply", "--yes").output(), "installer certs renew")
 	})
@@ -128,6 +129,7 @@ func TestExpiry(t *testing.T) {
 		l.equal("the Secret", l.get("{.data.value}", "secret", "kept"), "YWJj")
 		l.podReachesService("n1", "m3")
 		l.kubeadmAcceptsCertificates("m2")
+		l.installer(done, "certs", "check")
 		l.installer(done, "apply")
 		l.settled()
 	})

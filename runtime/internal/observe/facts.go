@@ -103,7 +103,6 @@ func parseBlob(f *snapshot.Facts, key, encoded string) error {
 		return err
 	case "ca":
 		f.CA, _ = pki.Fingerprint(data)
-		f.CAExpiry, _ = pki.Expiry(data)
 	case "serving-certificate":
 		f.Serving = data
 	case "vip-masters":

@@ -40,12 +40,9 @@ func (p *planner) renewAll() {
 
 // renewOutdated renews where the names or the lifetime have changed, or two thirds of the lifetime are over.
 func (p *planner) renewOutdated() {
-	lifetime := time.Duration(p.Settings.Spec.Certificates.Lifetime)
 	p.renew(filter(p.wanted, func(h *host) bool {
-		// All of a host's certificates are issued together, and none outlives the CA.
-		end := h.facts.ServingExpiry
-		ending := end.Sub(p.snap.Now) < lifetime/3 && (end.IsZero() || !end.Equal(h.facts.CAExpiry))
-		return p.rolls(h) && (p.outdated(h, render.CertificatesPart) || ending && !p.behind(h, render.KubeletPart))
+		// All of a host's certificates are issued together, so kubelet's stands for them. An upgrade renews them anyway.
+		return p.rolls(h) && (p.outdated(h, render.CertificatesPart) || p.due(h.facts.ServingExpiry) && !p.behind(h, render.KubeletPart))
 	}))
 }
 
@@ -87,4 +84,10 @@ func (p *planner) renewReplica(h *host) []Step {
 
 func (p *planner) expired(h *host) bool {
 	return h.Master && h.ours() && !h.facts.ServingExpiry.IsZero() && h.facts.ServingExpiry.Before(p.snap.Now)
+}
+
+// due says whether a certificate of the cluster's CA is in the last third of its life, and a new one would last longer.
+func (p *planner) due(expiry time.Time) bool {
+	endsWithCA := !p.snap.CAExpiry.IsZero() && !expiry.Before(p.snap.CAExpiry)
+	return !endsWithCA && expiry.Sub(p.snap.Now) < time.Duration(p.Settings.Spec.Certificates.Lifetime)/3
 }

@@ -26,8 +26,7 @@ type Facts struct {
 	Record        *record.Host
 	ClusterRecord *record.Cluster
 	// CA is the fingerprint of the cluster CA on the host.
-	CA       string
-	CAExpiry time.Time
+	CA string
 	// Stamps notes each finished piece of work.
 	Stamps map[string]string
 	// Paths holds those of the installer's paths that exist, and Sums the SHA-256 of the small ones.
