@@ -21,41 +21,46 @@ func (c *Cache) etcd(ctx context.Context, reference string) error {
 	})
 }
 
+// buildEtcd builds the server and its tools apart, since the module proxy serves fewer patches of the tools.
 func (c *Cache) buildEtcd(ctx context.Context, m module, wanted, bin string) error {
-	version, err := servedEtcd(ctx, m, wanted)
-	if err != nil {
-		return err
+	for _, part := range []struct {
+		name, out string
+		paths     []string
+	}{
+		{"etcd", bin + "etcd", []string{etcdServer}},
+		{"etcdctl and etcdutl", bin, prefixed("go.etcd.io/etcd/", "etcdctl/v3", "etcdutl/v3")},
+	} {
+		version, err := servedEtcd(ctx, m, wanted, part.paths...)
+		if err != nil {
+			return err
+		}
+		if version != wanted {
+			fmt.Fprintf(c.Log, "lab: the module proxy lacks %s %s, so the image holds %s\n", part.name, wanted, version)
+		}
+		if err := m.build(ctx, part.out, part.paths...); err != nil {
+			return err
+		}
 	}
-	if version != wanted {
-		fmt.Fprintf(c.Log, "lab: the module proxy lacks etcd %s, so its image holds %s\n", wanted, version)
-	}
-	if err := m.build(ctx, bin+"etcd", etcdServer); err != nil {
-		return err
-	}
-	tools := prefixed("go.etcd.io/etcd/", "etcdctl/v3", "etcdutl/v3")
-	if err := resolve(ctx, m, version, append(tools, etcdServer)...); err != nil {
-		fmt.Fprintf(c.Log, "lab: the image of etcd %s has no etcdctl or etcdutl: %v\n", wanted, err)
-		return ctx.Err()
-	}
-	return m.build(ctx, bin, tools...)
+	return nil
 }
 
-// servedEtcd makes m require the wanted release or, failing that, the nearest patch that can be downloaded.
-func servedEtcd(ctx context.Context, m module, wanted string) (string, error) {
-	refusal := resolve(ctx, m, wanted, etcdServer)
+// servedEtcd makes m require the wanted release of some modules or, failing that, the nearest patch that can be downloaded.
+func servedEtcd(ctx context.Context, m module, wanted string, paths ...string) (string, error) {
+	refusal := resolve(ctx, m, wanted, paths...)
 	if refusal == nil {
 		return wanted, nil
 	}
 	if err := m.require(); err != nil {
 		return "", err
 	}
-	listed, err := m.run(ctx, "list", "-m", "-versions", etcdServer)
+	listed, err := m.run(ctx, "list", "-m", "-versions", paths[0])
 	if err != nil {
 		return "", errors.Join(refusal, err)
 	}
+	// A patch may be listed while one of the modules that it needs is not served.
 	others := nearestPatches(wanted, strings.Fields(listed))
-	for _, version := range others[:min(3, len(others))] {
-		if resolve(ctx, m, version, etcdServer) == nil {
+	for _, version := range others[:min(6, len(others))] {
+		if resolve(ctx, m, version, paths...) == nil {
 			return version, nil
 		}
 	}
