@@ -133,6 +133,7 @@ func (s *session) execute(ctx context.Context, p *plan.Plan, removal Removal, re
 		Store: s.inputs.Store, Inputs: s.inputs,
 		Drain: removal.drain(), SnapshotDir: filepath.Join(state, "snapshots"),
 	}
+	s.backups.Dir, runner.Backups = filepath.Join(state, "backups"), &s.backups
 	if err := runner.Load(p); err != nil {
 		return err
 	}
@@ -140,6 +141,7 @@ func (s *session) execute(ctx context.Context, p *plan.Plan, removal Removal, re
 		return s.perform(ctx, runner, lane, step)
 	}}.Run(ctx, p)
 	s.bars.stop()
+	result.Backup = s.backups.Written
 
 	now := runner.Record()
 	for _, id := range p.Removes {

@@ -78,6 +78,8 @@ type Result struct {
 	Kubeconfig string `json:"kubeconfig,omitempty"`
 	// Removed holds the IDs of the hosts that are now out of the cluster.
 	Removed []string `json:"removed,omitempty"`
+	// Backup is the path of the backup that was written.
+	Backup string `json:"backup,omitempty"`
 }
 
 // StateDir is the folder for a cluster's state on this machine. Nothing in it is needed to manage the cluster.

@@ -22,6 +22,7 @@ import (
 	"github.com/installer/installer/runtime/internal/plan"
 	"github.com/installer/installer/runtime/internal/record"
 	"github.com/installer/installer/runtime/internal/snapshot"
+	"github.com/installer/installer/runtime/internal/steps"
 	"github.com/installer/installer/runtime/internal/wait"
 )
 
@@ -36,6 +37,8 @@ type session struct {
 	// inputs and bars are set by openSources.
 	inputs *inputs.Inputs
 	bars   *downloadBars
+
+	backups steps.Backups
 }
 
 // open gives a session that must be closed, and a context that also ends if the session loses its lock.

@@ -40,7 +40,7 @@ type HostReport struct {
 	Address string `json:"address"`
 	Name    string `json:"name"`
 	Role    string `json:"role"`
-	// State is ready, not-ready, unknown (the API is down), unreachable, blank, incomplete, foreign or abandoned.
+	// State is ready, not-ready, unknown (the API is down), unreachable, blank, incomplete, foreign, abandoned or superseded.
 	State   string `json:"state"`
 	Listed  bool   `json:"listed"`
 	Version string `json:"version,omitempty"`
@@ -165,6 +165,9 @@ func (r *Report) addHost(snap *snapshot.Snapshot, identity record.Identity, h *s
 		if host.State = "blank"; member.State == record.Active {
 			r.problem("%s is a member but holds nothing of the cluster; repair it: installer apply", label)
 		}
+	case snap.Superseded(h):
+		host.State = "superseded"
+		r.problem("%s", plan.SupersededText(snap, h))
 	case !h.Facts.Stamped(snapshot.Started) || h.Facts.Stamped(snapshot.Wiping):
 		host.State = "incomplete"
 		r.problem("%s is half installed or half removed; run that command again", label)
@@ -184,6 +187,9 @@ func (r *Report) addHost(snap *snapshot.Snapshot, identity record.Identity, h *s
 	}
 	if host.State == "ready" && h.Role == record.Worker && !slices.ContainsFunc(cmp.Or(host.VIP, &vip.Status{}).Backends, func(b vip.Backend) bool { return b.Routed }) {
 		r.problem("%s: its VIP leads to no master", label)
+	}
+	if ours && h.Facts.BackupFailed {
+		r.problem("%s: its last scheduled snapshot failed; see journalctl -u installer-backup there", label)
 	}
 	if !expiry.IsZero() && expiry.Before(snap.Now) {
 		r.problem("%s: a certificate expired on %s", label, expiry.Format(time.DateOnly))

@@ -85,6 +85,7 @@ func (a *app) root() *cobra.Command {
 	}{
 		{"Files", []*cobra.Command{a.initCommand(), a.validateCommand(), a.renderCommand(), a.convertCommand(), a.schemaCommand()}},
 		{"Change a cluster", []*cobra.Command{a.applyCommand(), a.joinCommand(), a.deleteCommand(), a.resetCommand()}},
+		{"Back up and restore", []*cobra.Command{a.backupCommand(), a.restoreCommand()}},
 		{"Offline sites", []*cobra.Command{a.bundleCommand(), a.imagesCommand()}},
 		{"Look at and reach a cluster", []*cobra.Command{
 			a.checkCommand(), a.statusCommand(), a.kubeconfigCommand(), a.recoverCommand(), a.execCommand(), a.copyCommand(),
@@ -145,7 +146,7 @@ func exitCode(err error) int {
 		return coded.code
 	case errors.Is(err, runtime.ErrRefused):
 		return exitRefused
-	case errors.As(err, &faults), errors.Is(err, runtime.ErrNoSuchHost):
+	case errors.As(err, &faults), errors.Is(err, runtime.ErrNoSuchHost), errors.Is(err, runtime.ErrBadKey):
 		return exitUsage
 	}
 	return exitFailed

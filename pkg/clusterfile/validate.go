@@ -21,6 +21,7 @@ func (d *decoder) validate() {
 	d.checkSubnetSizes()
 	d.checkLifetimes()
 	d.checkDataDirs()
+	d.checkBackup()
 	d.checkExistingRuntime()
 	d.checkSite()
 	if n := len(d.cluster.Spec.Masters); n > 0 && n%2 == 0 {

@@ -49,3 +49,12 @@ stamp() {
 	printf '%s\n' "$2" >"$run/stamp"
 	put "$run/stamp" "$stamps/$1"
 }
+
+# end_schedule: stop a master's scheduled snapshots, and one that is being taken.
+end_schedule() {
+	[ -e /etc/systemd/system/installer-backup.timer ] || return 0
+	rm -f "$stamps/backups" /var/lib/systemd/timers/stamp-installer-backup.timer
+	systemctl disable --quiet --no-reload installer-backup.timer 2>/dev/null || true
+	for unit in timer service; do systemctl stop installer-backup.$unit 2>/dev/null || true; done
+	systemctl reset-failed installer-backup.service 2>/dev/null || true
+}

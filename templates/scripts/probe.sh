@@ -19,9 +19,10 @@ grep -s '^/' /proc/swaps | lines swap
 if [ -s /run/systemd/resolve/resolv.conf ] && ! grep -sE '^ *nameserver' /etc/resolv.conf | grep -qvE '[[:space:]](127\.|::1)'; then
 	echo "resolver /run/systemd/resolve/resolv.conf"
 fi
-for unit in containerd kubelet; do
+for unit in containerd kubelet installer-backup.timer; do
 	if systemctl is-active --quiet "$unit" 2>/dev/null; then echo "active $unit"; fi
 done
+if [ -e "$stamps/backups" ] && systemctl is-failed --quiet installer-backup.service; then echo "backup-failed yes"; fi
 
 blob host-record /etc/installer/host.json
 blob cluster-record /etc/installer/cluster.json

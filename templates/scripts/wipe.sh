@@ -120,6 +120,7 @@ clear_network() {
 	[ ! -e /etc/installer/prepare.sh ] || [ ! -e /etc/installer/host.env ] || sh /etc/installer/prepare.sh undo
 }
 
+end_schedule
 stop_pods "$@"
 [ "$(value containerd "$@")" != own ] || stop_containerd
 kubelet=$(readlink -m "$(value kubelet "$@")")

@@ -33,6 +33,10 @@ func (o *Observer) Cluster(ctx context.Context, patience time.Duration) error {
 		s.Outage = "no master that answers holds the cluster's keys"
 		return err
 	}
+	if masters = o.current(masters); len(masters) == 0 {
+		s.Outage = errSuperseded.Error()
+		return nil
+	}
 	if len(s.Record.Founders) > 0 {
 		patience = 0
 	}

@@ -53,6 +53,8 @@ func parseFacts(out []byte) (*snapshot.Facts, error) {
 			f.Resolver = words[0]
 		case "active":
 			f.Active = append(f.Active, words[0])
+		case "backup-failed":
+			f.BackupFailed = true
 		case "stamp":
 			name, stamp, _ := strings.Cut(value, ":")
 			f.Stamps[path.Base(name)] = stamp

@@ -54,7 +54,7 @@ const (
 // Changes says whether the action alters a host or the cluster.
 func (a Action) Changes() bool {
 	switch a {
-	case Download, AwaitMaster, AwaitNode, Verify, KeepQuorum:
+	case Download, AwaitMaster, AwaitNode, Verify, KeepQuorum, AwaitKubelet:
 		return false
 	}
 	return true
@@ -64,6 +64,7 @@ func (a Action) Changes() bool {
 func (a Action) Bounded() bool {
 	switch a {
 	case Claim, Install, Configure, ImportImages, StartMaster, JoinWorker, RepairVIP, RenewServing, Wipe,
+		Schedule, Unschedule, SendSnapshot, RestoreEtcd, SetAside, Reattach,
 		Unclaim, RunHook, SetRegistries, CopyImages, FillRegistry:
 		return true
 	}
@@ -167,7 +168,7 @@ func (s Step) String() string {
 	case RemoveAddon:
 		return "remove the add-on " + s.Addon.Name
 	}
-	return string(s.Action)
+	return s.recoveryText()
 }
 
 func list[T any](items []T) string {

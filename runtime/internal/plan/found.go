@@ -16,8 +16,8 @@ func (p *planner) mayFound() bool {
 	joined := filter(p.wanted, func(h *host) bool { return !h.Master && h.facts.Has(render.KubeletConf) })
 	switch {
 	case p.snap.Record != nil && len(p.snap.Record.Founders) == 0:
-		p.refuse("cluster %s cannot be changed now: %s%s\n  bring its masters back, then run the same command again; see: installer status",
-			p.identity.Name, p.snap.Outage, silentMasters(p.snap))
+		p.refuse("cluster %s cannot be changed now: %s%s\n%s",
+			p.identity.Name, p.snap.Outage, silentMasters(p.snap), p.outageRemedy())
 	case p.intent.Verb != Apply:
 		p.refuse("cluster %s has no working API%s\n  finish its first install with: installer apply", p.identity.Name, silentMasters(p.snap))
 	case len(p.Problems) > 0:
@@ -25,7 +25,8 @@ func (p *planner) mayFound() bool {
 			strings.Join(p.Problems, "\n"))
 	case len(joined) > 0:
 		p.refuse("%s is a worker of cluster %s (ID %s), but no listed master holds that cluster\n"+
-			"  new masters would orphan it; list the real masters, restore theirs from a backup, or start over with: installer reset",
+			"  new masters would orphan it; list the real masters, or rebuild them from a backup with: installer restore --from FILE\n"+
+			"  or start over with: installer reset",
 			joined[0].Label(), p.identity.Name, p.identity.ID)
 	case slices.ContainsFunc(p.wanted, func(h *host) bool { return h.facts.Stamped(snapshot.Wiping) }):
 		p.refuse("a reset of cluster %s was interrupted\n  finish it with: installer reset", p.identity.Name)
@@ -126,6 +127,7 @@ func (p *planner) found() {
 		{Action: PublishMasters, Masters: addresses},
 		saved.needing(serving...),
 	})})...)
+	p.schedule()
 	p.stock()
 	p.addons()
 	p.stage("Verify", Lane{clusterLane, []Step{{Action: SpreadDNS}, {Action: Verify, Nodes: nodes(p.wanted)}}})

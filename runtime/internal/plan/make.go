@@ -30,6 +30,8 @@ type planner struct {
 	hosts, wanted, leaving []*host
 	// etcd is the member list as the steps planned so far will leave it.
 	etcd quorum.Members
+
+	restoration restoration
 }
 
 // Make plans the intent, or returns a Refusal.
@@ -41,6 +43,12 @@ func Make(file *clusterfile.Cluster, snap *snapshot.Snapshot, intent Intent) (*P
 	}
 	if intent.Verb == Push {
 		phases = []func(){p.admit, p.chooseSettings, p.settleHosts, p.push}
+	}
+	if intent.Verb == Backup {
+		phases = []func(){p.admitRecovery, p.backUp}
+	}
+	if intent.Verb == Restore {
+		phases = []func(){p.admitRecovery, p.recall, p.settleHosts, p.restore, p.download}
 	}
 	for _, phase := range phases {
 		if phase(); len(p.refusal) > 0 {
@@ -65,7 +73,11 @@ func Survey(file *clusterfile.Cluster, snap *snapshot.Snapshot, intent Intent) S
 	for _, problem := range p.Problems {
 		p.refuse("%s", problem)
 	}
-	if p.chooseSettings(); p.files != nil {
+	choose := p.chooseSettings
+	if intent.Verb == Restore {
+		choose = p.recall
+	}
+	if choose(); p.files != nil {
 		p.settleHosts()
 	}
 	settled := filter(p.hosts, func(h *host) bool { return h.facts != nil && len(h.IPs) > 0 })
@@ -84,8 +96,10 @@ func (p *planner) change() {
 // changeLive adds before it removes, so that a replacement is in place before the host it replaces goes.
 func (p *planner) changeLive() {
 	p.chooseGateways()
+	p.followRestore()
 	p.prepareCluster()
 	p.addAndRepair()
+	p.schedule()
 	p.stock()
 	p.addons()
 	p.removeWorkers()

@@ -36,6 +36,10 @@ type Intent struct {
 	Force          bool
 	DeleteEmptyDir bool
 	Site           *Site
+
+	// BackupPath is where a backup goes, and Source what a restore starts from.
+	BackupPath string
+	Source     Source
 }
 
 // Plan is stages in order, lanes side by side within a stage, and steps in order within a lane.
@@ -118,6 +122,8 @@ type Step struct {
 	Held          registry.Held   // FillRegistry: what is there
 	Addon         record.Addon    // ApplyAddon, TrimAddon, RemoveAddon
 	Objects, Keep []record.Object // TrimAddon, RemoveAddon: what to delete, unless it is to be kept
+
+	Path string // BackUp: on this machine; SendSnapshot, RestoreEtcd: the snapshot's on the host
 }
 
 // Ref names the step.

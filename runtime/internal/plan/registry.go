@@ -28,7 +28,7 @@ func (p *planner) fullest() (best *host) {
 
 // registryModel gives the sums of the files that hosts should have. join copies a master's, so it needs no CA or password.
 func (p *planner) registryModel() (sums map[string]string, from Node) {
-	if p.intent.Verb == Apply {
+	if p.intent.Verb == Apply || p.intent.Verb == Restore {
 		return p.intent.Site.Registries, Node{}
 	}
 	r := p.Settings.Spec.Registry

@@ -287,6 +287,7 @@ func (r *run) wipe(s plan.Step, m *machine) []func() {
 func (r *run) saveRecord(s plan.Step) []func() {
 	next := must(r.record.With(r.plan.Settings, s.Members...))
 	next.Generation, next.Founders = next.Generation+1, nil
+	next.Restoring = nil
 	r.record.Generation = next.Generation
 	r.never(s, len(r.keepers) == 0, "no master would hold the record")
 	var effects []func()

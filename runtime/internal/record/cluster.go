@@ -21,6 +21,10 @@ type Cluster struct {
 	Members  []Member `json:"members"`
 	// Clusterfile holds the live settings and the active members, without secrets.
 	Clusterfile string `json:"clusterfile"`
+
+	// Epoch is the generation with which the last restore began, and that restore's time in Unix seconds.
+	Epoch     int        `json:"epoch,omitempty"`
+	Restoring *Restoring `json:"restoring,omitempty"`
 }
 
 // Peer is a member of etcd.

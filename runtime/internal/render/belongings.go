@@ -157,6 +157,7 @@ func withParents(paths []string) []string {
 // Probed lists every path that a plan may ask about, for a host of either role.
 func (c *Cluster) Probed() ([]string, error) {
 	paths := slices.Concat(c.dataDirs(true), c.scratchDirs(), rivals(), []string{halfClaim, KubeadmPath, VIPCAPath})
+	paths = append(paths, SchedulePaths()...)
 	for _, master := range []bool{true, false} {
 		files, err := c.files(Node{Master: master, MaskSwap: true, IPs: clusterfile.Addresses{c.Spec.API.VIP}})
 		if err != nil {

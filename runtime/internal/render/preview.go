@@ -38,6 +38,7 @@ func (c *Cluster) Preview(n Node, founders []record.Peer) ([]File, error) {
 			return nil, err
 		}
 		files = append(files, local, Encryption("KEY-MADE-AT-INSTALL-TIME"), c.MasterKubelet(n, []byte("CA-MADE-AT-INSTALL-TIME")))
+		files = append(files, c.Schedule().Files...)
 		made = slices.Concat(made, SharedSecrets()[1:], MasterSecrets(), []string{record.ClusterPath, KubeletCertPath})
 	} else {
 		var masters []netip.Addr

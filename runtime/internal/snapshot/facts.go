@@ -20,8 +20,10 @@ type Facts struct {
 	Swap        bool
 	// Resolver is systemd-resolved's list of real servers, if /etc/resolv.conf names only the local stub.
 	Resolver string
-	// Active holds containerd and kubelet, if they run.
+	// Active holds containerd, kubelet and the timer of snapshots, if they run.
 	Active []string
+	// BackupFailed says that the last scheduled snapshot did.
+	BackupFailed bool
 
 	Record        *record.Host
 	ClusterRecord *record.Cluster

@@ -77,6 +77,7 @@ func (r *Runner) saveRecord(ctx context.Context, s plan.Step) error {
 		return err
 	}
 	next.Generation, next.Founders = next.Generation+1, nil
+	next.Restoring = nil
 	// A generation that reached any master is used up, whatever became of the others.
 	r.record.Generation = next.Generation
 

@@ -42,6 +42,7 @@ type Runner struct {
 	Drain   kube.DrainOptions
 	// SnapshotDir is where etcd's snapshots go on the operator's machine.
 	SnapshotDir string
+	Backups     *Backups
 	// Note tells the operator something that should stay on the screen.
 	Note func(string)
 
@@ -161,6 +162,20 @@ func (r *Runner) perform(ctx context.Context, s plan.Step, progress Progress) er
 		return r.applyAddon(ctx, s)
 	case plan.TrimAddon, plan.RemoveAddon:
 		return r.pruneAddon(ctx, s)
+	case plan.BackUp:
+		return r.backUp(ctx, s, progress)
+	case plan.Schedule, plan.Unschedule:
+		return r.schedule(ctx, s)
+	case plan.SendSnapshot:
+		return r.sendSnapshot(ctx, s, progress)
+	case plan.RestoreEtcd, plan.SetAside:
+		return r.setAside(ctx, s)
+	case plan.Reattach:
+		return r.reattach(ctx, s)
+	case plan.DropDeparted:
+		return r.dropDeparted(ctx)
+	case plan.AwaitKubelet:
+		return r.awaitKubelet(ctx, s)
 	case plan.DeleteNode:
 		return wait.For(ctx, callLimit, func(ctx context.Context) error { return r.Gateway.API.DeleteNode(ctx, s.Node.Name) })
 	}
@@ -187,6 +202,8 @@ func remedy(s plan.Step, err error) string {
 		return "see journalctl -u kubelet on the host and mend the cause" + again
 	case plan.PodNetwork:
 		return "see the logs of that pod under /var/log/pods, or of kube-controller-manager, and mend the cause" + again
+	case plan.AwaitKubelet:
+		return "see journalctl -u kubelet on the host and mend the cause, or take the host out of the file" + again
 	case plan.RunHook:
 		return "mend the hook or take it out of the file" + again
 	case plan.ApplyAddon:

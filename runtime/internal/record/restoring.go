@@ -1,0 +1,11 @@
+package record
+
+// Restoring is what a second run needs to know of a restore that has not finished.
+type Restoring struct {
+	// Source tells this restore from one of other data: the snapshot's SHA-256, or "survivor:" and a node name.
+	Source string `json:"source"`
+	// Seed is the node name of the master that gets the data. The others copy it from there.
+	Seed string `json:"seed"`
+	// Departed names the Nodes that the data may hold although they are no longer members.
+	Departed []string `json:"departed,omitempty"`
+}

@@ -1,0 +1,69 @@
+#!/bin/sh
+# backup.sh take FOLDER KEEP KEY...: write a backup that "installer restore" reads, and keep this master's newest.
+# backup.sh tidy FOLDER: remove what a run that was ended has left.
+set -eu
+umask 077
+export LC_ALL=C
+folder=$2
+
+# field NAME: its first value in the host's record, which begins with the cluster's ID and name.
+field() { sed -n "s/^$1: \"\\([^\"]*\\)\".*/\\1/p" /etc/installer/host.json | head -n 1; }
+# Masters, and clusters of one name, may share a folder.
+own=$(field '    "name"')-$(field '    "id"' | cut -c 1-8)-$(field '  "name"')
+work=$folder/.$own.partial
+
+forget() {
+	ctr -n k8s.io tasks delete --force installer-backup || true
+	ctr -n k8s.io containers delete installer-backup || true
+	ctr -n k8s.io snapshots delete installer-backup || true
+} >/dev/null 2>&1
+
+# etcdctl comes from whichever image etcd runs today. That has no shell.
+etcdctl() {
+	forget
+	image=$(sed -n 's/^ *image: *//p' /etc/kubernetes/manifests/etcd.yaml | tr -d \"\')
+	ctr -n k8s.io run --rm --net-host --mount "type=bind,src=$work,dst=/work,options=rbind:rw" \
+		--mount type=bind,src=/etc/kubernetes/pki/etcd,dst=/pki,options=rbind:ro "${image:?etcd has no manifest}" installer-backup \
+		etcdctl --endpoints "$endpoint" --cacert /pki/ca.crt --cert /pki/healthcheck-client.crt --key /pki/healthcheck-client.key "$@" </dev/null
+}
+
+forget
+rm -rf "$work"
+[ "$1" = take ] || exit 0
+keep=$3
+shift 3
+endpoint=$(sed -n 's/^ *- --advertise-client-urls=//p' /etc/kubernetes/manifests/etcd.yaml)
+mkdir -p "$work"
+
+# The snapshots of an etcd that is cut off, or empty, must not push out good ones. One that is starting gets time.
+tries=30
+until [ -n "$(etcdctl get / --prefix --keys-only --limit 1)" ]; do
+	tries=$((tries - 1))
+	[ $tries -gt 0 ] || { echo "etcd has no quorum or no data, so no snapshot was taken" >&2 && exit 1; }
+	sleep 5
+done
+
+cd "$work"
+now=$(date -u +%Y-%m-%dT%H:%M:%SZ)
+etcdctl snapshot save /work/etcd.db
+# etcd ends a snapshot with the SHA-256 of the rest.
+if [ "$(head -c -32 etcd.db | sha256sum | cut -c 1-64)" != "$(tail -c 32 etcd.db | od -An -v -tx1 | tr -d ' \n')" ]; then
+	echo "the snapshot does not match its checksum" >&2 && exit 1
+fi
+release=$(cat /etc/installer/done/package-kubeadm)
+printf '{"format":1,"created":"%s","kubernetes":"%s"}\n' "$now" "$release" >installer-backup.json
+cp /etc/installer/cluster.json .
+for key; do mkdir -p "${key%/*}" && cp "/etc/kubernetes/$key" "$key"; done
+set -- installer-backup.json cluster.json "$@" etcd.db
+sha256sum "$@" >SHA256SUMS
+tar -c --format gnu -b 1 -f backup "$@" SHA256SUMS
+sync backup
+name=$folder/$own-$(echo "$now" | tr -d :-).backup
+mv -f backup "$name"
+sync "$folder"
+echo "wrote $name"
+
+# The new one stays even if the clock has gone back.
+for file in "$folder/$own"-????????T??????Z.backup; do
+	[ "$file" = "$name" ] || echo "$file"
+done | sort -r | tail -n "+$keep" | while IFS= read -r file; do rm -f "$file"; done
