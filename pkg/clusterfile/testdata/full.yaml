@@ -37,6 +37,8 @@ spec:
     cni: none
     proxyMode: nftables
   certificates: {keyType: RSA-3072, lifetime: 90d, caLifetime: 20y}
+  etcd:
+    backup: {schedule: 6h, keep: 20, dir: /var/backups/etcd}
   containerd:
     existing: false
     config: |

@@ -84,7 +84,7 @@ func (b *Backup) sealed() (sealed, passphrase bool) {
 
 // plain reads the tar from its start.
 func (b *Backup) plain() (io.Reader, error) {
-	stored := bufio.NewReaderSize(io.NewSectionReader(b.stored, 0, b.stored.Size()), 256<<10)
+	stored := bufio.NewReaderSize(io.NewSectionReader(b.stored, 0, b.stored.Size()), int(min(b.stored.Size(), 256<<10)))
 	if sealed, _ := b.sealed(); !sealed {
 		return stored, nil
 	}

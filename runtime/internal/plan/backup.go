@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/installer/installer/runtime/internal/record"
@@ -80,7 +81,8 @@ func (p *planner) backUp() {
 		}
 	}
 	if len(p.Via) == 0 {
-		p.refuse("cluster %s cannot be backed up now: %s%s\n%s", p.identity.Name, p.snap.Outage, silentMasters(p.snap), p.outageRemedy())
+		why := cmp.Or(p.snap.Outage, "no master that answers has a healthy etcd")
+		p.refuse("cluster %s cannot be backed up now: %s%s\n%s", p.identity.Name, why, silentMasters(p.snap), p.outageRemedy())
 	}
 	p.Record = *p.snap.Record
 	p.stage("Back up", Lane{clusterLane, []Step{{Action: BackUp, Path: p.intent.BackupPath}}})

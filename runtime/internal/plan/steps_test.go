@@ -146,6 +146,8 @@ func (r *run) effects(s plan.Step) ([]func(), error) {
 		return r.siteOnHost(s, m), nil
 	case plan.ApplyAddon, plan.TrimAddon, plan.RemoveAddon:
 		return r.addon(s), unless(r.apiUp(), "the API is down")
+	case plan.BackUp, plan.Schedule, plan.Unschedule, plan.SendSnapshot, plan.RestoreEtcd, plan.SetAside, plan.DropDeparted, plan.Reattach, plan.AwaitKubelet:
+		return r.recovery(s, m)
 	case plan.SaveRecord:
 		return r.saveRecord(s), nil
 	case plan.AwaitMaster:

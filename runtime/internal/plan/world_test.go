@@ -273,7 +273,7 @@ func (w *world) observeCluster(s *snapshot.Snapshot, identity record.Identity) {
 	if !s.HasPKI || s.Record.Cluster.CA != w.CA {
 		return
 	}
-	for _, h := range masters {
+	for _, h := range slices.DeleteFunc(masters, s.Superseded) {
 		if w.healthy(w.Hosts[h.ID()]) {
 			s.Etcd = w.Etcd
 		}
