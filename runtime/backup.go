@@ -3,6 +3,7 @@ package runtime
 import (
 	"context"
 	"errors"
+	"io"
 	"strings"
 
 	"filippo.io/age"
@@ -89,8 +90,13 @@ func (o BackupOptions) recipients() (all []age.Recipient, err error) {
 		}
 		all = append(all, some...)
 	}
+	if len(all) > 0 {
+		// Some kinds of key do not go together.
+		_, err = age.Encrypt(io.Discard, all...)
+		return all, err
+	}
 	if o.Passphrase.IsZero() || o.Passphrase.Prompt && o.DryRun {
-		return all, nil
+		return nil, nil
 	}
 	passphrase, err := reveal(o.Passphrase, o.Prompt, "Passphrase for the backup: ")
 	if err != nil {

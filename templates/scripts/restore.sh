@@ -60,6 +60,7 @@ move_data() {
 	for old in "$etcd"/replaced-*; do
 		[ -d "$old" ] || continue
 		if [ ! -d "$aside/${old##*/}" ]; then
+			(umask 077 && mkdir -p "$aside")
 			rm -rf "$aside/partial"
 			cp -al "$old" "$aside/partial" 2>/dev/null || { rm -rf "$aside/partial" && cp -a "$old" "$aside/partial"; }
 			sync -f "$aside"

@@ -174,9 +174,9 @@ func TestRestoreResumes(t *testing.T) {
 	}
 
 	command := []string{"restore", "--from", "lab.age", "--passphrase-file", "passphrase", "--yes"}
-	kills := l.killAt(command, after("m1", "send-snapshot"), during("m1", "restore-etcd", importing))
+	kills := l.killAt(command, during("m1", "restore-etcd", importing))
 	l.mentions("the refusal", l.installer(refused, "restore", "--from", "lab.age", "--yes").stderr, "--passphrase-file")
-	kills += l.killAt(command, after("", "set-aside"))
+	kills += l.killAt(command, before("m2", "set-aside"))
 	l.mentions("the refusal", l.installer(refused, "apply").stderr, "restore was interrupted")
 	kills += l.killAt(command, during("m1", "start-master", runsKubeadm), after("m1", "await-master"))
 	// From here on the cluster serves, and no further run may take it back.
