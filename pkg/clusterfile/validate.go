@@ -23,6 +23,7 @@ func (d *decoder) validate() {
 	d.checkOwnCA()
 	d.checkDataDirs()
 	d.checkExternalEtcd()
+	d.checkBackup()
 	d.checkExistingRuntime()
 	d.checkSite()
 	if n := len(d.cluster.Spec.Masters); n > 0 && n%2 == 0 && !d.cluster.Spec.Etcd.External.Enabled() {

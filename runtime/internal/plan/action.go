@@ -63,7 +63,7 @@ const (
 // Changes says whether the action alters a host or the cluster.
 func (a Action) Changes() bool {
 	switch a {
-	case Download, AwaitMaster, AwaitNode, Verify, KeepQuorum, AwaitRestart, CheckMasters:
+	case Download, AwaitMaster, AwaitNode, Verify, KeepQuorum, AwaitRestart, CheckMasters, AwaitKubelet:
 		return false
 	}
 	return true
@@ -73,6 +73,7 @@ func (a Action) Changes() bool {
 func (a Action) Bounded() bool {
 	switch a {
 	case Claim, Install, Configure, ImportImages, StartMaster, JoinWorker, RepairVIP, RenewHost, Update, Wipe,
+		Schedule, Unschedule, SendSnapshot, RestoreEtcd, SetAside, Reattach,
 		Unclaim, SetEtcdClient, RunHook, SetRegistries, CopyImages, FillRegistry:
 		return true
 	}
@@ -193,7 +194,7 @@ func (s Step) String() string {
 	case RemoveAddon:
 		return "remove the add-on " + s.Addon.Name
 	}
-	return string(s.Action)
+	return s.recoveryText()
 }
 
 func (s Step) updateText() string {

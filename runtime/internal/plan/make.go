@@ -32,28 +32,36 @@ type planner struct {
 	hosts, wanted, leaving []*host
 	// etcd is the member list as the steps planned so far will leave it.
 	etcd quorum.Members
+
+	restoration restoration
 }
 
 // Make plans the intent, or returns a Refusal.
 func Make(file *clusterfile.Cluster, snap *snapshot.Snapshot, intent Intent) (*Plan, error) {
 	snap = withRoll(snap)
 	p := &planner{file: file, snap: snap, intent: intent, etcd: snap.Etcd}
-	phases := []func(){p.admit, p.chooseSettings, p.settleHosts, p.judgeVersions, p.admitEtcd, p.renewEtcdClient, p.change, p.download}
-	if intent.Verb == Reset {
-		phases = []func(){p.admit, p.reset, p.spareEtcd}
-	}
-	if intent.Verb == Push {
-		phases = []func(){p.admit, p.chooseSettings, p.settleHosts, p.push}
-	}
-	if intent.Verb == Renew {
-		phases = []func(){p.admit, p.chooseSettings, p.settleHosts, p.renewAll}
-	}
-	for _, phase := range phases {
+	for _, phase := range p.phases() {
 		if phase(); len(p.refusal) > 0 {
 			return nil, p.refusal
 		}
 	}
 	return &p.Plan, nil
+}
+
+func (p *planner) phases() []func() {
+	switch p.intent.Verb {
+	case Reset:
+		return []func(){p.admit, p.reset, p.spareEtcd}
+	case Push:
+		return []func(){p.admit, p.chooseSettings, p.settleHosts, p.push}
+	case Renew:
+		return []func(){p.admit, p.chooseSettings, p.settleHosts, p.renewAll}
+	case Backup:
+		return []func(){p.admitRecovery, p.backUp}
+	case Restore:
+		return []func(){p.admitRecovery, p.recall, p.settleHosts, p.restore, p.download}
+	}
+	return []func(){p.admit, p.chooseSettings, p.settleHosts, p.judgeVersions, p.admitEtcd, p.renewEtcdClient, p.change, p.download}
 }
 
 // Surveyed is what can be told of the hosts before any plan, however much is wrong with them.
@@ -71,7 +79,11 @@ func Survey(file *clusterfile.Cluster, snap *snapshot.Snapshot, intent Intent) S
 	for _, problem := range p.Problems {
 		p.refuse("%s", problem)
 	}
-	if p.chooseSettings(); p.files != nil {
+	choose := p.chooseSettings
+	if intent.Verb == Restore {
+		choose = p.recall
+	}
+	if choose(); p.files != nil {
 		p.settleHosts()
 		p.admitEtcd()
 	}
@@ -94,13 +106,15 @@ func (p *planner) change() {
 // changeLive adds before it removes, so that a replacement is in place before the host it replaces goes.
 func (p *planner) changeLive() {
 	p.chooseGateways()
+	p.followRestore()
 	p.prepareCluster()
 	p.surveyRollouts()
-	p.backUp()
+	p.backUpFirst()
 	p.addAndRepair(func(h *host) bool { return !p.comesLate(h) })
 	p.renewOutdated()
 	p.roll()
 	p.addAndRepair(p.comesLate)
+	p.schedule()
 	p.stock()
 	p.addons()
 	p.removeWorkers()

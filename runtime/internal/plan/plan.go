@@ -41,6 +41,10 @@ type Intent struct {
 	Site           *Site
 	// EtcdClient has the SHA-256 of each file for an external etcd, by path. Without it, masters keep those that they have.
 	EtcdClient map[string]string
+
+	// BackupPath is where a backup goes, and Source what a restore starts from.
+	BackupPath string
+	Source     Source
 }
 
 // Plan is stages in order, lanes side by side within a stage, and steps in order within a lane.
@@ -131,6 +135,8 @@ type Step struct {
 	Held          registry.Held   // FillRegistry: what is there
 	Addon         record.Addon    // ApplyAddon, TrimAddon, RemoveAddon
 	Objects, Keep []record.Object // TrimAddon, RemoveAddon: what to delete, unless it is to be kept
+
+	Path string // BackUp: on this machine; SendSnapshot, RestoreEtcd: the snapshot's on the host
 }
 
 // Ref names the step.

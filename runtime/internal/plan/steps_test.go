@@ -154,6 +154,8 @@ func (r *run) effects(s plan.Step) ([]func(), error) {
 		return r.siteOnHost(s, m), nil
 	case plan.ApplyAddon, plan.TrimAddon, plan.RemoveAddon:
 		return r.addon(s), unless(r.apiUp(), "the API is down")
+	case plan.BackUp, plan.Schedule, plan.Unschedule, plan.SendSnapshot, plan.RestoreEtcd, plan.SetAside, plan.DropDeparted, plan.Reattach, plan.AwaitKubelet:
+		return r.recovery(s, m)
 	case plan.SaveRecord:
 		return r.saveRecord(s), nil
 	case plan.Update, plan.SettleUpdate, plan.RenewHost, plan.AwaitRestart, plan.CheckMasters, plan.UpdateCluster:
@@ -313,6 +315,7 @@ func (r *run) saveRecord(s plan.Step) []func() {
 	}
 	next := must(r.record.With(r.recorded, s.Members...))
 	next.Generation, next.Founders = next.Generation+1, nil
+	next.Restoring = nil
 	r.record.Generation = next.Generation
 	r.never(s, len(r.keepers) == 0, "no master would hold the record")
 	var effects []func()

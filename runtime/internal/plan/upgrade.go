@@ -63,7 +63,7 @@ func (p *planner) judgeVersions() {
 		p.refuse("spec.kubernetes is %s, and the first install began with %s\n  finish it with that version, or start over with: installer reset", target, oldest)
 	case artifacts.Older(target, newest):
 		p.refuse("spec.kubernetes is %s, and the cluster has %s: Kubernetes cannot be downgraded\n"+
-			"  set %[2]s or later; the only way back is installer reset, then installer restore with a backup from before the upgrade", target, newest)
+			"  set %[2]s or later; the only way back is a backup from before the upgrade: installer restore --from FILE", target, newest)
 	case artifacts.Minor(target) > artifacts.Minor(oldest)+1:
 		var path []string
 		for minor := artifacts.Minor(oldest) + 1; minor < artifacts.Minor(target); minor++ {
@@ -138,13 +138,19 @@ func (p *planner) patchEtcd(h *host) []Step {
 	return []Step{step}
 }
 
-// backUp comes before an upgrade's first change. A run that resumes takes none, which might displace that one.
-func (p *planner) backUp() {
+// backUpFirst comes before an upgrade's first change. A run that resumes takes none, which might displace that one.
+func (p *planner) backUpFirst() {
 	_, newest := p.versions()
 	begun := slices.ContainsFunc(p.wanted, func(h *host) bool {
 		return artifacts.Minor(h.facts.EtcdTag) > artifacts.Minor(p.live.Release.EtcdTag)
 	})
-	p.stage("Back up", Lane{clusterLane, when(p.upgrading() && newest != p.files.Release.Kubernetes && !begun, Step{Action: SnapshotEtcd, Node: Node{Node: render.Node{Name: "upgrade", IPs: clusterfile.Addresses{p.Settings.Spec.API.VIP}}}})})
+	switch {
+	case !p.upgrading() || newest == p.files.Release.Kubernetes || begun:
+	case p.external():
+		p.warn("no backup is taken, since etcd is external; have one of it, and of /etc/kubernetes/pki, before you go on")
+	default:
+		p.stage("Back up", Lane{clusterLane, []Step{{Action: BackUp}}})
+	}
 }
 
 // drainToUpgrade differs from a removal's drain: kubelet stays, and so do local volumes.

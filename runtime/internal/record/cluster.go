@@ -23,6 +23,10 @@ type Cluster struct {
 	Applied map[string]string `json:"applied,omitempty"`
 	// Clusterfile holds the live settings and the active members, without secrets.
 	Clusterfile string `json:"clusterfile"`
+
+	// Epoch is the generation with which the last restore began, and that restore's time in Unix seconds.
+	Epoch     int        `json:"epoch,omitempty"`
+	Restoring *Restoring `json:"restoring,omitempty"`
 }
 
 // Peer is a member of etcd.

@@ -9,7 +9,7 @@ import (
 	"github.com/installer/installer/pkg/clusterfile"
 )
 
-func rendered(t *testing.T, rest string) *Cluster {
+func withRest(t *testing.T, rest string) *Cluster {
 	t.Helper()
 	const head = "apiVersion: installer/v1\nkind: Cluster\nmetadata: {name: prod}\nspec:\n  kubernetes: v1.37.2\n  masters: [192.0.2.11]\n"
 	file, err := clusterfile.Parse(strings.NewReader(head+rest), "Clusterfile", "/")
@@ -37,7 +37,7 @@ func TestASettingOutdatesOnlyThePartsThatAreMadeFromIt(t *testing.T) {
 		}
 		return sums
 	}
-	before := all(rendered(t, ""))
+	before := all(withRest(t, ""))
 	for rest, want := range map[string]string{
 		"  preflight: {ignore: [Swap]}\n":                                                                        "",
 		"  nodes: [192.0.2.21]\n":                                                                                "",
@@ -49,7 +49,7 @@ func TestASettingOutdatesOnlyThePartsThatAreMadeFromIt(t *testing.T) {
 		kubeadm("JoinConfiguration", `nodeRegistration: {kubeletExtraArgs: [{name: v, value: "2"}]}`):            "worker/kubelet-config",
 		"---\napiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\nserializeImagePulls: false": "kubeadm-config master/kubelet-config worker/kubelet-config",
 	} {
-		after := all(rendered(t, rest))
+		after := all(withRest(t, rest))
 		maps.DeleteFunc(after, func(part, sum string) bool { return before[part] == sum })
 		if got := strings.Join(slices.Sorted(maps.Keys(after)), " "); got != want {
 			t.Errorf("%s\noutdates %q, want %q", rest, got, want)
@@ -58,16 +58,16 @@ func TestASettingOutdatesOnlyThePartsThatAreMadeFromIt(t *testing.T) {
 }
 
 func TestADiffShowsNoSecret(t *testing.T) {
-	changed := rendered(t, "  containerd:\n    config: |\n      [plugins.x.auth]\n      password = 'hunter2'\n      auth = 'hunter2'\n      url = 'https://me:hunter2@example.com'\n"+
+	changed := withRest(t, "  containerd:\n    config: |\n      [plugins.x.auth]\n      password = 'hunter2'\n      auth = 'hunter2'\n      url = 'https://me:hunter2@example.com'\n"+
 		kubeadm("ClusterConfiguration", `apiServer: {extraEnvs: [{name: AWS_SECRET_ACCESS_KEY, value: hunter2}], extraArgs: [{name: token-auth-file, value: /shown}]}`))
-	diff := changed.Diff(rendered(t, ""))
+	diff := changed.Diff(withRest(t, ""))
 	if text := strings.Join(diff, "\n"); len(diff) != 5 || strings.Contains(text, "hunter2") || !strings.Contains(text, "/shown") {
 		t.Errorf("got:\n%s", text)
 	}
 }
 
 func TestListenerFollowsTheUsersFlags(t *testing.T) {
-	c := rendered(t, kubeadm("ClusterConfiguration", `scheduler: {extraArgs: [{name: bind-address, value: 0.0.0.0}, {name: secure-port, value: "9000"}]}`))
+	c := withRest(t, kubeadm("ClusterConfiguration", `scheduler: {extraArgs: [{name: bind-address, value: 0.0.0.0}, {name: secure-port, value: "9000"}]}`))
 	for pod, want := range map[string]string{"kube-scheduler": "127.0.0.1:9000", "kube-controller-manager": "127.0.0.1:10257", "etcd": "invalid AddrPort"} {
 		if got := c.Listener(pod).String(); got != want {
 			t.Errorf("%s: got %s, want %s", pod, got, want)
