@@ -26,7 +26,45 @@ containers() {
 	timeout 15 ctr -n k8s.io containers list --quiet "labels.\"io.kubernetes.pod.name\"==\"$1-$node\",labels.\"io.cri-containerd.kind\"==container"
 }
 
-made_from() { sha256sum <"$manifests/$1.yaml" | cut -c 1-64; }
+made_from() { sha256sum "$manifests/$1.yaml" 2>/dev/null | cut -c 1-64; }
+
+# describe POD: print "container ID running|ended new|known|stale" for each of its containers.
+describe() {
+	ids=$(containers "$1") sum=$(made_from "$1")
+	tasks=$(timeout 5 ctr -n k8s.io tasks list 2>/dev/null || true)
+	for id in $ids; do
+		state=ended age=new
+		if echo "$tasks" | grep -q "^$id .*RUNNING"; then state=running; fi
+		if grep -qs "^$id " "$known"; then age=known; fi
+		if grep -s "^$id " "$known" | grep -qv " $sum\$"; then age=stale; fi
+		echo "container $id $state $age"
+	done
+}
+
+# briefly CHECK: wait up to a minute. The installer judges what came of it.
+briefly() {
+	deadline=$(($(date +%s) + 60))
+	until "$1" || [ "$(date +%s)" -gt "$deadline" ]; do sleep 0.3; done
+}
+
+api_has_ended() { ! describe kube-apiserver | grep -q ' running '; }
+etcd_has_started() { describe etcd | grep -q ' new$\| running known$'; }
+
+# An API server without its etcd leaves requests hanging: those of clients, and the one that kubelet makes before it
+# starts the new etcd. So it is stopped while etcd restarts.
+etcd_restarts() { grep -qxF "$manifests/etcd.yaml" "$kept/list"; }
+
+stop_api() {
+	etcd_restarts || return 0
+	rm -f "$manifests/kube-apiserver.yaml"
+	briefly api_has_ended
+}
+
+start_api() {
+	etcd_restarts || return 0
+	briefly etcd_has_started
+	put "$kept/files$manifests/kube-apiserver.yaml" "$manifests/kube-apiserver.yaml"
+}
 
 # note_containers: before a manifest changes, so that its old container cannot pass for the new one.
 note_containers() {
@@ -84,6 +122,7 @@ begin)
 	note_containers
 	for path in $(value file "$@"); do keep "$path"; done
 	for name in $(value part "$@"); do keep "$stamps/$name"; done
+	if etcd_restarts; then keep "$manifests/kube-apiserver.yaml"; fi
 	sync -f "$kept"
 	stamp updating "$(value way "$@")"
 	# The version stays in front, since it tells a later run whether the node must be drained.
@@ -92,17 +131,25 @@ begin)
 apply)
 	receive
 	[ "$(value client "$@")" != new ] || use_new_client_certificate
+	stop_api
 	image=$(value etcd "$@")
 	if [ -n "$image" ]; then
 		sed "s|^\( *image: \).*/etcd:.*|\1$image|" "$manifests/etcd.yaml" >"$run/etcd.yaml"
 		chmod 600 "$run/etcd.yaml" && put "$run/etcd.yaml" "$manifests/etcd.yaml"
 	fi
 	for name in $(value part "$@"); do make_part "$name"; done
+	start_api
 	sync -f /etc/kubernetes /var/lib/kubelet
 	[ "$(value restart "$@")" != kubelet ] || restart_kubelet
 	;;
 resume)
-	[ ! -e "$stamps/updating" ] || restart_kept
+	[ -e "$stamps/updating" ] || exit 0
+	if etcd_restarts; then
+		etcd_has_started || stop_api
+		start_api
+	else
+		restart_kept
+	fi
 	;;
 commit)
 	write_stamps "$@"
@@ -113,10 +160,13 @@ commit)
 undo)
 	[ -e "$stamps/updating" ] || exit 0
 	note_containers
+	stop_api
 	while read -r path; do
+		if [ "$path" = "$manifests/kube-apiserver.yaml" ] && etcd_restarts; then continue; fi
 		if [ -e "$kept/files$path" ]; then put "$kept/files$path" "$path"; else rm -f "$path"; fi
 	done <"$kept/list"
 	restart_kept
+	start_api
 	rm -f "$stamps/updating" && sync -f "$stamps"
 	rm -rf "$kept"
 	;;
@@ -138,17 +188,6 @@ look)
 	for property in ActiveState NRestarts; do echo "kubelet $(systemctl show -p $property kubelet | tr '=' ' ')"; done
 	echo "kubelet Restarted $(cat "$folder/restarted" 2>/dev/null || true)"
 	[ ! -e /etc/kubernetes/pki/apiserver.crt ] || echo "certificate $(base64 -w0 /etc/kubernetes/pki/apiserver.crt)"
-	tasks=$(timeout 5 ctr -n k8s.io tasks list 2>/dev/null || true)
-	for pod in $(pods); do
-		echo "pod $pod"
-		sum=$(made_from "$pod")
-		for id in $(containers "$pod"); do
-			state=ended age=new
-			if echo "$tasks" | grep -q "^$id .*RUNNING"; then state=running; fi
-			if grep -qs "^$id " "$known"; then age=known; fi
-			if grep -s "^$id " "$known" | grep -qv " $sum\$"; then age=stale; fi
-			echo "container $id $state $age"
-		done
-	done
+	for pod in $(pods); do echo "pod $pod" && describe "$pod"; done
 	;;
 esac

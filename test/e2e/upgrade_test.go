@@ -78,7 +78,7 @@ func upgradeStory(t *testing.T, u upgrade) {
 
 	l.step("the upgrade is killed midway", func(l lab) {
 		const updating = "test -e /etc/installer/done/updating"
-		kills := l.killAt(command, during("m2", "update", "grep -q etcd:"+u.patch+" /etc/kubernetes/manifests/etcd.yaml"),
+		kills := l.killAt(command, during("m2", "update", "! test -e /etc/kubernetes/manifests/kube-apiserver.yaml"),
 			during("m2", "update", "grep -q "+u.to+" /etc/kubernetes/manifests/kube-apiserver.yaml").of("upgrade the control plane"),
 			during("n1", "update", updating+" && pgrep -x tar"))
 		l.equal("kills", fmt.Sprint(kills), "3")

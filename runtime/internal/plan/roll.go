@@ -72,7 +72,7 @@ func (p *planner) updateEtcd(h *host) []Step {
 		return nil
 	}
 	step := h.step(Update)
-	step.Parts, step.EtcdTag, step.Disrupts = []render.Part{render.EtcdPart}, p.files.Release.EtcdTag, p.restarts("etcd")
+	step.Parts, step.EtcdTag, step.Disrupts = []render.Part{render.EtcdPart}, p.files.Release.EtcdTag, p.restarts(etcdRestart)
 	if artifacts.Older(step.EtcdTag, h.facts.EtcdTag) {
 		step.EtcdTag = h.facts.EtcdTag
 	}
@@ -87,8 +87,10 @@ func (p *planner) updateControlPlane(h *host) []Step {
 	return when(p.outdated(h, render.ControlPlanePart), step)
 }
 
+const etcdRestart = "etcd and the API server"
+
 func (p *planner) restarts(what string) string {
-	if masters := len(p.etcd.Voters()); masters == 1 || masters == 2 && what == "etcd" {
+	if masters := len(p.etcd.Voters()); masters == 1 || masters == 2 && what == etcdRestart {
 		return "restarts " + what + ", and the API pauses meanwhile"
 	}
 	return "restarts " + what

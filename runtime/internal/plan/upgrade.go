@@ -134,7 +134,7 @@ func (p *planner) patchEtcd(h *host) []Step {
 		return nil
 	}
 	step := h.step(Update)
-	step.EtcdTag, step.Disrupts = floor.Tag, p.restarts("etcd")
+	step.EtcdTag, step.Disrupts = floor.Tag, p.restarts(etcdRestart)
 	return []Step{step}
 }
 
