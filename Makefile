@@ -6,7 +6,7 @@ COMMIT := $(shell git rev-parse --short HEAD 2>/dev/null)
 LDFLAGS := -s -w -X main.commit=$(COMMIT)
 SCENARIOS = cd test && LAB=1 go test -count=1 -v ./e2e
 
-.PHONY: build vip-all install lab demo test smoke e2e lint
+.PHONY: build vip-all install lab demo test smoke e2e bench lint
 
 # installer-vip runs on the hosts, so it is built for Linux wherever the installer is.
 build:
@@ -41,6 +41,11 @@ smoke: build lab
 
 e2e: build lab
 	$(SCENARIOS) -timeout 3h
+
+# For example: make bench BENCH='--runs 5 install noop'
+bench: build lab
+	cd test && go build -o ../bin/bench ./cmd/bench
+	bin/bench $(BENCH)
 
 lint:
 	go vet ./...

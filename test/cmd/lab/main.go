@@ -61,6 +61,7 @@ func run(ctx context.Context) error {
 	root.AddCommand(upCommand(site), prepareCommand(site), pathCommand(site), downCommand(site), serveCommand())
 	root.AddCommand(operatorCommands(site)...)
 	root.AddCommand(hostCommands(site)...)
+	root.AddCommand(delayCommand(site), delayLineCommand(), trafficCommand(site), kitCommand(site))
 	return root.ExecuteContext(ctx)
 }
 

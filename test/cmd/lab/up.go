@@ -39,6 +39,8 @@ func upCommand(site lab.Site) *cobra.Command {
 	flags.BoolVar(&layout.IPv6, "ipv6", false, "give hosts IPv6 addresses too")
 	flags.BoolVar(&layout.SecondNIC, "second-nic", false, "give hosts an eth1 on a second network")
 	flags.BoolVar(&layout.NoDefaultRoute, "no-default-route", false, "give hosts no default route")
+	flags.BoolVar(&layout.SSHDOnly, "sshd-only", false, "run only sshd on hosts, so that hundreds fit")
+	flags.BoolVar(&layout.Metered, "metered", false, "have sshd log what lab traffic counts")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		versions, err := chosen()
 		if err != nil {

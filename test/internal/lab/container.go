@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -25,6 +26,8 @@ import (
 type container struct {
 	site Site
 	host Host
+	// sshdOnly matters only to making its disk and booting it.
+	sshdOnly bool
 }
 
 func (c container) path(parts ...string) string { return c.site.hostPath(c.host, parts...) }
@@ -52,7 +55,7 @@ func (c container) format(ctx context.Context, identity []file) error {
 	}
 	args := []string{"-a", "-t", root}
 	for _, entry := range entries {
-		if entry.Name() != "usr" {
+		if entry.Name() != "usr" && !slices.Contains(c.shared(), entry.Name()) {
 			args = append(args, filepath.Join(c.site.Cache.RootFS(), entry.Name()))
 		}
 	}
@@ -65,7 +68,10 @@ func (c container) format(ctx context.Context, identity []file) error {
 		"systemd-journald-audit.socket", "sys-kernel-debug.mount", "sys-kernel-tracing.mount", "sys-kernel-config.mount",
 		"e2scrub_reap.service", "getty@.service", "getty-static.service", "console-getty.service")
 	journal := file{"etc/systemd/journald.conf.d/lab.conf", "[Journal]\nReadKMsg=no\nStorage=volatile\n", 0o644}
-	return writeFiles(root, append(append(identity, units...), journal)...)
+	if err := writeFiles(root, append(append(identity, units...), journal)...); err != nil {
+		return err
+	}
+	return c.makeSharedLayers()
 }
 
 func (c container) powerOn(ctx context.Context, _ []nic) error {

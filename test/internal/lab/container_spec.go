@@ -30,11 +30,11 @@ func (c container) spec() specs.Spec {
 		Root:     &specs.Root{Path: c.path("disk", "root")},
 		Process: &specs.Process{
 			Cwd:          "/",
-			Args:         []string{"/bin/sh", "-c", embedded("container.sh"), "boot", c.host.productUUID()},
+			Args:         []string{"/bin/sh", "-c", embedded("container.sh"), "boot", c.host.productUUID(), c.firstProcess()},
 			Env:          []string{"container=lab", "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"},
 			Capabilities: &specs.LinuxCapabilities{Bounding: caps, Effective: caps, Permitted: caps},
 		},
-		Mounts: []specs.Mount{
+		Mounts: append([]specs.Mount{
 			mount("overlay", "/usr", fmt.Sprintf("lowerdir=%s/usr", c.site.Cache.RootFS()),
 				"upperdir="+c.path("disk", "usr"), "workdir="+c.path("disk", "work"), "index=off"),
 			mount("proc", "/proc"),
@@ -46,7 +46,7 @@ func (c container) spec() specs.Spec {
 			mount("devpts", "/dev/pts", "newinstance", "ptmxmode=0666", "mode=0620", "gid=5"),
 			// kubelet watches it for out-of-memory kills.
 			{Type: "bind", Source: "/dev/kmsg", Destination: "/dev/kmsg", Options: []string{"bind", "ro"}},
-		},
+		}, c.sharedMounts()...),
 		Linux: &specs.Linux{
 			// A relative path keeps the host within the limits that the lab itself runs under.
 			CgroupsPath: c.id(),

@@ -97,6 +97,9 @@ func (l *Lab) create(ctx context.Context) error {
 		}
 	}
 	group, groupCtx := errgroup.WithContext(ctx)
+	if l.SSHDOnly {
+		group.SetLimit(sshdBootsAtOnce)
+	}
 	for _, h := range l.hosts() {
 		group.Go(func() error { return l.Wipe(groupCtx, h, false) })
 	}
@@ -136,7 +139,7 @@ func (s Site) clear(ctx context.Context) error {
 			})
 		}
 	}
-	if err := errors.Join(group.Wait(), s.StopMirror(ctx), s.daemon(dnsService).Kill(ctx)); err != nil {
+	if err := errors.Join(group.Wait(), s.StopMirror(ctx), s.daemon(dnsService).Kill(ctx), s.daemon(delayService).Kill(ctx)); err != nil {
 		return err
 	}
 	if err := s.removeNamespaces(ctx); err != nil {

@@ -15,6 +15,8 @@ type Layout struct {
 	Masters, Nodes, Spares, VMs              int
 	Kubernetes                               assets.Version
 	Bastion, IPv6, SecondNIC, NoDefaultRoute bool
+	// SSHDOnly makes containers run sshd in place of systemd. Metered makes sshd log what Traffic counts.
+	SSHDOnly, Metered bool
 }
 
 const mostOfAKind = 200
@@ -26,6 +28,9 @@ func (l Layout) Validate() error {
 			return fmt.Errorf("--%s is %d: choose from %d to %d", flag, count, least, mostOfAKind)
 		}
 		return nil
+	}
+	if l.VMs > 0 && (l.SSHDOnly || l.Metered) {
+		return errors.New("--sshd-only and --metered are for containers: leave out --vms")
 	}
 	return errors.Join(check("masters", l.Masters, 1), check("nodes", l.Nodes, 0), check("spares", l.Spares, 0), check("vms", l.VMs, 0))
 }
@@ -99,6 +104,7 @@ const (
 	gateway       = "198.18.0.1"
 	gatewayV6     = "fd18::1"
 	gatewaySecond = "198.19.128.1"
+	gatewayMAC    = "02:18:00:00:00:01"
 	// secondBits leaves out the top of 198.19.0.0/16, so that the API's VIP, 198.19.255.254, is on no host's link.
 	secondBits = 18
 )
@@ -131,6 +137,10 @@ func (l Layout) nics(h Host) []nic {
 func (l Layout) hostNetwork(h Host) string {
 	lines := []string{"link set lo up"}
 	for _, card := range l.nics(h) {
+		if l.SSHDOnly && !l.IPv6 {
+			// Each link-local address is announced to every other host.
+			lines = append(lines, "link set "+card.name+" addrgenmode none")
+		}
 		lines = append(lines, "link set "+card.name+" up")
 		for _, address := range card.addresses {
 			line := fmt.Sprintf("address add %s dev %s", address, card.name)
@@ -139,6 +149,9 @@ func (l Layout) hostNetwork(h Host) string {
 			}
 			lines = append(lines, line)
 		}
+	}
+	if l.SSHDOnly {
+		lines = append(lines, l.neighbours(h)...)
 	}
 	if !l.NoDefaultRoute {
 		lines = append(lines, "route add default via "+gateway)

@@ -30,7 +30,15 @@ func (s Site) machine(h Host) machine {
 	if h.kind == vm {
 		return virtualMachine{s, h}
 	}
-	return container{s, h}
+	return container{site: s, host: h}
+}
+
+// machine also knows how the host boots, which stopping one does not need.
+func (l *Lab) machine(h Host) machine {
+	if l.SSHDOnly {
+		return container{site: l.Site, host: h, sshdOnly: true}
+	}
+	return l.Site.machine(h)
 }
 
 // Stop cuts the power. The cables go first, so that no peer hears the host's connections close.
@@ -117,6 +125,9 @@ func (l *Lab) Wipe(ctx context.Context, h Host, newKey bool) error {
 	}
 	if h.kind == vm {
 		identity = append(identity, file{"etc/lab-network", l.hostNetwork(h), 0o644})
+	}
+	if l.Metered {
+		identity = append(identity, file{"etc/ssh/sshd_config.d/metered.conf", "LogLevel VERBOSE\n", 0o644})
 	}
 	disk := l.hostPath(h, "disk")
 	if err := errors.Join(os.RemoveAll(disk), os.MkdirAll(disk, 0o755)); err != nil {

@@ -1,5 +1,6 @@
 #!/bin/sh
-# The first process of a container host. It keeps the host's hands off the kernel that it shares, then becomes systemd.
+# container.sh UUID systemd|sshd: the first process of a container host.
+# It keeps the host's hands off the kernel that it shares, then becomes the program named.
 set -eu
 
 mount --bind /proc/sys /proc/sys
@@ -16,6 +17,15 @@ cover() {
 	mount --bind "$copy" "$1"
 }
 
+cover /proc/swaps "$(printf 'Filename\t\t\t\tType\t\tSize\t\tUsed\t\tPriority')"
+cover /proc/sys/kernel/random/boot_id "$(cat /proc/sys/kernel/random/uuid)"
+cover /sys/class/dmi/id/product_uuid "$1"
+
+if [ "$2" = sshd ]; then
+	mkdir /run/sshd
+	exec /usr/sbin/sshd -D -e
+fi
+
 # What kubelet insists on. It does not truncate when it writes, so these start at its values.
 cover /proc/sys/vm/overcommit_memory 1
 cover /proc/sys/vm/panic_on_oom 0
@@ -29,10 +39,6 @@ for setting in net/netfilter/nf_conntrack_max fs/inotify/max_user_instances fs/i
 	vm/max_map_count vm/swappiness kernel/pid_max; do
 	[ ! -e "/proc/sys/$setting" ] || cover "/proc/sys/$setting" "$(cat "/proc/sys/$setting")"
 done
-
-cover /proc/swaps "$(printf 'Filename\t\t\t\tType\t\tSize\t\tUsed\t\tPriority')"
-cover /proc/sys/kernel/random/boot_id "$(cat /proc/sys/kernel/random/uuid)"
-cover /sys/class/dmi/id/product_uuid "$1"
 
 mount --make-rshared /
 exec /sbin/init
