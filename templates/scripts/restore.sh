@@ -1,6 +1,6 @@
 #!/bin/sh
-# restore.sh set-aside NODE ETCD_DIR ASIDE_DIR: stop the control plane, move its data away, and take the new records.
-# restore.sh seed NODE ETCD_DIR ASIDE_DIR EPOCH IMAGE PEER_URL TOKEN [SNAPSHOT]: the same, and put a one-member etcd
+# restore.sh set-aside NODE IP ETCD_DIR ASIDE_DIR: stop the control plane, move its data away, and take the new records.
+# restore.sh seed NODE IP ETCD_DIR ASIDE_DIR EPOCH IMAGE PEER_URL TOKEN [SNAPSHOT]: the same, and put a one-member etcd
 #   in its place, made from the snapshot or else from this master's own database.
 # restore.sh clear FOLDER: make an empty folder for the snapshot.
 # The records and keys are on standard input. Each can run again after a failure at any point.
@@ -10,7 +10,7 @@ if [ "$1" = clear ]; then
 	mkdir -p "$2"
 	exec chmod 700 "$2"
 fi
-node=$2 etcd=$3 aside=$4
+node=$2 ip=$3 etcd=$4 aside=$5
 manifests=/etc/kubernetes/manifests
 
 runs() { ctr -n k8s.io tasks list | grep -qE "^$1 .* (RUNNING|PAUSED)"; }
@@ -52,6 +52,10 @@ stop_control_plane() {
 	systemctl start containerd
 	for name in kube-apiserver kube-controller-manager kube-scheduler; do end $name KILL; done
 	end etcd TERM
+	# Pods learn the node's address, and where the API's name leads, only as they start.
+	if [ -e /etc/installer/kubeadm.yaml ] && ! grep advertiseAddress: /etc/installer/kubeadm.yaml | grep -qwF "$ip"; then
+		systemctl kill --signal=KILL kubepods.slice 2>/dev/null || true
+	fi
 }
 
 # The data leaves etcd's sight in one rename, and is removed there only once its copy is whole.
@@ -111,7 +115,7 @@ if [ "$1" = set-aside ]; then
 	exit 0
 fi
 
-epoch=$5 image=$6 peer=$7 token=$8 snapshot=${9:-}
+epoch=$6 image=$7 peer=$8 token=$9 snapshot=${10:-}
 built=$etcd/restore-$epoch
 if [ "$(cat "$stamps/seeded" 2>/dev/null)" != "$epoch" ]; then
 	[ -d "$etcd" ] || (umask 077 && mkdir -p "$etcd")

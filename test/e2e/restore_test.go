@@ -194,6 +194,50 @@ func TestRestoreResumes(t *testing.T) {
 	}
 }
 
+func TestRestoreAcrossReleases(t *testing.T) {
+	const older, newer = "v1.33.4", "v1.34.3"
+	t.Setenv("LAB_KUBERNETES", older)
+	l := up(t, layout{masters: 1, nodes: 1}, "--also-kubernetes", newer, "--second-nic")
+	onSecondNIC := func(host string) string {
+		return "    - {address: " + l.ip(host) + ", nodeIP: " + l.lab("ip", host, "--second") + "}\n"
+	}
+	l.edit("spec:\n", "spec:\n  etcd:\n    backup: {schedule: daily}\n", l.entry("m1"), onSecondNIC("m1"), l.entry("n1"), onSecondNIC("n1"))
+	l.apply()
+	l.setSecret("first")
+	carriesOn := l.tenant("n1")
+	l.installer(done, "backup", "--out", "older.backup")
+	runs := func(l lab, release, etcd string) {
+		l.t.Helper()
+		l.mentions("the API server's version", l.kubectl("get", "--raw", "/version"), release)
+		l.mentions("etcd's status", l.etcd("m1", "maintenance/status", "{}"), `"version":"`+etcd)
+		l.equal("m1's kubelet", l.get("{.status.nodeInfo.kubeletVersion}", "node", "m1"), release)
+		l.mentions("kube-proxy's image", l.get("{.spec.template.spec.containers[0].image}", "-n", "kube-system", "daemonset", "kube-proxy"), release)
+		l.mentions("a scheduled snapshot", l.sh("m1", `systemctl start installer-backup; tar -xOf "$(ls "$1"/* | tail -n 1)" installer-backup.json`, snapshots), release)
+		carriesOn(l)
+	}
+	l.step("a backup from the middle of an upgrade comes back at the new release", func(l lab) {
+		l.setSecret("second")
+		l.sh("m1", `echo "$1" >/etc/installer/done/package-kubeadm`, newer)
+		l.installer(done, "backup", "--out", "midway.backup")
+		l.sh("m1", `echo "$1" >/etc/installer/done/package-kubeadm`, older)
+		l.edit(older, newer)
+		l.installer(done, "restore", "--from", "midway.backup", "--yes")
+		l.secretIs("second")
+		runs(l, newer, "3.6")
+	})
+	l.step("an older backup takes a master back, also one whose address has changed", func(l lab) {
+		old := l.lab("ip", "m1", "--second")
+		moved := old[:strings.LastIndexByte(old, '.')] + ".99"
+		l.sh("m1", `was=$(ip -o -4 address show dev eth1 | awk '{ print $4 }'); ip address delete "$was" dev eth1; ip address add "$1/${was#*/}" dev eth1`, moved)
+		l.edit("nodeIP: "+old, "nodeIP: "+moved)
+		l.mentions("the warnings", l.installer(done, "restore", "--from", "older.backup", "--yes").stderr, "comes back at "+older)
+		l.secretIs("first")
+		runs(l, older, "3.5")
+		l.equal("m1's address", l.get(`{.status.addresses[?(@.type=="InternalIP")].address}`, "node", "m1"), moved)
+		l.podReachesService("m1", "n1")
+	})
+}
+
 func TestScheduledSnapshots(t *testing.T) {
 	l := up(t, layout{masters: 1, nodes: 1, spares: 3})
 	const section = "  etcd:\n    backup: {schedule: 10s, keep: 2}\n"

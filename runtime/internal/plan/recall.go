@@ -37,6 +37,8 @@ type restoration struct {
 	// seed is set if an interrupted restore goes on, and seeded if it got as far as to put the data in place.
 	seed   *snapshot.Host
 	seeded bool
+	// upgrading says that the data is of a later release than its record names.
+	upgrading bool
 }
 
 // recall stands in for chooseSettings: it takes the identity, members and settings from the source.
@@ -168,11 +170,15 @@ func (p *planner) recallSettings(source, newest *record.Cluster, release cluster
 		return
 	}
 	// Midway through an upgrade, the data may be of the new release while the record still names the old.
-	was.Kubernetes = slices.MaxFunc([]clusterfile.Version{was.Kubernetes, release}, compareVersions)
+	if p.restoration.upgrading = compareVersions(release, was.Kubernetes) > 0; p.restoration.upgrading {
+		was.Kubernetes = release
+	}
 	was.SSH, was.Proxy, was.Artifacts, was.Preflight = now.SSH, now.Proxy, now.Artifacts, now.Preflight
 	was.Containerd, was.Registry, was.Hooks, was.Addons, was.Etcd.Backup = now.Containerd, now.Registry, now.Hooks, now.Addons, now.Etcd.Backup
 	was.Masters, was.Nodes = now.Masters, now.Nodes
-	if was.Kubernetes != now.Kubernetes {
+	if order := compareVersions(was.Kubernetes, now.Kubernetes); order > 0 {
+		p.warn("the control plane comes back at %s, as its data is, and the file says %s; set spec.kubernetes to %[1]s", was.Kubernetes, now.Kubernetes)
+	} else if order < 0 {
 		p.warn("the control plane comes back at %s, as its data is, and the file says %s; installer apply upgrades it afterwards", was.Kubernetes, now.Kubernetes)
 	} else if !sameDescription(settings, p.file) {
 		p.warn("the control plane comes back with the settings of its data, and the file has others; afterwards see: installer apply --dry-run")
@@ -196,7 +202,7 @@ func (p *planner) findResumption(newest *record.Cluster) {
 		}
 		seeded := h.Facts.Stamps[snapshot.Seeded] == strconv.Itoa(newest.Epoch)
 		if !seeded || h.Facts.EtcdData && (p.snap.Etcd != nil || !h.Facts.Stamped(snapshot.Started)) {
-			p.restoration.seed, p.restoration.seeded = h, seeded
+			p.restoration.seed, p.restoration.seeded, p.restoration.upgrading = h, seeded, begun.Upgrading
 		}
 	}
 }

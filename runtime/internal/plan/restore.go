@@ -95,7 +95,7 @@ func (p *planner) recordRestore(seed *host) {
 	departed := filter(union(names, nil), func(name string) bool {
 		return !slices.ContainsFunc(next.Active(), func(m record.Member) bool { return m.Name == name })
 	})
-	next.Restoring = &record.Restoring{Source: p.restoration.name, Seed: seed.Name, Departed: departed}
+	next.Restoring = &record.Restoring{Source: p.restoration.name, Seed: seed.Name, Upgrading: p.restoration.upgrading, Departed: departed}
 	p.Record = next
 }
 
@@ -131,6 +131,9 @@ func (p *planner) setAside(h *host, action Action) Step {
 	step.Disrupts = "stops its control plane"
 	if h.facts.EtcdData {
 		step.Disrupts += fmt.Sprintf(", and moves its etcd data to %s", p.files.SetAsideDir(p.Record.Epoch))
+	}
+	if h.ours() && h.facts.Record.NodeIP == nil {
+		step.Disrupts += "; restarts its pods, since its address has changed"
 	}
 	f := h.editFacts()
 	f.EtcdData, f.Active = false, filter(f.Active, func(unit string) bool { return unit == "containerd" })
@@ -178,6 +181,7 @@ func (p *planner) rebuild(seed *host) {
 	publish := Step{Action: PublishMasters, Masters: first}.needing(seed.ref(AwaitMaster))
 	departed := p.Record.Restoring.Departed
 	cluster := append([]Step{publish}, when(len(departed) > 0, Step{Action: DropDeparted, Disrupts: list(departed)})...)
+	cluster = append(cluster, when(p.restoration.upgrading, seed.step(Bootstrap))...)
 	others := filter(p.wanted, func(h *host) bool { return h.Master && h != seed })
 	ready := publish.Ref()
 	for _, h := range others {

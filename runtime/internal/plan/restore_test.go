@@ -253,8 +253,8 @@ func TestABackupOfAnOlderReleaseBringsThatReleaseBack(t *testing.T) {
 	w := cluster(t, "m1 m2 w1")
 	from := w.backup()
 	from.Record.Clusterfile = strings.Replace(from.Record.Clusterfile, "v1.37.2", "v1.36.3", 1)
-	if p := must(w.plan(w.restore("m1 m2 w1", from))); p.Settings.Spec.Kubernetes != from.Kubernetes {
-		t.Errorf("data from the middle of an upgrade would run on %s", p.Settings.Spec.Kubernetes)
+	if p := must(w.plan(w.restore("m1 m2 w1", from))); p.Settings.Spec.Kubernetes != from.Kubernetes || !strings.Contains(show(p), "add-ons") {
+		t.Errorf("data from the middle of an upgrade would run on %s:\n%s", p.Settings.Spec.Kubernetes, show(p))
 	}
 	from.Kubernetes = must(clusterfile.ParseVersion("v1.36.3"))
 	got, path := show(must(w.plan(w.restore("m1 m2 w1", from)))), "testdata/restore-older.golden"

@@ -6,6 +6,8 @@ type Restoring struct {
 	Source string `json:"source"`
 	// Seed is the node name of the master that gets the data. The others copy it from there.
 	Seed string `json:"seed"`
+	// Upgrading says that the data is from the middle of an upgrade, so its add-ons may be of the release before.
+	Upgrading bool `json:"upgrading,omitempty"`
 	// Departed names the Nodes that the data may hold although they are no longer members.
 	Departed []string `json:"departed,omitempty"`
 }

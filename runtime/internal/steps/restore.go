@@ -37,7 +37,7 @@ func (r *Runner) sendSnapshot(ctx context.Context, s plan.Step, progress Progres
 // setAside also restores, for the seed. The cluster's record goes last, since it says that the master is of this epoch.
 func (r *Runner) setAside(ctx context.Context, s plan.Step) error {
 	cluster := r.Record()
-	args := []string{"set-aside", s.Node.Name, r.files.Spec.DataDirs.Etcd, r.files.SetAsideDir(cluster.Epoch)}
+	args := []string{"set-aside", s.Node.Name, s.Node.IP().String(), r.files.Spec.DataDirs.Etcd, r.files.SetAsideDir(cluster.Epoch)}
 	if s.Action == plan.RestoreEtcd {
 		// The token gives the new etcd an ID of its own, so that it and the old members ignore each other.
 		epoch := strconv.Itoa(cluster.Epoch)
