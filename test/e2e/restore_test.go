@@ -236,6 +236,17 @@ func TestRestoreAcrossReleases(t *testing.T) {
 		l.equal("m1's address", l.get(`{.status.addresses[?(@.type=="InternalIP")].address}`, "node", "m1"), moved)
 		l.podReachesService("m1", "n1")
 	})
+	l.step("an upgrade is taken back with the backup that it made", func(l lab) {
+		l.installer(done, "apply", "--yes", "--force")
+		l.runsVersion(newer, "m1", "n1")
+		l.setSecret("third")
+		l.edit(newer, older)
+		l.installer(done, "restore", "--yes", "--from", l.lab(operator("sh", "-c", "ls "+stateDir+"/backups/*")...))
+		l.installer(done, "apply", "--yes")
+		l.secretIs("first")
+		l.runsVersion(older, "m1", "n1")
+		l.settled()
+	})
 }
 
 func TestScheduledSnapshots(t *testing.T) {
