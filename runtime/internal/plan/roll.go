@@ -123,6 +123,9 @@ func (p *planner) updateNode(h *host) []Step {
 	step.Unpin = filter(h.facts.Images, func(ref string) bool {
 		return artifacts.System(ref) && !slices.Contains(current, ref) && ref != h.facts.Sandbox
 	})
+	for _, patch := range p.patchEtcd(h) {
+		step.Unpin = union(step.Unpin, []string{artifacts.Etcd(patch.EtcdTag)})
+	}
 	return append(p.drainToUpgrade(h), step)
 }
 
