@@ -21,22 +21,26 @@ func (s *session) upgrades(h *snapshot.Host) bool {
 }
 
 // checkUpgrade asks what the planner cannot know: whether hosts have room for the new release and can run it,
-// and whether etcd's patch can be had.
+// whether their clocks will accept new certificates, and whether etcd's patch can be had.
 func (s *session) checkUpgrade(ctx context.Context, p *plan.Plan) (failures error) {
 	var hosts []preflight.Host
+	checks, seen := []string{"clock"}, map[string]bool{}
 	var tried []artifacts.Arch
 	for _, step := range p.Steps() {
 		n := step.Node
+		if step.Renews {
+			checks = []string{"clock", "disk", "cgroups"}
+		}
 		switch {
-		case step.Action != plan.Update:
-		case step.Renews && slices.Contains(step.Parts, render.KubeletPart):
+		case (step.Renews || step.Action == plan.RenewHost) && !seen[n.ID]:
+			seen[n.ID] = true
 			hosts = append(hosts, preflight.Host{Label: n.Label(), NodeIP: n.IPs, Interface: n.Interface, Master: n.Master, Shell: s.fleet.Host(n.ID)})
-		case step.EtcdTag != "" && len(step.Parts) == 0 && !slices.Contains(tried, n.Arch):
+		case step.Action == plan.Update && step.EtcdTag != "" && len(step.Parts) == 0 && !slices.Contains(tried, n.Arch):
 			tried = append(tried, n.Arch)
 			failures = errors.Join(failures, s.checkEtcdPatch(ctx, step))
 		}
 	}
-	for _, f := range preflight.BeforeUpgrade(ctx, p.Settings, hosts, s.Concurrency) {
+	for _, f := range preflight.Again(ctx, p.Settings, hosts, s.Concurrency, checks...) {
 		if finding := findingOf(f); finding.Fails() {
 			failures = errors.Join(failures, errors.New(finding.String()))
 		} else {

@@ -1,7 +1,7 @@
 #!/bin/sh
 # update.sh ACTION FOLDER NODE [KIND:VALUE]...: change a running host so that the change can be taken back.
 #   begin   keep each file:PATH as it is, mark each part:NAME as changing, and note the update as way:back or way:none
-#   apply   take the files on standard input; make each part:NAME again; set etcd:IMAGE; use client:new; restart:kubelet
+#   apply   take the files on standard input; make each part:NAME again; set etcd:IMAGE; use client:new; try:vip; restart:kubelet
 #   resume  restart what an interrupted update may have changed
 #   commit  forget the kept files, write each stamp:NAME=VALUE, and let kubelet collect each unpin:IMAGE
 #   undo    put the kept files back
@@ -131,6 +131,8 @@ begin)
 apply)
 	receive
 	[ "$(value client "$@")" != new ] || use_new_client_certificate
+	# The VIP's pod runs on if it cannot program the kernel, and this says so.
+	[ "$(value try "$@")" != vip ] || installer-vip sync --config /etc/installer/vip/config.json
 	stop_api
 	image=$(value etcd "$@")
 	if [ -n "$image" ]; then
@@ -188,6 +190,10 @@ look)
 	for property in ActiveState NRestarts; do echo "kubelet $(systemctl show -p $property kubelet | tr '=' ' ')"; done
 	echo "kubelet Restarted $(cat "$folder/restarted" 2>/dev/null || true)"
 	[ ! -e /etc/kubernetes/pki/apiserver.crt ] || echo "certificate $(base64 -w0 /etc/kubernetes/pki/apiserver.crt)"
-	for pod in $(pods); do echo "pod $pod" && describe "$pod"; done
+	for pod in $(pods); do
+		echo "pod $pod"
+		sed -n 's/^ *- --\(bind-address\|secure-port\)=/\1 /p' "$manifests/$pod.yaml"
+		describe "$pod"
+	done
 	;;
 esac

@@ -36,11 +36,16 @@ func TestReconfigure(t *testing.T) {
 	l.step("an invalid kubelet setting is rolled back", func(l lab) {
 		rolledBack(l, "failCgroupV1: false", "failCgroupV1: false\nimageGCLowThresholdPercent: 101", "imageGCLowThresholdPercent")
 	})
+	l.step("a setting that only a leading controller manager refuses leaves one that works", func(l lab) {
+		l.write("bad", l.replaced(l.read("Clusterfile"), "apiServer:\n", "controllerManager: {extraArgs: [{name: cluster-signing-cert-file, value: /missing}]}\napiServer:\n"))
+		l.mentions("the error", l.installer(failed, "apply", "--yes", "-f", "bad").output(), "m3 (", "kube-controller-manager", "old files were put back")
+		l.equal("the flag on m3", l.sh("m3", "grep -c /missing /etc/kubernetes/manifests/kube-controller-manager.yaml || true"), "0")
+	})
 	l.step("changed settings show as a diff, and reach every host", func(l lab) {
 		l.create(pod("steady", "n1", ""))
 		l.running("steady", 1)
 		l.edit(`value: "7"`, `value: "9"`, "failCgroupV1: false", "failCgroupV1: false\nmaxPods: 77", `value: "1"`, `value: "2"`,
-			"  network:\n", "  api: {extraSANs: [api.lab.test]}\n  network:\n    proxyMode: nftables\n",
+			"  network:\n", "  api: {extraSANs: [api.lab.test], vipMetrics: '127.0.0.1:9911'}\n  network:\n    proxyMode: nftables\n",
 			"restrict_oom_score_adj = true", "restrict_oom_score_adj = true\n      max_container_log_line_size = 4242")
 		l.mentions("the plan", l.installer(done, "apply", "--dry-run").stdout,
 			`- ClusterConfiguration.apiServer.extraArgs[audit-log-maxage].value: "7"`, `+ ClusterConfiguration.apiServer.extraArgs[audit-log-maxage].value: "9"`,
@@ -52,6 +57,7 @@ func TestReconfigure(t *testing.T) {
 		}
 		l.equal("the nodes' room for pods", l.get("{.items[*].status.capacity.pods}", "nodes"), "77 77 77 77")
 		l.mentions("n1", l.sh("n1", "pgrep -ax kubelet; cat /etc/containerd/config.toml; nft list tables"), " --v=2", "4242", "table ip kube-proxy")
+		l.sh("n1", "curl -fsS http://127.0.0.1:9911/metrics")
 		l.equal("restarts of a pod", l.get("{.status.containerStatuses[0].restartCount}", "pod", "steady"), "0")
 		l.podReachesService("n1", "m2")
 		l.secondApplyChangesNothing("m1", "m2", "m3", "n1")
@@ -75,6 +81,23 @@ func TestReconfigure(t *testing.T) {
 		l.equal("m1's etcd and API server", l.sh("m1", servers), processes)
 		l.kubeadmAcceptsCertificates("m1")
 		l.settled()
+	})
+	l.check("a VIP mode that the kernel lacks is rolled back", func(l lab) {
+		if l.trySh("n1", "test -e /proc/net/ip_vs").code == 0 {
+			l.t.Skip("SKIPPED: this machine's kernel has IPVS")
+		}
+		l.write("bad", l.replaced(l.read("Clusterfile"), "api: {", "api: {vipMode: ipvs, "))
+		l.mentions("the error", l.installer(failed, "apply", "--yes", "-f", "bad").output(), "n1 (", "old files were put back")
+		l.installer(done, "apply")
+		l.routes(masters, "n1")
+	})
+	l.check("a dead worker does not hold up kube-proxy", func(l lab) {
+		l.lab("stop", "n1")
+		l.eventually("n1 counts as silent", 2*time.Minute, func(l lab) {
+			l.equal("its state", l.get(`{.status.conditions[?(@.type=="Ready")].status}`, "node", "n1"), "Unknown")
+		})
+		l.edit("proxyMode: nftables", "proxyMode: iptables")
+		l.mentions("the run", l.installer(failed, "apply", "--yes").output(), "update kube-proxy: done", l.ip("n1"))
 	})
 }
 

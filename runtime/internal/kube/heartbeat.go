@@ -2,6 +2,8 @@ package kube
 
 import (
 	"context"
+	"errors"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,4 +16,16 @@ func (c *Client) Heartbeat(ctx context.Context, name string) (string, error) {
 		return "", unlessGone(err)
 	}
 	return lease.ResourceVersion, nil
+}
+
+// Leader says who holds a Lease of the control plane, and when by its own clock it last said so.
+func (c *Client) Leader(ctx context.Context, name string) (string, time.Time, error) {
+	lease, err := c.typed.CoordinationV1().Leases(metav1.NamespaceSystem).Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return "", time.Time{}, err
+	}
+	if lease.Spec.HolderIdentity == nil || *lease.Spec.HolderIdentity == "" || lease.Spec.RenewTime == nil {
+		return "", time.Time{}, errors.New("no " + name + " leads")
+	}
+	return *lease.Spec.HolderIdentity, lease.Spec.RenewTime.Time, nil
 }

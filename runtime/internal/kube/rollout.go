@@ -11,6 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/installer/installer/runtime/internal/snapshot"
 )
 
 // Workload is a DaemonSet or a Deployment.
@@ -26,12 +28,27 @@ type RolloutState struct {
 }
 
 // Restart replaces a DaemonSet's pods, unless they were started for this sum. A pod must stay up for a moment before
-// the next goes, since kube-proxy has no probe that would show a bad configuration.
+// the next goes, since neither kube-proxy nor flannel has a probe that would show a bad configuration.
 func (c *Client) Restart(ctx context.Context, w Workload, sum string) error {
-	patch := fmt.Sprintf(`{"spec": {"minReadySeconds": 3, "updateStrategy": {"rollingUpdate": {"maxUnavailable": "10%%"}},
-		"template": {"metadata": {"annotations": {"installer/config": %q}}}}}`, sum)
-	_, err := c.typed.AppsV1().DaemonSets(w.Namespace).Patch(ctx, w.Name, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
+	nodes, err := c.Nodes(ctx)
+	if err != nil {
+		return err
+	}
+	// A tenth of the nodes go at once. Those that are down count as unavailable, and would use up that allowance.
+	allowed := (len(nodes)+9)/10 + countSilent(nodes)
+	patch := fmt.Sprintf(`{"spec": {"minReadySeconds": 3, "updateStrategy": {"rollingUpdate": {"maxUnavailable": %d}},
+		"template": {"metadata": {"annotations": {"installer/config": %q}}}}}`, allowed, sum)
+	_, err = c.typed.AppsV1().DaemonSets(w.Namespace).Patch(ctx, w.Name, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
 	return err
+}
+
+func countSilent(nodes map[string]snapshot.Node) (silent int) {
+	for _, node := range nodes {
+		if node.Silent {
+			silent++
+		}
+	}
+	return silent
 }
 
 // Rollout looks at a workload's pods.
@@ -53,12 +70,6 @@ func (c *Client) Rollout(ctx context.Context, w Workload) (RolloutState, error) 
 	}
 	var state RolloutState
 	var broken string
-	silent := 0
-	for _, node := range nodes {
-		if node.Silent {
-			silent++
-		}
-	}
 	for _, pod := range pods {
 		current := pod.Labels["pod-template-generation"] == set.Annotations[appsv1.DeprecatedTemplateGeneration]
 		switch {
@@ -69,7 +80,7 @@ func (c *Client) Rollout(ctx context.Context, w Workload) (RolloutState, error) 
 			broken = describePod(pod)
 		}
 	}
-	if wanted := int(set.Status.DesiredNumberScheduled) - silent; state.Updated < wanted || int(set.Status.NumberAvailable) < wanted {
+	if wanted := int(set.Status.DesiredNumberScheduled) - countSilent(nodes); state.Updated < wanted || int(set.Status.NumberAvailable) < wanted {
 		state.Waiting = cmp.Or(broken, fmt.Sprintf("%d pods are wanted", wanted))
 	}
 	return state, nil

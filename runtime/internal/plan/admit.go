@@ -22,7 +22,7 @@ func (p *planner) admit() {
 		p.admitHost(h)
 	}
 	p.admitPrune()
-	if p.snap.Record == nil && p.intent.Verb != Apply && p.intent.Verb != Reset && len(p.refusal) == 0 {
+	if p.snap.Record == nil && slices.Contains([]Verb{Join, Delete, Push, Renew}, p.intent.Verb) && len(p.refusal) == 0 {
 		p.refuse("%v", NoCluster(p.file, p.snap))
 	}
 }

@@ -124,7 +124,7 @@ type Step struct {
 	Nodes    []Node              // Verify, CheckMasters
 	Restart  bool                // SetEtcdClient: the API server must read the files anew
 	Adopt    bool                // SaveRecord: from now on it holds Settings, not Earlier
-	Change                       // Update; UpdateCluster has one of Parts, and SettleUpdate only OneWay
+	Change                       // Update; UpdateCluster has one of Parts; SettleUpdate
 
 	KeepRecord    bool            // Wipe: hooks are still to run
 	Hook          Hook            // RunHook

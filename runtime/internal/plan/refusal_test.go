@@ -119,6 +119,8 @@ func TestWhatIsUnsafeIsRefusedWithItsCause(t *testing.T) {
 		{"a join in the middle of an upgrade", "", then(installed("v1.36.3", three), func(t reporter, w *world) {
 			w.failAt(t, apply(three), plan.Drain, "m1", 0)
 		}), join(three+" w2", "w2"), "finish it first"},
+		{"going back once etcd has its next minor", "", then(installed("v1.36.3", "m1"), on("m1", func(m *machine) { m.EtcdTag = "3.7.0-0" })),
+			at("v1.36.3", "m1"), "cannot be taken back"},
 		{"a new flag beside a dead master", three, off("m2"), withFlag(three, "v"), "masters change only all together"},
 		{"switching kube-proxy off", three, nil, with("network: {proxyMode: none, cni: none}"), "spec.network.proxyMode"},
 		{"another role", "m1 w1", nil, edited(apply("m1"), "m1", id("m1"), id("m1")+", "+id("w1")), "keeps its role"},

@@ -22,6 +22,10 @@ func (p *planner) renewAll() {
 		if !running {
 			continue
 		}
+		if p.snap.Superseded(h.seen) {
+			p.warn("%s", SupersededText(p.snap, h.seen))
+			continue
+		}
 		if err := p.settle(h); err != nil {
 			p.refuse("%s: %v", h.Label(), err)
 		}
@@ -32,7 +36,8 @@ func (p *planner) renewAll() {
 	}
 	masters := filter(p.wanted, isMaster)
 	p.Keepers, p.Via = nodes(masters), nodes(filter(masters, p.serves))
-	changed := p.Settings.Spec.Certificates.Lifetime != p.snap.Live.Spec.Certificates.Lifetime
+	// Saving the record would close a restore that is yet to be resumed.
+	changed := p.Record.Restoring == nil && p.Settings.Spec.Certificates.Lifetime != p.snap.Live.Spec.Certificates.Lifetime
 	p.stage("Prepare the cluster", Lane{clusterLane, when(changed, Step{Action: SaveRecord})})
 	p.renew(p.wanted)
 	p.stage("Verify", Lane{clusterLane, []Step{{Action: Verify, Nodes: nodes(p.wanted)}}})
@@ -46,10 +51,8 @@ func (p *planner) renewOutdated() {
 	}))
 }
 
-// renew takes the masters in turn while all of them serve. Otherwise each may need the others before it can.
+// renew first takes the masters that are down, together, since each may need the others. Those that serve follow in turn.
 func (p *planner) renew(hosts []*host) {
-	masters := filter(hosts, isMaster)
-	inTurn := !slices.ContainsFunc(masters, func(h *host) bool { return !p.serves(h) })
 	lane := func(h *host, previous ...Ref) Lane {
 		node, _ := p.node(h)
 		renew, await := h.step(RenewHost).needing(previous...), h.step(AwaitRestart)
@@ -60,11 +63,15 @@ func (p *planner) renew(hosts []*host) {
 		return Lane{h.Label(), slices.Concat([]Step{renew}, p.renewReplica(h), []Step{await})}
 	}
 	var lanes []Lane
-	var previous []Ref
-	for _, h := range masters {
-		if lanes = append(lanes, lane(h, previous...)); inTurn {
-			previous = []Ref{h.ref(AwaitRestart)}
-		}
+	var previous, down []Ref
+	masters := filter(hosts, isMaster)
+	for _, h := range filter(masters, func(h *host) bool { return !p.serves(h) }) {
+		lanes, down = append(lanes, lane(h)), append(down, h.ref(AwaitRestart))
+	}
+	for _, h := range filter(masters, p.serves) {
+		next := lane(h, previous...)
+		next.Steps[0].After = down
+		lanes, previous = append(lanes, next), []Ref{h.ref(AwaitRestart)}
 	}
 	p.stage("Renew the masters' certificates", lanes...)
 	lanes = nil

@@ -22,6 +22,8 @@ type Change struct {
 	OneWay bool
 	// Renews says that the certificates of what restarts are renewed on the way.
 	Renews bool
+	// Last says that no master has the old control plane after this one.
+	Last bool
 	// Unpin are the images of earlier releases, which kubelet may then collect.
 	Unpin []string
 }
@@ -133,7 +135,13 @@ func (p *planner) updateNode(h *host) []Step {
 func (p *planner) roll() {
 	masters := filter(p.wanted, isMaster)
 	// One that is down already goes first: it costs nothing, and the others must wait for it anyway.
-	slices.SortStableFunc(masters, func(a, b *host) int { return cmp.Compare(rank(p.serves(a)), rank(p.serves(b))) })
+	slices.SortStableFunc(masters, func(a, b *host) int {
+		return cmp.Or(cmp.Compare(rank(p.votes(a)), rank(p.votes(b))), cmp.Compare(rank(p.serves(a)), rank(p.serves(b))))
+	})
+	if changing := filter(masters, func(h *host) bool { return p.rolls(h) && p.outdated(h, render.ControlPlanePart) }); len(changing) > 0 {
+		steps := changing[len(changing)-1].rollout.controlPlane
+		steps[len(steps)-1].Last = true
+	}
 	for _, h := range masters {
 		p.stage("Patch etcd on "+h.Name, p.masterLane(h, h.rollout.etcdPatch, len(h.rollout.controlPlane)+len(h.rollout.node) == 0))
 	}
@@ -144,6 +152,11 @@ func (p *planner) roll() {
 	p.rollNodes(masters, 1)
 	p.updateCluster()
 	p.rollNodes(filter(p.wanted, isWorker), max(p.intent.MaxUnavailable, 1))
+}
+
+func (p *planner) votes(h *host) bool {
+	member, _ := p.snap.Etcd.At(h.IP())
+	return member.Healthy
 }
 
 func rank(later bool) int {
@@ -159,7 +172,8 @@ func (p *planner) masterLane(h *host, updates []Step, last bool) Lane {
 	}
 	check := h.step(CheckMasters)
 	check.Nodes = nodes(filter(p.wanted, func(other *host) bool { return other != h && other.Master && !p.comesLate(other) }))
-	steps := append(when(p.serves(h) && len(check.Nodes) > 0, check), updates...)
+	missed := p.serves(h) || updates[0].EtcdTag != "" && p.votes(h)
+	steps := append(when(missed && len(check.Nodes) > 0, check), updates...)
 	if last {
 		steps = append(steps, p.finish(h, nil, false)...)
 	}
@@ -222,7 +236,7 @@ func (p *planner) comesLate(h *host) bool {
 func (p *planner) interrupted() []*host {
 	return filter(p.wanted, func(h *host) bool {
 		return p.intent.Verb == Apply && p.snap.HasPKI && h.ours() && h.member.State == record.Active && h.facts.Stamped(snapshot.Updating) &&
-			h.facts.Stamped(snapshot.Started) && !h.facts.Stamped(snapshot.Wiping) && (h.Master || p.snap.API != nil)
+			h.facts.Stamped(snapshot.Started) && !h.facts.Stamped(snapshot.Wiping) && !p.snap.Superseded(h.seen) && (h.Master || p.snap.API != nil)
 	})
 }
 
@@ -235,6 +249,9 @@ func (p *planner) settleUpdates() {
 		step := h.step(SettleUpdate)
 		node, _ := p.node(h)
 		step.OneWay, step.NoWait = h.facts.Stamps[snapshot.Updating] == snapshot.NoWayBack, !node.Ready
+		if step.OneWay {
+			step.Parts, step.EtcdTag = []render.Part{render.EtcdPart}, h.facts.EtcdTag
+		}
 		step.Disrupts = "restarts what it had changed, and puts the old files back if the host does not work"
 		lanes = append(lanes, Lane{h.Label(), []Step{step}})
 	}

@@ -189,3 +189,18 @@ func TestIgnoringEtcdsFloorSkipsThePatch(t *testing.T) {
 		t.Errorf("with the check:\n%s\nwithout:\n%s", strict, lax)
 	}
 }
+
+func TestAWorkingEtcdMemberRestartsOnlyAfterTheOthersAreChecked(t *testing.T) {
+	w, c := cluster(t, three), apply(three)
+	w.host("m1").Broken, w.host("m3").Pods = true, false
+	c.file = parse(fileText(three) + "---\napiVersion: kubeadm.k8s.io/v1beta4\nkind: ClusterConfiguration\netcd: {local: {extraArgs: [{name: log-level, value: warn}]}}")
+	var order []string
+	for _, s := range must(w.plan(c)).Steps() {
+		if s.Action == plan.Update || s.Action == plan.CheckMasters {
+			order = append(order, string(s.Action)+" "+s.Node.Name)
+		}
+	}
+	if got, want := strings.Join(order, ", "), "update m3, check-masters m1, update m1, check-masters m2, update m2"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}

@@ -42,6 +42,20 @@ func (p *planner) versions() (oldest, newest string) {
 	return oldest, newest
 }
 
+// etcdAhead says whether a master has a later minor of etcd than the release, and none a later API server.
+func (p *planner) etcdAhead(release artifacts.Release) bool {
+	_, newest := p.versions()
+	return !artifacts.Older(release.Kubernetes, newest) && slices.ContainsFunc(p.hosts, func(h *host) bool {
+		return h.ours() && h.member.State == record.Active && artifacts.Minor(h.facts.EtcdTag) > artifacts.Minor(release.EtcdTag)
+	})
+}
+
+// begun says whether an upgrade has passed the point at which the file could go back to the old version.
+func (p *planner) begun() bool {
+	_, newest := p.versions()
+	return newest == p.files.Release.Kubernetes || p.etcdAhead(p.live.Release)
+}
+
 func (p *planner) upgrading() bool {
 	oldest, _ := p.versions()
 	return p.intent.Verb == Apply && oldest != p.files.Release.Kubernetes
@@ -56,6 +70,9 @@ func (p *planner) judgeVersions() {
 	oldest, newest := p.versions()
 	target := p.files.Release.Kubernetes
 	switch {
+	case p.etcdAhead(p.files.Release):
+		p.refuse("an upgrade from %s has begun: a master has the etcd of the next minor, which cannot be taken back\n"+
+			"  set spec.kubernetes to that upgrade's version again, and run installer apply", oldest)
 	case oldest == target && newest == target:
 	case p.intent.Verb != Apply:
 		p.refuse("an upgrade from %s to %s has begun\n  finish it first: set spec.kubernetes to %[2]s, and run installer apply", oldest, newest)
@@ -89,7 +106,9 @@ func (p *planner) judgeRollout() {
 		return
 	}
 	remedy := "bring it back, or remove it with installer delete, before this change"
-	if upgrading {
+	// Once it has begun, a master can be repaired only at the new version.
+	fresh := upgrading && !p.begun()
+	if fresh {
 		remedy = "set the cluster's present version and run installer apply to repair it, or remove it with installer delete"
 	}
 	for _, member := range p.snap.Etcd {
@@ -97,7 +116,7 @@ func (p *planner) judgeRollout() {
 		switch {
 		case i < 0:
 			p.refuse("master %s does not answer or is not in the file, and masters change only all together\n  list it and %s", member, remedy)
-		case upgrading && (!p.rolls(p.wanted[i]) || !p.serves(p.wanted[i])):
+		case fresh && (!p.rolls(p.wanted[i]) || !p.serves(p.wanted[i])):
 			p.refuse("%s: its etcd or API server is not healthy, and an upgrade needs every master\n  %s", p.wanted[i].Label(), remedy)
 		}
 	}
@@ -140,12 +159,8 @@ func (p *planner) patchEtcd(h *host) []Step {
 
 // backUpFirst comes before an upgrade's first change. A run that resumes takes none, which might displace that one.
 func (p *planner) backUpFirst() {
-	_, newest := p.versions()
-	begun := slices.ContainsFunc(p.wanted, func(h *host) bool {
-		return artifacts.Minor(h.facts.EtcdTag) > artifacts.Minor(p.live.Release.EtcdTag)
-	})
 	switch {
-	case !p.upgrading() || newest == p.files.Release.Kubernetes || begun:
+	case !p.upgrading() || p.begun():
 	case p.external():
 		p.warn("no backup is taken, since etcd is external; have one of it, and of /etc/kubernetes/pki, before you go on")
 	default:

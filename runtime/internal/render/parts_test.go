@@ -65,12 +65,3 @@ func TestADiffShowsNoSecret(t *testing.T) {
 		t.Errorf("got:\n%s", text)
 	}
 }
-
-func TestListenerFollowsTheUsersFlags(t *testing.T) {
-	c := withRest(t, kubeadm("ClusterConfiguration", `scheduler: {extraArgs: [{name: bind-address, value: 0.0.0.0}, {name: secure-port, value: "9000"}]}`))
-	for pod, want := range map[string]string{"kube-scheduler": "127.0.0.1:9000", "kube-controller-manager": "127.0.0.1:10257", "etcd": "invalid AddrPort"} {
-		if got := c.Listener(pod).String(); got != want {
-			t.Errorf("%s: got %s, want %s", pod, got, want)
-		}
-	}
-}

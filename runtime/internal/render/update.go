@@ -1,10 +1,6 @@
 package render
 
 import (
-	"cmp"
-	"fmt"
-	"net/netip"
-	"strconv"
 	"strings"
 
 	"sigs.k8s.io/yaml"
@@ -56,25 +52,8 @@ func (c *Cluster) WorkerKubelet(n Node) ([]File, error) {
 	return append(files, File{kubeletFlags, 0o644, expand("host/kubeadm-flags.env", strings.Join(flags, " "))}), nil
 }
 
-// Listener is where, on a master, the controller manager or the scheduler listens. It is invalid for any other pod.
-func (c *Cluster) Listener(pod string) netip.AddrPort {
-	var section, port string
-	switch pod {
-	case "kube-controller-manager":
-		section, port = "controllerManager", "10257"
-	case "kube-scheduler":
-		section, port = "scheduler", "10259"
-	}
-	flag := func(name string) string {
-		return strings.Trim(c.flat[fmt.Sprintf("%s%s.extraArgs[%s].value", clusterDocument, section, name)], `"`)
-	}
-	ip, err := netip.ParseAddr(flag("bind-address"))
-	if err != nil || ip.IsUnspecified() {
-		ip = netip.AddrFrom4([4]byte{127, 0, 0, 1})
-	}
-	number, err := strconv.ParseUint(cmp.Or(flag("secure-port"), port), 10, 16)
-	if err != nil || number == 0 {
-		return netip.AddrPort{}
-	}
-	return netip.AddrPortFrom(ip, uint16(number))
+// ElectsAsUsual says whether the controller managers compete for the Lease of their usual name.
+func (c *Cluster) ElectsAsUsual() bool {
+	flag := func(name string) string { return c.flat[clusterDocument+"controllerManager.extraArgs["+name+"].value"] }
+	return flag("leader-elect") != `"false"` && flag("leader-elect-resource-name")+flag("leader-elect-resource-namespace") == ""
 }

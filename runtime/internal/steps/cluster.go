@@ -31,12 +31,9 @@ func (r *Runner) updateCluster(ctx context.Context, s plan.Step) error {
 	case render.StoredPart:
 		err = wait.For(ctx, callLimit, func(ctx context.Context) error { return api.RevokeTokens(ctx, render.TokenDescription) })
 	case render.ProxyPart:
-		proxy := kube.Workload{Namespace: "kube-system", Name: "kube-proxy"}
-		if err = wait.For(ctx, callLimit, func(ctx context.Context) error { return api.Restart(ctx, proxy, sum) }); err == nil {
-			err = r.awaitRollout(ctx, proxy)
-		}
+		err = r.restart(ctx, kube.Workload{Namespace: "kube-system", Name: "kube-proxy"}, sum)
 	case render.FlannelPart:
-		err = r.awaitRollout(ctx, kube.Workload{Namespace: "kube-flannel", Name: "kube-flannel-ds"})
+		err = r.restart(ctx, kube.Workload{Namespace: "kube-flannel", Name: "kube-flannel-ds"}, sum)
 	case render.DNSPart:
 		if r.networked() {
 			err = r.awaitRollout(ctx, kube.Workload{Namespace: "kube-system", Name: "coredns", Deployment: true})
@@ -57,6 +54,13 @@ func (r *Runner) store(ctx context.Context, master plan.Node, part render.Part) 
 		return err
 	}
 	return r.Fleet.Host(master.ID).Send(ctx, "store", files, string(part))
+}
+
+func (r *Runner) restart(ctx context.Context, w kube.Workload, sum string) error {
+	if err := wait.For(ctx, callLimit, func(ctx context.Context) error { return r.Gateway.API.Restart(ctx, w, sum) }); err != nil {
+		return err
+	}
+	return r.awaitRollout(ctx, w)
 }
 
 // awaitRollout has no limit on the whole, which grows with the cluster, but one on each pod.

@@ -1,10 +1,13 @@
 package steps
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"net"
+	"net/netip"
 	"strconv"
 	"strings"
 	"time"
@@ -39,6 +42,20 @@ type staticPod struct {
 	stale, runs bool
 	// ended are the containers that have started and ended since the change.
 	ended []string
+	// address and port are the manifest's flags, if it has them.
+	address, port string
+}
+
+// listener is where the controller manager or the scheduler listens. It is empty for any other pod.
+func (p staticPod) listener() string {
+	usual := map[string]string{"kube-controller-manager": "10257", "kube-scheduler": "10259"}[p.name]
+	if usual == "" || p.port == "0" {
+		return ""
+	}
+	if ip, err := netip.ParseAddr(p.address); err != nil || ip.IsUnspecified() {
+		p.address = "127.0.0.1"
+	}
+	return net.JoinHostPort(p.address, cmp.Or(p.port, usual))
 }
 
 func parseCondition(out string) (c condition) {
@@ -56,7 +73,12 @@ func parseCondition(out string) (c condition) {
 			c.certificate, _ = base64.StdEncoding.DecodeString(words[1]) // A damaged one matches nothing.
 		case kind == "pod":
 			c.pods = append(c.pods, staticPod{name: words[1]})
-		case kind != "container" || last < 0:
+		case last < 0:
+		case kind == "bind-address":
+			c.pods[last].address = words[1]
+		case kind == "secure-port":
+			c.pods[last].port = words[1]
+		case kind != "container":
 		case words[2] == "running" && words[3] == "stale":
 			c.pods[last].stale = true
 		case words[2] == "running":
@@ -152,14 +174,43 @@ func (r *Runner) podWorks(ctx context.Context, s plan.Step, pod staticPod, certi
 		}
 		r.Gateway.Add(master)
 	}
-	if address := r.files.Listener(pod.name); address.IsValid() {
-		conn, err := r.host(s).DialContext(ctx, "tcp", address.String())
+	if address := pod.listener(); address != "" {
+		conn, err := r.host(s).DialContext(ctx, "tcp", address)
 		if err != nil {
 			return fmt.Errorf("%s does not listen at %s", pod.name, address)
 		}
 		return conn.Close()
 	}
 	return nil
+}
+
+// awaitLeader waits until one controller manager has led for a while. A manager starts its controllers only when it
+// leads, so a setting that they refuse shows only once no manager is left with the old ones.
+func (r *Runner) awaitLeader(ctx context.Context, s plan.Step) error {
+	const steady, changesAllowed = 8 * time.Second, 3
+	var leader string
+	var since time.Time
+	changes := -1
+	err := wait.For(ctx, verifyLimit, func(ctx context.Context) error {
+		holder, renewed, err := r.Gateway.API.Leader(ctx, "kube-controller-manager")
+		if err != nil {
+			return err
+		}
+		if holder != leader {
+			leader, since, changes = holder, renewed, changes+1
+		}
+		switch {
+		case changes > changesAllowed:
+			return wait.Final(errors.New("each kube-controller-manager ends as soon as it leads"))
+		case renewed.Sub(since) < steady:
+			return errors.New("no kube-controller-manager has led for long yet")
+		}
+		return nil
+	})
+	if err != nil && ctx.Err() == nil {
+		return r.withLogs(ctx, s, err, "kube-controller-manager")
+	}
+	return err
 }
 
 // checkMasters keeps a master from restarting while any other is not well.

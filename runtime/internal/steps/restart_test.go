@@ -17,14 +17,19 @@ container b running stale
 container c ended new
 container d ended stale
 pod kube-scheduler
+bind-address 0.0.0.0
+secure-port 9000
 `
 
 func TestAnOldContainerDoesNotPassForTheNewOne(t *testing.T) {
 	want := condition{true, 2, time.Unix(1700000000, 0), []byte("abc"), []staticPod{
-		{name: "etcd", runs: true}, {name: "kube-apiserver", stale: true, ended: []string{"c"}}, {name: "kube-scheduler"},
+		{name: "etcd", runs: true}, {name: "kube-apiserver", stale: true, ended: []string{"c"}}, {name: "kube-scheduler", address: "0.0.0.0", port: "9000"},
 	}}
 	if got := parseCondition(looked); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, want %+v", got, want)
+	}
+	if etcd, scheduler := want.pods[0].listener(), want.pods[2].listener(); etcd != "" || scheduler != "127.0.0.1:9000" {
+		t.Errorf("etcd listens at %q, and the scheduler at %q", etcd, scheduler)
 	}
 }
 

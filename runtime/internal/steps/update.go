@@ -38,6 +38,9 @@ func (r *Runner) update(ctx context.Context, s plan.Step, progress Progress) err
 	if err = r.change(ctx, s, progress); err == nil {
 		err = r.awaitRestart(ctx, s)
 	}
+	if err == nil && s.Last && r.files.ElectsAsUsual() {
+		err = r.awaitLeader(ctx, s)
+	}
 	if err != nil {
 		if undone := r.undo(ctx, s, err); undone != nil {
 			return undone
@@ -58,6 +61,12 @@ func (r *Runner) settleUpdate(ctx context.Context, s plan.Step) error {
 	if err == nil {
 		err = r.awaitRestart(ctx, s)
 	}
+	if staysOn(s, err) && ctx.Err() == nil {
+		// There is no way back, but the file may since have been corrected.
+		if err = r.change(ctx, s, nil); err == nil {
+			err = r.awaitRestart(ctx, s)
+		}
+	}
 	if err == nil {
 		return r.updating(ctx, s, "commit", nil)
 	}
@@ -76,13 +85,18 @@ func (r *Runner) avoid(s plan.Step) {
 	}
 }
 
+// staysOn says whether a failed update brought an etcd that has run. It may have moved the data on, and the old one would refuse that.
+func staysOn(s plan.Step, failure error) bool {
+	host, ok := errors.AsType[*unhealthy](failure)
+	return s.OneWay && ok && host.crashing != "etcd"
+}
+
 // undo returns nil if the host works with its old files again.
 func (r *Runner) undo(ctx context.Context, s plan.Step, cause error) error {
 	if ctx.Err() != nil || fleet.Passing(cause) {
 		return cause
 	}
-	// An etcd that has run may have moved the data on, and the old one would then refuse it.
-	if silent := (*unhealthy)(nil); s.OneWay && errors.As(cause, &silent) && silent.crashing != "etcd" {
+	if staysOn(s, cause) {
 		return fmt.Errorf("%w\n  the new etcd stays, since the old one may not be able to read its data", cause)
 	}
 	wait.Report(ctx, "putting the old files back")
@@ -151,6 +165,9 @@ func (r *Runner) change(ctx context.Context, s plan.Step, progress Progress) err
 	}
 	if s.EtcdTag != "" && len(s.Parts) == 0 {
 		items = append(items, "etcd:"+artifacts.Etcd(s.EtcdTag))
+	}
+	if slices.Contains(s.Groups, render.VIP) {
+		items = append(items, "try:vip")
 	}
 	if s.RestartsKubelet() {
 		items = append(items, "restart:kubelet")

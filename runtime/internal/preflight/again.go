@@ -11,8 +11,8 @@ import (
 	"github.com/installer/installer/pkg/clusterfile"
 )
 
-// BeforeUpgrade runs, on running hosts, the checks whose verdict depends on the release: disk and cgroups.
-func BeforeUpgrade(ctx context.Context, cluster *clusterfile.Cluster, hosts []Host, concurrency int) []Finding {
+// Again runs the named checks on hosts that are in the cluster.
+func Again(ctx context.Context, cluster *clusterfile.Cluster, hosts []Host, concurrency int, names ...string) []Finding {
 	if len(hosts) == 0 {
 		return nil
 	}
@@ -28,8 +28,8 @@ func BeforeUpgrade(ctx context.Context, cluster *clusterfile.Cluster, hosts []Ho
 	}
 	_ = group.Wait() // each host keeps its own error
 	for _, h := range s.hosts {
-		// The new release needs as much room as the first did, beside the old.
+		// A new release needs as much room as the first did, beside the old.
 		h.Claimed = false
 	}
-	return s.judge(slices.DeleteFunc(checks(), func(c check) bool { return c.name != "disk" && c.name != "cgroups" })...)
+	return s.judge(slices.DeleteFunc(checks(), func(c check) bool { return !slices.Contains(names, c.name) })...)
 }
