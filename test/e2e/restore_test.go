@@ -242,7 +242,7 @@ func TestRestoreAcrossReleases(t *testing.T) {
 		l.setSecret("third")
 		l.edit(newer, older)
 		l.installer(done, "restore", "--yes", "--from", l.lab(operator("sh", "-c", "ls "+stateDir+"/backups/*")...))
-		l.installer(done, "apply", "--yes")
+		l.installer(done, "apply", "--yes", "--force")
 		l.secretIs("first")
 		l.runsVersion(older, "m1", "n1")
 		l.settled()
