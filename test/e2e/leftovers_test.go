@@ -45,7 +45,7 @@ const (
 			mount --bind /srv/foreign "$dir/foreign"
 		done
 		iptables -t nat -N foreign-after
-		iptables -t nat -A foreign-after -d 198.18.9.2 -j MASQUERADE
+		iptables -t nat -A foreign-after -d 198.18.9.2 -j ACCEPT
 		iptables -t nat -A POSTROUTING -j foreign-after
 		ip link add foreign1 type bridge`
 )
