@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net"
 	"net/http"
 	"net/netip"
@@ -23,8 +24,10 @@ import (
 	"github.com/cloudflare/ipvs/netmask"
 	"github.com/vishvananda/netlink"
 
+	"github.com/installer/installer/cmd/installer-vip/internal/kernel"
 	"github.com/installer/installer/cmd/installer-vip/internal/master"
 	"github.com/installer/installer/cmd/installer-vip/internal/store"
+	"github.com/installer/installer/cmd/installer-vip/internal/table"
 	"github.com/installer/installer/pkg/vip"
 )
 
@@ -190,12 +193,40 @@ func story(t *testing.T, mode string, v6 bool) {
 	t.Log(metrics[strings.LastIndex(metrics, "process_resident"):])
 	stop()
 
+	w.tellsRepairsFromChanges(a.address, c.address)
 	w.switchModes(mode, a, c)
 	w.once("clear")
 	w.once("clear")
 	w.expect("none")
 	if tables := w.node.sh(t, "nft list tables"); strings.Contains(tables, "installer-vip") || !strings.Contains(tables, "other") || w.hasRoute() {
 		t.Errorf("clear left a route (%t), or the wrong tables:\n%s", w.hasRoute(), tables)
+	}
+}
+
+// tellsRepairsFromChanges covers a flush that is first seen when the wanted table changes too.
+func (w *world) tellsRepairsFromChanges(a, b netip.Addr) {
+	router := kernel.New(w.cfg, slog.New(slog.DiscardHandler))
+	defer router.Close()
+	both, one := table.Table{a: table.Routed, b: table.Routed}, table.Table{a: table.Routed, b: table.Draining}
+	flush := func() { must(w.t, kernel.New(w.cfg, slog.New(slog.DiscardHandler)).Withdraw()) }
+	for _, c := range []struct {
+		name              string
+		want              table.Table
+		flushed, repaired bool
+	}{
+		{"the first table", both, true, false},
+		{"a new table", one, false, false},
+		{"the same table after a flush", one, true, true},
+		{"a new table after a flush", both, true, true},
+		{"the same table", both, false, false},
+	} {
+		if c.flushed {
+			flush()
+		}
+		_, repaired, err := router.Apply(c.want)
+		if must(w.t, err); repaired != c.repaired {
+			w.t.Errorf("%s: repaired is %t", c.name, repaired)
+		}
 	}
 }
 

@@ -31,6 +31,8 @@ type site struct {
 	printed strings.Builder
 	// explained says that the hosts' state was dumped since the last failure.
 	explained bool
+	// failures are repeated at the very end, which is all that some CI systems show.
+	failures []string
 }
 
 // lab is one test's handle on the lab. Its methods end the test when they fail, unless their name starts with "try".
@@ -82,6 +84,9 @@ func up(t *testing.T, size layout, flags ...string) lab {
 		if os.Getenv("LAB_KEEP") != "1" {
 			l.lab("down")
 		}
+		for _, failure := range l.failures {
+			t.Log(failure)
+		}
 	})
 	l.home = l.lab("dir")
 	for _, host := range l.hosts {
@@ -118,7 +123,7 @@ func (l lab) fail(message string) {
 	if l.polling {
 		panic(notYet(message))
 	}
-	l.explained = false
+	l.explained, l.failures = false, append(l.failures, fmt.Sprintf("FAILED %s: %.800s", l.t.Name(), message))
 	l.t.Fatal(message)
 }
 

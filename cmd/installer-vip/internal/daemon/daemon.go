@@ -24,7 +24,7 @@ const checkInterval = time.Second
 
 // Router is the kernel's side of the VIP.
 type Router interface {
-	Apply(want table.Table) (mode string, changed bool, err error)
+	Apply(want table.Table) (mode string, repaired bool, err error)
 	Read() (mode string, have table.Table, err error)
 }
 
@@ -113,14 +113,16 @@ func (d *daemon) route(due bool) {
 	if len(want) == 0 || same && !due {
 		return
 	}
-	mode, changed, err := d.router.Apply(want)
+	mode, repaired, err := d.router.Apply(want)
 	d.report("cannot program the kernel", err)
 	switch {
 	case err != nil:
 		d.counts.kernelErrors++
 	case !same || !d.routing:
 		d.log.Info("routing", "mode", mode, "to", want.Routed(), "draining", len(want)-len(want.Routed()))
-	case changed:
+	}
+	// A repair may come with a new table, or after a call that the flush made fail.
+	if repaired {
 		d.counts.repairs++
 		d.log.Warn("repaired the kernel's table or route, which something else had changed")
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"math/rand/v2"
 	"net/netip"
 	"os"
@@ -22,6 +23,7 @@ var errNoIPVS = errors.New("this kernel offers no IPVS with round robin for the 
 type ipvsService struct {
 	address netip.AddrPort
 	client  ipvs.Client
+	left    table.Table // what the last ensure that worked left in the kernel
 }
 
 func (s *ipvsService) open() error {
@@ -78,21 +80,27 @@ func roleOf(d ipvs.Destination) table.Role {
 	return table.Routed
 }
 
-func (s *ipvsService) ensure(want table.Table) (bool, error) {
-	changed, err := s.ensureService()
+func (s *ipvsService) ensure(want table.Table) (effect, error) {
+	var have table.Table
+	var tidied bool
+	made, err := s.ensureService()
 	if err == nil {
-		var moved bool
-		moved, err = s.ensureDestinations(want)
-		changed = changed || moved
+		have, tidied, err = s.tidyDestinations()
 	}
 	if err == nil {
-		return changed, nil
+		err = s.moveDestinations(table.Diff(have, want))
+	}
+	if err == nil {
+		differed := func(from table.Table) bool { return made || tidied || !maps.Equal(have, from) }
+		took := effectOf(differed(want), s.left != nil && differed(s.left))
+		s.left = maps.Clone(want)
+		return took, nil
 	}
 	s.close()
 	if errors.Is(err, errNoIPVS) {
-		return changed, fmt.Errorf("%w: load the modules ip_vs and ip_vs_rr, or set api.vipMode to nftables", err)
+		return untouched, fmt.Errorf("%w: load the modules ip_vs and ip_vs_rr, or set api.vipMode to nftables", err)
 	}
-	return changed, fmt.Errorf("cannot program the IPVS service %s: %w", s.address, err)
+	return untouched, fmt.Errorf("cannot program the IPVS service %s: %w", s.address, err)
 }
 
 func (s *ipvsService) ensureService() (bool, error) {
@@ -116,12 +124,13 @@ func (s *ipvsService) ensureService() (bool, error) {
 	return false, nil
 }
 
-func (s *ipvsService) ensureDestinations(want table.Table) (changed bool, err error) {
+// tidyDestinations corrects entries that this program would never write, and gives the table as it then is.
+func (s *ipvsService) tidyDestinations() (have table.Table, changed bool, err error) {
 	list, err := s.destinations()
 	if err != nil {
-		return false, err
+		return nil, false, err
 	}
-	have := table.Table{}
+	have = table.Table{}
 	for _, d := range list {
 		exact := s.destination(d.Address, roleOf(d.Destination))
 		switch {
@@ -134,11 +143,13 @@ func (s *ipvsService) ensureDestinations(want table.Table) (changed bool, err er
 			have[d.Address] = roleOf(exact)
 		}
 		if err != nil {
-			return changed, err
+			return nil, changed, err
 		}
 	}
+	return have, changed, nil
+}
 
-	changes := table.Diff(have, want)
+func (s *ipvsService) moveDestinations(changes []table.Change) error {
 	// Round robin follows the order of creation. Were that the same everywhere,
 	// every kubelet's one connection would go to the same master.
 	if n := len(slices.DeleteFunc(slices.Clone(changes), func(c table.Change) bool { return c.To != table.Routed })); n > 1 {
@@ -152,10 +163,10 @@ func (s *ipvsService) ensureDestinations(want table.Table) (changed bool, err er
 			write = s.client.RemoveDestination
 		}
 		if err := write(s.spec(), s.destination(c.Address, c.To)); err != nil {
-			return true, fmt.Errorf("master %s: %w", c.Address, err)
+			return fmt.Errorf("master %s: %w", c.Address, err)
 		}
 	}
-	return changed || len(changes) > 0, nil
+	return nil
 }
 
 func serviceAbsent(err error) bool {

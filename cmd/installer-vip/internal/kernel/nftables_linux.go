@@ -29,6 +29,7 @@ type nftTable struct {
 	suffix  string // tells the tables of further ports from the API's
 	service netip.AddrPort
 	conn    *nftables.Conn
+	left    []chain // what the last ensure that worked left in the kernel
 }
 
 type rule []expr.Any
@@ -161,11 +162,13 @@ func (n *nftTable) holds(chains []chain) bool {
 }
 
 // ensure replaces the table in one transaction if it differs. Flows live in conntrack and do not notice.
-func (n *nftTable) ensure(routed []netip.Addr) (bool, error) {
+func (n *nftTable) ensure(routed []netip.Addr) (effect, error) {
 	chains := n.chains(routed)
 	if n.holds(chains) {
-		return false, nil
+		n.left = chains
+		return untouched, nil
 	}
+	tampered := n.left != nil && !n.holds(n.left)
 	err := n.open()
 	if err == nil {
 		// Adding first lets the deletion succeed when there is no table.
@@ -183,9 +186,10 @@ func (n *nftTable) ensure(routed []netip.Addr) (bool, error) {
 	}
 	if err != nil {
 		n.close()
-		return false, fmt.Errorf("cannot write the nftables table %s (it needs the kernel's nft_nat, nft_numgen and nft_reject): %w", tableName+n.suffix, err)
+		return untouched, fmt.Errorf("cannot write the nftables table %s (it needs the kernel's nft_nat, nft_numgen and nft_reject): %w", tableName+n.suffix, err)
 	}
-	return true, nil
+	n.left = chains
+	return effectOf(true, tampered), nil
 }
 
 func (n *nftTable) read() (table.Table, error) {

@@ -32,6 +32,27 @@ type Router struct {
 	settled    bool        // the mode has worked, and the other's leftovers are gone
 	retryGuard time.Time   // until then, IPVS runs without the nftables table
 	swept      table.Table // the table that flows were last cut for
+	hadRoute   bool        // the VIP's route has been in place
+}
+
+// effect is what bringing a part of the kernel up to date took.
+type effect int
+
+const (
+	untouched effect = iota
+	written
+	// repaired means that the part no longer held what this process had left there, whatever is wanted now.
+	repaired
+)
+
+func effectOf(wrote, tampered bool) effect {
+	switch {
+	case tampered:
+		return repaired
+	case wrote:
+		return written
+	}
+	return untouched
 }
 
 // New returns a Router. It touches nothing until it is used.
@@ -60,48 +81,50 @@ func (r *Router) Close() {
 }
 
 // Apply makes the kernel hold want, and cuts the flows to masters outside it.
-// It returns the mode in use and whether anything had to be written.
-func (r *Router) Apply(want table.Table) (mode string, changed bool, err error) {
-	changed, err = r.program(want)
+// It returns the mode in use, and whether something else had changed the kernel since the last Apply that worked.
+func (r *Router) Apply(want table.Table) (mode string, mended bool, err error) {
+	took, err := r.program(want)
 	if err != nil {
 		r.swept = nil
-		return modeNone, changed, explain(err)
+		return modeNone, false, explain(err)
 	}
-	routed, err := ensureRoute(r.cfg.VIP, r.cfg.NodeIP)
-	if changed || !maps.Equal(r.swept, want) {
+	rerouted, err := ensureRoute(r.cfg.VIP, r.cfg.NodeIP)
+	mended = took == repaired || err == nil && rerouted && r.hadRoute
+	r.hadRoute = r.hadRoute || err == nil
+	if took != untouched || !maps.Equal(r.swept, want) {
 		// Routing is right by now, so a failure here is no reason to report it broken.
 		if err := r.cutFlows(want); err != nil {
 			r.log.Warn("cannot cut old flows; they will end at their next packet or time-out", "error", err)
 		}
 		r.swept = maps.Clone(want)
 	}
-	return r.mode, changed || routed, explain(err)
+	return r.mode, mended, explain(err)
 }
 
-func (r *Router) program(want table.Table) (bool, error) {
+func (r *Router) program(want table.Table) (effect, error) {
 	if r.mode != modeNFTables {
-		changed, err := r.ipvs.ensure(want)
+		took, err := r.ipvs.ensure(want)
 		switch {
 		case err == nil:
 			r.mode = modeIPVS
-			return r.guardIPVS() || changed, nil
+			return max(r.guardIPVS(), took), nil
 		case r.mode == modeIPVS || !errors.Is(err, errNoIPVS):
-			return changed, err
+			return took, err
 		}
 		r.log.Info("using nftables", "reason", errNoIPVS)
 		r.mode = modeNFTables
 	}
-	changed, err := r.nft.ensure(want.Routed())
+	took, err := r.nft.ensure(want.Routed())
 	if err == nil && !r.settled {
 		err = r.ipvs.remove()
 		r.settled = err == nil
 	}
-	return changed, err
+	return took, err
 }
 
 // guardIPVS reduces the nftables table to its resets, which also removes what
 // nftables mode left. IPVS works without them, so failure is only a warning.
-func (r *Router) guardIPVS() bool {
+func (r *Router) guardIPVS() effect {
 	if !r.settled {
 		r.settled = true
 		if value, err := os.ReadFile("/proc/sys/net/ipv4/vs/expire_nodest_conn"); err == nil && string(value) == "0\n" {
@@ -110,14 +133,14 @@ func (r *Router) guardIPVS() bool {
 	}
 	// Each try in a kernel without nftables makes it run modprobe, so tries are rare.
 	if time.Now().Before(r.retryGuard) {
-		return false
+		return untouched
 	}
-	changed, err := r.nft.ensure(nil)
+	took, err := r.nft.ensure(nil)
 	if err != nil {
 		r.log.Warn("cannot add the nftables rules that reset stray packets", "error", err)
 		r.retryGuard = time.Now().Add(10 * time.Minute)
 	}
-	return changed
+	return took
 }
 
 // Read returns the mode that the kernel is in and the masters in its table.
