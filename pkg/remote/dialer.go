@@ -66,6 +66,9 @@ type Dialer struct {
 	life  context.Context // ends at Close
 	close context.CancelFunc
 
+	// stripes holds a place for each further session that helps an upload.
+	stripes semaphore
+
 	// These are fields so that tests can change them.
 	heartbeat   time.Duration
 	sftpServers string
@@ -102,6 +105,7 @@ func NewDialer(opts Options) *Dialer {
 		keys:        &keyring{},
 		prompts:     &prompter{prompt: opts.Prompt, turn: make(semaphore, 1)},
 		proxies:     make(semaphore, maxHandshakes),
+		stripes:     make(semaphore, spareStripes),
 		heartbeat:   5 * time.Second,
 		sftpServers: "/usr/lib/openssh /usr/libexec/openssh /usr/libexec/ssh /usr/lib/ssh /usr/libexec /usr/lib64/ssh",
 		hosts:       map[string]*Host{},

@@ -13,6 +13,7 @@ type sudoState struct {
 	trial    semaphore // held while a command finds out whether sudo works
 	works    atomic.Bool
 	needsTTY atomic.Bool
+	prompted atomic.Bool
 	refusal  atomic.Pointer[error]
 }
 
@@ -75,6 +76,7 @@ func (h *Host) sudoScript(f frame, words string, tty bool) string {
 
 // passwordForSudo is called when sudo has asked.
 func (h *Host) passwordForSudo(ctx context.Context, r *route) (password string, err error) {
+	h.sudo.prompted.Store(true)
 	h.mu.Lock()
 	password = h.loginPassword
 	h.mu.Unlock()

@@ -69,6 +69,35 @@ func TestFilesArriveWholeInOneSession(t *testing.T) {
 	})
 }
 
+func TestALargeFileArrivesWholeHoweverManySessionsThereAre(t *testing.T) {
+	data := noise(stripedFile + 12345)
+	for _, sessions := range []int32{1, 10} {
+		w := newWorld(t)
+		s := w.serve(&server{maxSessions: sessions})
+		h := w.host(s)
+		h.dialer.sftpServers = w.home
+		w.ok(os.Symlink(must(os.Executable()), filepath.Join(w.home, "sftp-server")))
+		file := fileOf(filepath.Join(w.home, "large"), data)
+		if sessions > 1 {
+			// Holding the content back makes sure that the further sessions start, however slow the machine.
+			file.Progress = func(int64) {
+				for s.execs.Load() <= spareStripes {
+					time.Sleep(time.Millisecond)
+				}
+			}
+		}
+		w.ok(h.Upload(w.Context(), file))
+		if !bytes.Equal(must(os.ReadFile(file.Path)), data) {
+			t.Errorf("with %d sessions, the file differs", sessions)
+		}
+		file.Size++
+		w.wantErr(h.Upload(w.Context(), file), nil, "ended after")
+		if sessions > 1 {
+			w.count("connections", &s.connections, 1)
+		}
+	}
+}
+
 func TestAFailedUploadChangesNoFile(t *testing.T) {
 	eachWayToUpload(t, func(w *world, _ *server, h *Host) {
 		kept := w.write("up/kept", "old")

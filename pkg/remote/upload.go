@@ -66,7 +66,7 @@ func (h *Host) Upload(ctx context.Context, files ...File) error {
 		}
 	}
 	for len(files) > 0 {
-		b := batch{id: rand.Text()[:10]}
+		b := batch{host: h, id: rand.Text()[:10]}
 		for size := 0; len(files) > 0 && size < batchBytes; files = files[1:] {
 			size += len(forAnyShell(quote(quoteAll(b.add(files[0])))))
 		}
@@ -79,6 +79,7 @@ func (h *Host) Upload(ctx context.Context, files ...File) error {
 
 // batch is the files of one session.
 type batch struct {
+	host  *Host
 	id    string
 	files []File
 	args  []string
@@ -165,7 +166,7 @@ func (b *batch) send(ctx context.Context, p *process) error {
 }
 
 func (b *batch) sendBySFTP(ctx context.Context, p *process) error {
-	client, err := sftp.NewClientPipe(p.stdout, input{p}, sftp.MaxPacket(sftpPacket), sftp.MaxConcurrentRequestsPerFile(sftpInFlight))
+	client, err := newSFTP(p)
 	if err != nil {
 		return err
 	}
@@ -173,7 +174,11 @@ func (b *batch) sendBySFTP(ctx context.Context, p *process) error {
 	write := func(i int, content io.Reader) error {
 		file, err := client.OpenFile(b.part(i), os.O_WRONLY)
 		if err == nil {
-			_, err = file.ReadFromWithConcurrency(content, int(min(sftpInFlight, b.files[i].Size/sftpPacket+1)))
+			if size := b.files[i].Size; size >= stripedFile {
+				err = b.host.writeStriped(ctx, file, content)
+			} else {
+				_, err = file.ReadFromWithConcurrency(content, int(min(sftpInFlight, size/sftpPacket+1)))
+			}
 			err = errors.Join(err, file.Close())
 		}
 		if _, refused := errors.AsType[*sftp.StatusError](err); refused { // SFTP has no code for a full disk
