@@ -36,6 +36,11 @@ apiServer:
       hostPath: /var/log/kubernetes
       mountPath: /var/log/kubernetes
       pathType: DirectoryOrCreate
+controllerManager:
+  # At the default of 20 requests a second, a new leader takes 8 s to start its controllers.
+  extraArgs:
+    - {name: kube-api-qps, value: "100"}
+    - {name: kube-api-burst, value: "200"}
 {{- with .Local}}
 dns:
   imageTag: {{quote $.Release.CoreDNSTag}}

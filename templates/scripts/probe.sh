@@ -16,6 +16,7 @@ grep -s . /sys/class/dmi/id/product_uuid | lines product-uuid
 ip -o address show scope global | lines address
 ip -o link show | lines link
 grep -s '^/' /proc/swaps | lines swap
+if have zstd; then echo "zstd yes"; fi
 if [ -s /run/systemd/resolve/resolv.conf ] && ! grep -sE '^ *nameserver' /etc/resolv.conf | grep -qvE '[[:space:]](127\.|::1)'; then
 	echo "resolver /run/systemd/resolve/resolv.conf"
 fi

@@ -1,14 +1,17 @@
 #!/bin/sh
-# unpack.sh FOLDER [NAME VERSION SHA256]...: check each uploaded archive and move its programs into place.
+# unpack.sh FOLDER [NAME VERSION SHA256 gzip|zstd]...: check each uploaded archive and move its programs into place.
 . ./lib.sh
 folder=$1
 shift
+rm -f "$folder/failed"
 while [ $# -gt 0 ]; do
-	name=$1 version=$2 sum=$3
-	shift 3
-	echo "$sum  $folder/$name.tar.gz" | sha256sum -c --quiet
+	name=$1 version=$2 sum=$3 unpacker=$4
+	shift 4
+	echo "$sum  $folder/$name.packed" | sha256sum -c --quiet
 	rm -rf "${folder:?}/root" && mkdir "$folder/root"
-	tar -xvzpmf "$folder/$name.tar.gz" -C "$folder/root" >"$folder/list"
+	# tar alone would miss a stream that ends between two files.
+	{ "$unpacker" -dc <"$folder/$name.packed" || true >"$folder/failed"; } | tar -xvpmf - -C "$folder/root" >"$folder/list"
+	[ ! -e "$folder/failed" ]
 	while read -r path; do
 		beside=/${path%/*}/.${path##*/}.new
 		mkdir -p "/${path%/*}"

@@ -12,6 +12,8 @@ func threeMasters() []string { return []string{"m1", "m2", "m3"} }
 func TestSmoke(t *testing.T) {
 	l := up(t, layout{masters: 3, nodes: 2, vms: 1, spares: 1})
 	masters, workers := threeMasters(), []string{"n1", "n2", "v1"}
+	// Hosts without zstd get their programs in another form.
+	l.sh("n2", "rm /usr/bin/zstd")
 	l.apply()
 	l.checkNewCluster(masters, workers)
 	l.check("the VIP uses IPVS in the VM and nftables elsewhere", func(l lab) { l.usesIPVSWherePossible(workers...) })

@@ -67,7 +67,11 @@ func unpack(t *testing.T, store *Store, images ...Image) (names map[string]strin
 		names[d.Annotations["io.containerd.image.name"]] = d.Digest.String()
 		manifest := must(v1.ParseManifest(content(d)))
 		for i, diffID := range must(v1.ParseConfigFile(content(manifest.Config))).RootFS.DiffIDs {
-			if sum(must(io.ReadAll(must(gzip.NewReader(content(manifest.Layers[i])))))) != diffID.Hex {
+			inflate := gunzip
+			if manifest.Layers[i].MediaType == types.OCILayerZStd {
+				inflate = unzstd
+			}
+			if sum(inflate(must(io.ReadAll(content(manifest.Layers[i]))))) != diffID.Hex {
 				t.Errorf("layer %d is not what the config names", i)
 			}
 		}

@@ -40,6 +40,7 @@ type Store struct {
 	cache     *cache
 	transport http.RoundTripper
 	downloads *semaphore.Weighted
+	encoders  *semaphore.Weighted
 	flights   singleflight.Group
 
 	refreshed   sync.Map // keys of :latest images that this run has asked about, so that all hosts get the same one
@@ -74,6 +75,7 @@ func NewStore(opts Options) *Store {
 			DisableCompression: true,
 		},
 		downloads: semaphore.NewWeighted(parallelDownloads),
+		encoders:  semaphore.NewWeighted(parallelEncoders),
 		stall:     30 * time.Second,
 		backoff:   250 * time.Millisecond,
 		refresh:   3 * time.Second,

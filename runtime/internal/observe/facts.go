@@ -48,6 +48,8 @@ func parseFacts(out []byte) (*snapshot.Facts, error) {
 		case "link":
 			name, _, _ := strings.Cut(strings.TrimSuffix(words[1], ":"), "@")
 			mtus[name], _ = strconv.Atoi(words[slices.Index(words, "mtu")+1])
+		case "zstd":
+			f.Zstd = true
 		case "swap":
 			f.Swap = true
 		case "resolver":

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/runtime/internal/record"
 	"github.com/installer/installer/runtime/internal/render"
 	"github.com/installer/installer/runtime/internal/snapshot"
@@ -132,11 +133,20 @@ func (p *planner) found() {
 		masters[0].step(Bootstrap).needing(masters[0].ref(AwaitMaster)),
 		{Action: PublishMasters, Masters: addresses},
 		saved.needing(serving...),
-	})})...)
+	}, p.spreadDNSEarly())})...)
 	p.schedule()
 	p.stock()
 	p.addons()
 	p.stage("Verify", Lane{clusterLane, []Step{{Action: SpreadDNS}, {Action: Verify, Nodes: nodes(p.wanted)}}})
+}
+
+// spreadDNSEarly lets CoreDNS settle while the slower nodes finish.
+func (p *planner) spreadDNSEarly() []Step {
+	workers := filter(p.wanted, isWorker)
+	if len(workers) < 2 || p.Settings.Spec.Network.CNI != clusterfile.Flannel {
+		return nil
+	}
+	return []Step{Step{Action: SpreadDNS}.needing(workers[0].ref(AwaitNode), workers[1].ref(AwaitNode))}
 }
 
 func (p *planner) mustStart(h *host) bool {

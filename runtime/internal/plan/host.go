@@ -105,7 +105,7 @@ func (p *planner) settle(h *host) error {
 	if err := p.settleAddresses(h); err != nil {
 		return err
 	}
-	h.Arch, h.Resolver, h.Taints = artifacts.Arch(f.Arch), f.Resolver, spec.Taints
+	h.Arch, h.HasZstd, h.Resolver, h.Taints = artifacts.Arch(f.Arch), f.Zstd, f.Resolver, spec.Taints
 	if !h.ours() {
 		return p.settleBelongings(h)
 	}

@@ -160,6 +160,7 @@ func (p *planner) download() {
 		}
 		all := &lanes[i].Steps[0]
 		all.Packages, all.Images = union(all.Packages, s.Packages), union(all.Images, s.Images)
+		all.Node.HasZstd = all.Node.HasZstd || s.Node.HasZstd
 	}
 	if len(lanes) > 0 {
 		p.Stages = slices.Insert(p.Stages, 0, Stage{"Download", lanes})

@@ -88,6 +88,8 @@ type Node struct {
 	render.Node
 	ID   string
 	Arch artifacts.Arch
+	// HasZstd says that the host can unpack zstd.
+	HasZstd bool
 	// Record is the host's record, as it is or will be.
 	Record record.Host
 }

@@ -18,6 +18,7 @@ type Facts struct {
 	ProductUUID string
 	Addresses   []Address
 	Swap        bool
+	Zstd        bool
 	// Resolver is systemd-resolved's list of real servers, if /etc/resolv.conf names only the local stub.
 	Resolver string
 	// Active holds containerd, kubelet and the timer of snapshots, if they run.

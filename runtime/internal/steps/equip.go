@@ -21,17 +21,31 @@ func (r *Runner) download(ctx context.Context, s plan.Step) error {
 	var group errgroup.Group
 	for _, pkg := range s.Packages {
 		group.Go(func() error {
-			_, err := r.Store.Package(ctx, r.files.Release, pkg, s.Node.Arch)
+			_, _, err := r.pack(ctx, s.Node, pkg)
 			return err
 		})
 	}
 	for _, ref := range s.Images {
 		group.Go(func() error {
-			_, err := r.Store.Image(ctx, ref, s.Node.Arch)
+			_, err := r.Store.HostImage(ctx, ref, s.Node.Arch)
 			return err
 		})
 	}
 	return group.Wait()
+}
+
+// pack gives a package in the form that the host unpacks soonest, and the program that does it.
+func (r *Runner) pack(ctx context.Context, n plan.Node, pkg artifacts.Package) (blob artifacts.Blob, unpacker string, err error) {
+	isZstd := false
+	if n.HasZstd {
+		blob, isZstd, err = r.Store.ZstdPackage(ctx, r.files.Release, pkg, n.Arch)
+	} else {
+		blob, err = r.Store.Package(ctx, r.files.Release, pkg, n.Arch)
+	}
+	if isZstd {
+		return blob, "zstd", err
+	}
+	return blob, "gzip", err
 }
 
 func (r *Runner) install(ctx context.Context, s plan.Step, progress Progress) error {
@@ -40,15 +54,15 @@ func (r *Runner) install(ctx context.Context, s plan.Step, progress Progress) er
 	var uploads []remote.File
 	var total int64
 	for i, pkg := range s.Packages {
-		blob, err := r.Store.Package(ctx, r.files.Release, pkg, s.Node.Arch)
+		blob, unpacker, err := r.pack(ctx, s.Node, pkg)
 		if err != nil {
 			return err
 		}
 		total += blob.Size
 		// unpack.sh checks the sums, which spares a command.
-		args = append(args, string(pkg), r.files.Release.VersionOf(pkg), blob.SHA256)
+		args = append(args, string(pkg), r.files.Release.VersionOf(pkg), blob.SHA256, unpacker)
 		uploads = append(uploads, remote.File{
-			Path: path.Join(folder, string(pkg)+".tar.gz"), Mode: 0o600, Size: blob.Size,
+			Path: path.Join(folder, string(pkg)+".packed"), Mode: 0o600, Size: blob.Size,
 			Open: func() (io.ReadCloser, error) { return r.Store.Open(blob) },
 			Progress: func(n int64) {
 				sent[i].Store(n)
@@ -95,7 +109,7 @@ func (r *Runner) openFirewall(ctx context.Context, s plan.Step) error {
 func (r *Runner) importImages(ctx context.Context, s plan.Step, progress Progress) error {
 	var images []artifacts.Image
 	for _, ref := range s.Images {
-		image, err := r.Store.Image(ctx, ref, s.Node.Arch)
+		image, err := r.Store.HostImage(ctx, ref, s.Node.Arch)
 		if err != nil {
 			return err
 		}

@@ -15,7 +15,7 @@ import (
 const (
 	suite        = "bookworm"
 	hostPackages = "systemd,systemd-sysv,dbus,udev,openssh-server,sudo,iproute2,iptables,nftables,conntrack,kmod,procps," +
-		"curl,libseccomp2,ipvsadm,bash,zsh,tcsh,fish,locales,util-linux,tar,gzip,iputils-ping"
+		"curl,libseccomp2,ipvsadm,bash,zsh,tcsh,fish,locales,util-linux,tar,gzip,zstd,iputils-ping"
 )
 
 // hostKey changes with the list of packages, so that adding one remakes the disks.
