@@ -17,53 +17,7 @@ import (
 	"github.com/installer/installer/pkg/progress"
 	"github.com/installer/installer/runtime/internal/artifacts"
 	"github.com/installer/installer/runtime/internal/bundle"
-	"github.com/installer/installer/runtime/internal/render"
 )
-
-// Bundle describes a bundle.
-type Bundle struct {
-	Format        int          `json:"format"`
-	Kubernetes    string       `json:"kubernetes"`
-	Architectures []string     `json:"architectures"`
-	Contents      []BundleItem `json:"contents"`
-	Verified      bool         `json:"verified"`
-}
-
-// BundleItem is one thing in a bundle. Kind is program, image or file.
-type BundleItem struct {
-	Kind   string `json:"kind"`
-	Name   string `json:"name"`
-	Arch   string `json:"arch,omitempty"`
-	Digest string `json:"digest"`
-	Size   int64  `json:"size"`
-}
-
-// Images lists every image that the file needs, which is what a bundle of it holds. It touches no host.
-func Images(ctx context.Context, file *clusterfile.Cluster, o Options) ([]string, error) {
-	ctx, s, err := open(ctx, file, o)
-	if err != nil {
-		return nil, err
-	}
-	defer s.close()
-	if err := s.openSources(ctx, s.bundlePath(), false); err != nil {
-		return nil, refused(err)
-	}
-	files, addons, err := s.needs(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return allImages(files, addons), nil
-}
-
-func (s *session) needs(ctx context.Context) (files *render.Cluster, addonImages []string, err error) {
-	if files, err = render.New(s.file); err == nil {
-		err = s.inputs.LoadAddons(ctx)
-	}
-	if err == nil {
-		addonImages, err = s.inputs.AddonImages(ctx)
-	}
-	return files, addonImages, err
-}
 
 // BuildBundle packs all that the file needs on these architectures, apart from passwords. It touches no host.
 // The file at path appears whole or not at all, and the same inputs give the same bytes.
@@ -175,33 +129,4 @@ func writeWhole(path string, fill func(io.Writer) error) error {
 		return fmt.Errorf("cannot write %s: %w", path, err)
 	}
 	return os.Rename(file.Name(), path)
-}
-
-// InspectBundle lists a bundle. With verify it reads every byte. One that is damaged or incomplete gives ErrRefused.
-func InspectBundle(ctx context.Context, path string, verify bool) (*Bundle, error) {
-	b, err := bundle.Open(path)
-	if err != nil {
-		return nil, refused(err)
-	}
-	defer b.Close()
-	if verify {
-		if err := b.Verify(ctx, func(_, _ int64) {}); err != nil {
-			return nil, refused(err)
-		}
-	}
-	d := &Bundle{Format: bundle.Format, Kubernetes: b.Kubernetes, Architectures: b.Architectures, Verified: verify}
-	for _, p := range b.Packages {
-		d.Contents = append(d.Contents, BundleItem{"program", p.Name + " " + p.Version, p.Arch, "sha256:" + p.Blob.SHA256, p.Blob.Size})
-	}
-	for _, image := range b.Images {
-		item := BundleItem{"image", image.Ref, image.Arch, "sha256:" + image.Manifests()[0].SHA256, 0}
-		for _, part := range image.Parts {
-			item.Size += part.Size
-		}
-		d.Contents = append(d.Contents, item)
-	}
-	for _, f := range b.Files {
-		d.Contents = append(d.Contents, BundleItem{"file", f.Name, "", "sha256:" + f.Blob.SHA256, f.Blob.Size})
-	}
-	return d, nil
 }

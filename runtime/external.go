@@ -13,7 +13,6 @@ import (
 	"github.com/installer/installer/pkg/remote"
 	"github.com/installer/installer/runtime/internal/etcd"
 	"github.com/installer/installer/runtime/internal/fleet"
-	"github.com/installer/installer/runtime/internal/inputs"
 	"github.com/installer/installer/runtime/internal/plan"
 	"github.com/installer/installer/runtime/internal/preflight"
 	"github.com/installer/installer/runtime/internal/record"
@@ -27,14 +26,6 @@ const (
 	// kubeadmsOldestEtcd is what kubeadm 1.34.3 demands. Its other releases differ, so an older etcd is only warned of.
 	kubeadmsOldestEtcd = "3.5.24"
 )
-
-// EtcdEndpoint is one endpoint of an external etcd.
-type EtcdEndpoint struct {
-	URL     string `json:"url"`
-	Version string `json:"version,omitempty"`
-	// Healthy says that it answered every master that could be reached.
-	Healthy bool `json:"healthy"`
-}
 
 // externalEtcd is what a session has learnt of an etcd that the masters do not run.
 type externalEtcd struct {
@@ -93,53 +84,6 @@ func (s *session) tryExternalEtcd(ctx context.Context, intent *plan.Intent) {
 			t.err = fmt.Errorf("it is not the same etcd as %s is to %s", first.endpoint.URL, s.snap.Label(first.master))
 		}
 	}
-}
-
-// etcdCredentials gives the file's for apply, if this machine has them, and else a master's.
-func (s *session) etcdCredentials(ctx context.Context, files *render.Cluster, intent *plan.Intent) (*etcd.Credentials, error) {
-	if intent.Verb != plan.Apply {
-		return s.borrowEtcdCredentials(ctx, files)
-	}
-	own, err := inputs.EtcdCredentials(files.Spec.Etcd.External)
-	if err == nil {
-		intent.EtcdClient = own.Sums()
-	}
-	if !errors.Is(err, inputs.ErrNoEtcdFiles) {
-		return own, err
-	}
-	borrowed, failure := s.borrowEtcdCredentials(ctx, files)
-	if failure != nil {
-		return nil, fmt.Errorf("%w (such as %s), and %w", err, files.Spec.Etcd.External.CAFile, failure)
-	}
-	s.warn(err.Error() + ", so the masters' copies are used")
-	return borrowed, nil
-}
-
-// borrowEtcdCredentials prefers a master that works, and then the certificate that lasts longest: one may have missed a renewal.
-func (s *session) borrowEtcdCredentials(ctx context.Context, files *render.Cluster) (*etcd.Credentials, error) {
-	var best *etcd.Credentials
-	var working bool
-	var failures string
-	for _, h := range s.snap.Hosts {
-		if !s.snap.Ours(h, s.observer.Identity()) || !h.Facts.Has(files.EtcdClientPaths()...) || working && !h.APIReady {
-			continue
-		}
-		var c *etcd.Credentials
-		held, err := s.fleet.Host(h.ID()).Fetch(ctx, files.EtcdClientPaths()...)
-		if err == nil {
-			c, err = etcd.NewCredentials(held[render.ExternalEtcdCA], held[render.ExternalEtcdCert], held[render.ExternalEtcdKey])
-		}
-		if err != nil {
-			failures += fmt.Sprintf("; %s: %v", s.snap.Label(h), err)
-		} else if best == nil || h.APIReady != working || c.Expiry().After(best.Expiry()) {
-			best, working = c, h.APIReady
-		}
-	}
-	if best == nil {
-		return nil, fmt.Errorf("no master that answers holds the files for the external etcd%s\n"+
-			"  put them where spec.etcd.external says, and run: installer apply", failures)
-	}
-	return best, nil
 }
 
 // etcdFindings judges the trials. One that failed stops the run only where stops says so, and is otherwise a warning.
@@ -201,21 +145,4 @@ func (s *session) preflightExternalEtcd(intent plan.Intent) (failures error) {
 		}
 	}
 	return failures
-}
-
-func (r *Report) addExternalEtcd(snap *snapshot.Snapshot, x externalEtcd) {
-	if x.failure != nil {
-		r.problem("%v", x.failure)
-	}
-	for _, t := range x.trials {
-		i := slices.IndexFunc(r.ExternalEtcd, func(e EtcdEndpoint) bool { return e.URL == t.endpoint.URL })
-		if i < 0 {
-			i, r.ExternalEtcd = len(r.ExternalEtcd), append(r.ExternalEtcd, EtcdEndpoint{URL: t.endpoint.URL, Healthy: true})
-		}
-		e := &r.ExternalEtcd[i]
-		if e.Version = cmp.Or(e.Version, remote.Clean(t.answer.Version)); t.err != nil {
-			e.Healthy = false
-			r.problem("%s: %s", snap.Label(t.master), t.problem(snap.Now))
-		}
-	}
 }

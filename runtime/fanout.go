@@ -2,20 +2,11 @@ package runtime
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
-	"errors"
 	"fmt"
 	"io"
-	"io/fs"
-	"os"
-	"path"
-	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/installer/installer/pkg/clusterfile"
-	"github.com/installer/installer/pkg/progress"
 	"github.com/installer/installer/pkg/remote"
 	"github.com/installer/installer/runtime/internal/fleet"
 	"github.com/installer/installer/runtime/internal/plan"
@@ -42,67 +33,6 @@ func Exec(ctx context.Context, file *clusterfile.Cluster, on Selection, args []s
 		stdout, stderr := output(id)
 		return s.fleet.Host(id).Run(ctx, remote.Command{Args: args, Stdout: stdout, Stderr: stderr})
 	})
-}
-
-// Copy puts a local file or folder at an absolute path on the chosen hosts. A target that ends in "/" is a folder to put it in.
-func Copy(ctx context.Context, file *clusterfile.Cluster, on Selection, source, target string, o Options) ([]Outcome, error) {
-	if !path.IsAbs(target) {
-		return nil, fmt.Errorf("the target %q must be an absolute path", target)
-	}
-	if strings.HasSuffix(target, "/") {
-		target += filepath.Base(source)
-	}
-	files, err := localFiles(source, target)
-	if err != nil {
-		return nil, err
-	}
-	return fanOut(ctx, file, on, o, func(ctx context.Context, s *session, id string) error {
-		return s.task(ctx, id, "copy to "+target, func(ctx context.Context, _ *progress.Task) error {
-			return s.fleet.Host(id).Upload(ctx, files...)
-		})
-	})
-}
-
-func localFiles(source, target string) (files []remote.File, err error) {
-	if source, err = filepath.EvalSymlinks(source); err != nil {
-		return nil, err
-	}
-	err = filepath.WalkDir(source, func(name string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() {
-			return err
-		}
-		info, err := os.Stat(name)
-		if err != nil {
-			return err
-		}
-		if !info.Mode().IsRegular() {
-			return fmt.Errorf("%s is not a regular file", name)
-		}
-		below, err := filepath.Rel(source, name)
-		if err != nil {
-			return err
-		}
-		sum, err := fileSum(name)
-		files = append(files, remote.File{
-			Path: path.Join(target, filepath.ToSlash(below)), Mode: info.Mode().Perm(), Size: info.Size(), SHA256: sum,
-			Open: func() (io.ReadCloser, error) { return os.Open(name) },
-		})
-		return err
-	})
-	if err == nil && len(files) == 0 {
-		err = fmt.Errorf("%s holds no files", source)
-	}
-	return files, err
-}
-
-func fileSum(name string) (string, error) {
-	file, err := os.Open(name)
-	if err != nil {
-		return "", err
-	}
-	hash := sha256.New()
-	_, err = io.Copy(hash, file)
-	return hex.EncodeToString(hash.Sum(nil)), errors.Join(err, file.Close())
 }
 
 func fanOut(ctx context.Context, file *clusterfile.Cluster, on Selection, o Options, do func(context.Context, *session, string) error) ([]Outcome, error) {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -16,8 +17,8 @@ import (
 	"github.com/installer/installer/pkg/pki"
 	"github.com/installer/installer/runtime/internal/gateway"
 	"github.com/installer/installer/runtime/internal/plan"
+	"github.com/installer/installer/runtime/internal/record"
 	"github.com/installer/installer/runtime/internal/render"
-	"github.com/installer/installer/runtime/internal/snapshot"
 )
 
 // Kubeconfig gives an admin kubeconfig that points at api.publicAddress or a live master, or at the master that is named.
@@ -43,17 +44,6 @@ func Kubeconfig(ctx context.Context, file *clusterfile.Cluster, master *clusterf
 		return nil, err
 	}
 	return adminKubeconfig(s.snap.Live, s.observer.Secrets, at)
-}
-
-// reach observes masters and their cluster, and fails unless one of them gave the cluster's keys.
-func (s *session) reach(ctx context.Context, masters []*snapshot.Host) error {
-	if err := s.look(ctx, masters, noOthers); err != nil {
-		return err
-	}
-	if err := s.observer.Cluster(ctx, 0); err != nil || s.snap.HasPKI {
-		return err
-	}
-	return plan.NoCluster(s.file, s.snap)
 }
 
 // server is where a kubeconfig points. The name is set when the certificate may not hold the URL's own.
@@ -140,4 +130,42 @@ func writeSecret(path string, data []byte) error {
 		return err
 	}
 	return os.Rename(file.Name(), path)
+}
+
+// forgetKubeconfig keeps the logs and the snapshots, which may be all that is left of the cluster.
+func (s *session) forgetKubeconfig(p *plan.Plan) error {
+	path, err := s.kubeconfigPath()
+	if err != nil || !p.Changes() {
+		return err
+	}
+	if err := os.Remove(path); !errors.Is(err, os.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+// chooseServer takes the named master, or else the public address, or else a live master.
+func (s *session) chooseServer(master *clusterfile.Host) (server, error) {
+	if master != nil {
+		_, ids, err := s.find(Hosts{Masters: []clusterfile.Host{*master}})
+		if err != nil {
+			return server{}, err
+		}
+		member, _ := s.snap.Record.Member(ids[0])
+		if member.State != record.Active {
+			return server{}, marked{fmt.Errorf("%s is not in the cluster", ids[0]), ErrNoSuchHost}
+		}
+		return s.serverOf(member.NodeIP[0]), nil
+	}
+	files, err := render.New(s.snap.Live)
+	if err != nil {
+		return server{}, err
+	}
+	if public := files.PublicServer(); public != "" {
+		return server{url: public}, nil
+	}
+	if live := s.observer.Gateway.Addresses(); len(live) > 0 {
+		return s.serverOf(live[0]), nil
+	}
+	return server{}, errors.New("no master is live to point the kubeconfig at; see: installer status")
 }

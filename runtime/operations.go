@@ -2,7 +2,6 @@ package runtime
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/installer/installer/pkg/clusterfile"
@@ -93,21 +92,4 @@ func Reset(ctx context.Context, file *clusterfile.Cluster, o ResetOptions) (*Res
 	return change(ctx, file, o.Options, Removal{Force: o.Force}, plan.Intent{Verb: plan.Reset}, func(ctx context.Context, s *session) ([]string, error) {
 		return nil, s.look(ctx, plan.Listed(file), func(m record.Member) bool { return m.State != record.Removed })
 	})
-}
-
-// find resolves what the operator typed. A host must be named under its own role, so that a slip removes no master.
-func (s *session) find(hosts Hosts) (found []*snapshot.Host, ids []string, err error) {
-	for i, typed := range slices.Concat(hosts.Masters, hosts.Nodes) {
-		h, err := plan.Find(s.file, s.snap.Record, typed)
-		if err == nil && (h.Role == record.Master) != (i < len(hosts.Masters)) {
-			err = fmt.Errorf("%s is a %s; name it with --%ss", typed.Address, h.Role, h.Role)
-		}
-		if err != nil {
-			return nil, nil, marked{err, ErrNoSuchHost}
-		}
-		if !slices.Contains(ids, h.ID()) {
-			found, ids = append(found, h), append(ids, h.ID())
-		}
-	}
-	return found, ids, nil
 }

@@ -7,10 +7,7 @@ import (
 	"io"
 	"os"
 	"slices"
-	"strings"
 	"time"
-
-	"filippo.io/age"
 
 	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/pkg/progress"
@@ -110,31 +107,6 @@ func (s *session) readBackup(ctx context.Context, o RestoreOptions) (*os.File, e
 		return nil, err
 	}
 	return nil, refused(fmt.Errorf("cannot restore %s: %w", o.From, err))
-}
-
-func (o RestoreOptions) unlock(passphrase bool) (all []age.Identity, err error) {
-	if passphrase {
-		if o.Passphrase.IsZero() {
-			o.Passphrase.Prompt = true
-		}
-		text, err := reveal(o.Passphrase, o.Prompt, "Passphrase of the backup: ")
-		if err != nil {
-			return nil, err
-		}
-		identity, err := age.NewScryptIdentity(text)
-		return []age.Identity{identity}, err
-	}
-	if len(o.Identities) == 0 {
-		return nil, errors.New("it is encrypted for age recipients\n  give the key of one with --identity FILE")
-	}
-	for _, text := range o.Identities {
-		some, err := age.ParseIdentities(strings.NewReader(text))
-		if err != nil {
-			return nil, errors.New("an identity file holds something other than age private keys\n  give one as age-keygen writes it")
-		}
-		all = append(all, some...)
-	}
-	return all, nil
 }
 
 // readRestoreSite reads what hosts need. Add-ons come back with the data, so their sources may be out of reach.

@@ -137,3 +137,31 @@ func noOthers(record.Member) bool { return false }
 func (s *session) listedMasters() []*snapshot.Host {
 	return plan.Listed(s.file)[:len(s.file.Spec.Masters)]
 }
+
+// reach observes masters and their cluster, and fails unless one of them gave the cluster's keys.
+func (s *session) reach(ctx context.Context, masters []*snapshot.Host) error {
+	if err := s.look(ctx, masters, noOthers); err != nil {
+		return err
+	}
+	if err := s.observer.Cluster(ctx, 0); err != nil || s.snap.HasPKI {
+		return err
+	}
+	return plan.NoCluster(s.file, s.snap)
+}
+
+// find resolves what the operator typed. A host must be named under its own role, so that a slip removes no master.
+func (s *session) find(hosts Hosts) (found []*snapshot.Host, ids []string, err error) {
+	for i, typed := range slices.Concat(hosts.Masters, hosts.Nodes) {
+		h, err := plan.Find(s.file, s.snap.Record, typed)
+		if err == nil && (h.Role == record.Master) != (i < len(hosts.Masters)) {
+			err = fmt.Errorf("%s is a %s; name it with --%ss", typed.Address, h.Role, h.Role)
+		}
+		if err != nil {
+			return nil, nil, marked{err, ErrNoSuchHost}
+		}
+		if !slices.Contains(ids, h.ID()) {
+			found, ids = append(found, h), append(ids, h.ID())
+		}
+	}
+	return found, ids, nil
+}

@@ -60,19 +60,3 @@ func (s *session) checkEtcdPatch(ctx context.Context, step plan.Step) error {
 		"  put that image in your mirror or bundle, or take the risk: add %s to spec.preflight.ignore",
 		s.snap.Host(step.Node.ID).Facts.EtcdTag, ref, err, plan.EtcdVersionCheck)
 }
-
-// upgradeImages gives the image that only an upgrade to this release needs. A bundle does without one that cannot be had.
-func (s *session) upgradeImages(ctx context.Context, files *render.Cluster, architectures []string) []string {
-	floor, exists := files.Release.EtcdFloor()
-	if !exists {
-		return nil
-	}
-	ref := artifacts.Etcd(floor.Tag)
-	for _, arch := range architectures {
-		if _, err := s.inputs.Store.Image(ctx, ref, artifacts.Arch(arch)); err != nil {
-			s.warn(fmt.Sprintf("the bundle lacks %s, which only an upgrade from the minor before needs: %v", ref, err))
-			return nil
-		}
-	}
-	return []string{ref}
-}

@@ -12,8 +12,6 @@ import (
 
 	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/pkg/pki"
-	"github.com/installer/installer/runtime/internal/record"
-	"github.com/installer/installer/runtime/internal/render"
 )
 
 // longTTL is the lifetime beyond which a certificate that cannot be revoked deserves a warning.
@@ -86,30 +84,4 @@ func UserKubeconfig(ctx context.Context, file *clusterfile.Cluster, master *clus
 	}
 	s.note(fmt.Sprintf("The kubeconfig of %s lasts until %s.", user.Name, end.Format(time.RFC3339)))
 	return config, nil
-}
-
-// chooseServer takes the named master, or else the public address, or else a live master.
-func (s *session) chooseServer(master *clusterfile.Host) (server, error) {
-	if master != nil {
-		_, ids, err := s.find(Hosts{Masters: []clusterfile.Host{*master}})
-		if err != nil {
-			return server{}, err
-		}
-		member, _ := s.snap.Record.Member(ids[0])
-		if member.State != record.Active {
-			return server{}, marked{fmt.Errorf("%s is not in the cluster", ids[0]), ErrNoSuchHost}
-		}
-		return s.serverOf(member.NodeIP[0]), nil
-	}
-	files, err := render.New(s.snap.Live)
-	if err != nil {
-		return server{}, err
-	}
-	if public := files.PublicServer(); public != "" {
-		return server{url: public}, nil
-	}
-	if live := s.observer.Gateway.Addresses(); len(live) > 0 {
-		return s.serverOf(live[0]), nil
-	}
-	return server{}, errors.New("no master is live to point the kubeconfig at; see: installer status")
 }

@@ -1,14 +1,12 @@
 package clusterfile
 
 import (
-	"cmp"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
 	"reflect"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/installer/installer/pkg/clusterfile/internal/overlay"
@@ -19,43 +17,6 @@ const (
 	apiVersion  = "installer/v1"
 	clusterKind = "Cluster"
 )
-
-// Fault is one thing wrong with a file. Line is 0 and Field empty where the fault has none.
-type Fault struct {
-	File    string `json:"file"`
-	Line    int    `json:"line,omitempty"`
-	Field   string `json:"field,omitempty"`
-	Message string `json:"message"`
-}
-
-func (f Fault) String() string {
-	place := tree.Printable(f.File)
-	if f.Line > 0 {
-		place += ":" + strconv.Itoa(f.Line)
-	}
-	return strings.Join(slices.DeleteFunc([]string{place, f.Field, f.Message}, func(s string) bool { return s == "" }), ": ")
-}
-
-// Faults is everything that is wrong with a file, in the order of its lines.
-type Faults []Fault
-
-func (f Faults) Error() string { return strings.Join(f.lines(), "\n") }
-
-func (f Faults) lines() (lines []string) {
-	for _, fault := range f {
-		lines = append(lines, fault.String())
-	}
-	return lines
-}
-
-func faultsOf(name string, notes []tree.Note) Faults {
-	faults := make(Faults, len(notes))
-	for i, n := range notes {
-		faults[i] = Fault{name, n.Line, n.Field, n.Message}
-	}
-	slices.SortStableFunc(faults, func(a, b Fault) int { return cmp.Compare(a.Line, b.Line) })
-	return faults
-}
 
 // Load reads the Clusterfile at path. An invalid file gives Faults.
 func Load(path string) (*Cluster, error) {
@@ -190,14 +151,4 @@ func (d *decoder) lift(l overlay.Lift) {
 	if !other.value.IsZero() && !f.value.IsZero() && !reflect.DeepEqual(other.value.Interface(), f.value.Interface()) {
 		d.Fault(n, "%v disagrees with %v in %s on line %d; keep one of them", other.value, f.value, first.Path(), first.Line)
 	}
-}
-
-// Merge returns base, one YAML or JSON document with a kind, as YAML with the file's document of that
-// kind merged over it.
-func (c *Cluster) Merge(base []byte) ([]byte, error) {
-	merged, err := overlay.Merge(base, c.overlays)
-	if err != nil {
-		return nil, fmt.Errorf("cannot merge the Clusterfile's kubeadm documents: %w", err)
-	}
-	return merged, nil
 }

@@ -154,18 +154,3 @@ func (d *decoder) checkSite() {
 		d.Fault(d.place("spec.network.proxyMode"), "is none, so the KubeProxyConfiguration cannot be applied; remove that document")
 	}
 }
-
-// withSecrets returns the settings with each literal replaced.
-func (r Registry) withSecrets(replace func(name string, literal Secret) Secret) Registry {
-	swap := func(secret *Secret) {
-		if secret.isLiteral() {
-			*secret = replace("REGISTRY_PASSWORD", *secret)
-		}
-	}
-	r.External = slices.Clone(r.External)
-	for i := range r.External {
-		swap(&r.External[i].Password)
-	}
-	swap(&r.Local.Password)
-	return r
-}

@@ -203,3 +203,9 @@ type Preflight struct {
 	Ignore       []string `json:"ignore,omitempty" check:"check" doc:"Checks to skip, by name."`
 	OpenFirewall bool     `json:"openFirewall,omitempty" doc:"Open the needed ports in firewalld or ufw."`
 }
+
+// Etcd says how the cluster's data is kept.
+type Etcd struct {
+	Backup   EtcdBackup   `json:"backup,omitzero" doc:"Snapshots that each master takes by itself."`
+	External ExternalEtcd `json:"external,omitzero" doc:"An etcd that others run, in place of the one on the masters."`
+}

@@ -1,0 +1,191 @@
+package runtime
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/installer/installer/pkg/clusterfile"
+	"github.com/installer/installer/pkg/remote"
+	"github.com/installer/installer/pkg/vip"
+	"github.com/installer/installer/runtime/internal/plan"
+	"github.com/installer/installer/runtime/internal/record"
+	"github.com/installer/installer/runtime/internal/snapshot"
+)
+
+// Report is a cluster's state.
+type Report struct {
+	Name       string `json:"name"`
+	ID         string `json:"id"`
+	Kubernetes string `json:"kubernetes"`
+	// Healthy says that there are no Problems. Drift alone does not make a cluster unhealthy.
+	Healthy bool         `json:"healthy"`
+	Hosts   []HostReport `json:"hosts"`
+	Etcd    []EtcdMember `json:"etcd"`
+	// ExternalEtcd takes the place of Etcd if the masters run none.
+	ExternalEtcd []EtcdEndpoint `json:"externalEtcd,omitempty"`
+	// Drift is how the cluster differs from the file.
+	Drift    []string `json:"drift"`
+	Problems []string `json:"problems"`
+}
+
+// HostReport is one host's state.
+type HostReport struct {
+	Address string `json:"address"`
+	Name    string `json:"name"`
+	Role    string `json:"role"`
+	// State is ready, not-ready, unknown (the API is down), unreachable, blank, incomplete, foreign, abandoned or superseded.
+	State   string `json:"state"`
+	Listed  bool   `json:"listed"`
+	Version string `json:"version,omitempty"`
+	// CertificatesExpire is when the first of the host's certificates does.
+	CertificatesExpire time.Time   `json:"certificatesExpire,omitzero"`
+	VIP                *vip.Status `json:"vip,omitempty"`
+}
+
+// EtcdMember is one member of etcd.
+type EtcdMember struct {
+	Name    string     `json:"name"`
+	Address netip.Addr `json:"address"`
+	Leader  bool       `json:"leader"`
+	Learner bool       `json:"learner"`
+	Healthy bool       `json:"healthy"`
+}
+
+// EtcdEndpoint is one endpoint of an external etcd.
+type EtcdEndpoint struct {
+	URL     string `json:"url"`
+	Version string `json:"version,omitempty"`
+	// Healthy says that it answered every master that could be reached.
+	Healthy bool `json:"healthy"`
+}
+
+func (r *Report) problem(format string, args ...any) {
+	r.Problems, r.Healthy = append(r.Problems, fmt.Sprintf(format, args...)), false
+}
+
+func newReport(file *clusterfile.Cluster, snap *snapshot.Snapshot, expiries map[string]time.Time) *Report {
+	identity, _ := snap.Identify(file.Metadata.Name) // NoCluster reports hosts that disagree.
+	r := &Report{
+		Name: file.Metadata.Name, ID: identity.ID, Healthy: true,
+		Hosts: []HostReport{}, Etcd: []EtcdMember{}, Drift: []string{}, Problems: []string{},
+	}
+	switch {
+	case snap.Record == nil:
+		r.problem("%v", plan.NoCluster(file, snap))
+	case snap.Outage != "":
+		r.problem("%s", snap.Outage)
+		fallthrough
+	default:
+		r.Kubernetes = snap.Live.Spec.Kubernetes.String()
+	}
+	for _, m := range snap.Etcd {
+		r.Etcd = append(r.Etcd, EtcdMember{m.Name, m.IP, m.Leader, m.Learner, m.Healthy})
+		if !m.Healthy || m.Learner {
+			r.problem("etcd's member %s is not a healthy voter", m)
+		}
+	}
+	for _, h := range snap.Hosts {
+		r.addHost(snap, identity, h, expiries[h.ID()])
+	}
+	if snap.Record != nil && snap.Outage == "" {
+		r.addDrift(file, snap)
+	}
+	return r
+}
+
+func (r *Report) addHost(snap *snapshot.Snapshot, identity record.Identity, h *snapshot.Host, expiry time.Time) {
+	host := HostReport{Address: h.ID(), Name: snap.Name(h), Role: string(h.Role), Listed: h.Listed, CertificatesExpire: expiry}
+	member, _ := snap.Record.Member(h.ID())
+	var node snapshot.Node
+	if snap.API != nil && member.State == record.Active {
+		node = snap.API.Nodes[host.Name]
+	}
+	label, ours := snap.Label(h), snap.Ours(h, identity)
+	switch host.Version = node.Version; {
+	case member.State == record.Abandoned && (ours || !h.Listed):
+		if host.State = "abandoned"; ours {
+			r.problem("%s was removed while away, and is back with its files and keys; wipe it: installer delete --%ss %s", label, h.Role, h.ID())
+		}
+	case h.Facts == nil:
+		host.State = "unreachable"
+		r.problem("%s: %s", label, h.Failure)
+	case snap.Foreign(h, identity) != "":
+		host.State = "foreign"
+		r.problem("%s: %s", label, snap.Foreign(h, identity))
+	case !ours:
+		if host.State = "blank"; member.State == record.Active {
+			r.problem("%s is a member but holds nothing of the cluster; repair it: installer apply", label)
+		}
+	case snap.Superseded(h):
+		host.State = "superseded"
+		r.problem("%s", plan.SupersededText(snap, h))
+	case !h.Facts.Stamped(snapshot.Started) || h.Facts.Stamped(snapshot.Wiping):
+		host.State = "incomplete"
+		r.problem("%s is half installed or half removed; run that command again", label)
+	case snap.API == nil:
+		host.State = "unknown"
+	case !node.Ready || !h.Facts.Runs("kubelet"):
+		host.State = "not-ready"
+		r.problem("%s: the node is not Ready", label)
+	case h.Role == record.Master && !h.APIReady:
+		host.State = "not-ready"
+		r.problem("%s: its API server is not ready", label)
+	default:
+		host.State = "ready"
+	}
+	if ours {
+		host.VIP = h.Facts.VIP
+	}
+	if host.State == "ready" && h.Role == record.Worker && !slices.ContainsFunc(cmp.Or(host.VIP, &vip.Status{}).Backends, func(b vip.Backend) bool { return b.Routed }) {
+		r.problem("%s: its VIP leads to no master", label)
+	}
+	if ours && h.Facts.BackupFailed {
+		r.problem("%s: its last scheduled snapshot failed; see journalctl -u installer-backup there", label)
+	}
+	if !expiry.IsZero() && expiry.Before(snap.Now) {
+		r.problem("%s: a certificate expired on %s", label, expiry.Format(time.DateOnly))
+	}
+	r.Hosts = append(r.Hosts, host)
+}
+
+// addDrift asks the planner, so that drift is exactly what apply would change or refuse.
+func (r *Report) addDrift(file *clusterfile.Cluster, snap *snapshot.Snapshot) {
+	p, err := plan.Make(file, snap, plan.Intent{Verb: plan.Apply})
+	if refusal := (plan.Refusal)(nil); errors.As(err, &refusal) {
+		for _, reason := range refusal {
+			line, _, _ := strings.Cut(reason.Text, "\n")
+			r.Drift = append(r.Drift, line)
+		}
+		return
+	}
+	r.Drift = append(r.Drift, p.Warnings...)
+	for _, stage := range p.Stages {
+		for _, lane := range stage.Lanes {
+			if i := slices.IndexFunc(lane.Steps, func(s plan.Step) bool { return s.Action.Changes() && s.Action != plan.SpreadDNS }); i >= 0 {
+				r.Drift = append(r.Drift, fmt.Sprintf("%s: apply would %s", lane.Name, lane.Steps[i]))
+			}
+		}
+	}
+}
+
+func (r *Report) addExternalEtcd(snap *snapshot.Snapshot, x externalEtcd) {
+	if x.failure != nil {
+		r.problem("%v", x.failure)
+	}
+	for _, t := range x.trials {
+		i := slices.IndexFunc(r.ExternalEtcd, func(e EtcdEndpoint) bool { return e.URL == t.endpoint.URL })
+		if i < 0 {
+			i, r.ExternalEtcd = len(r.ExternalEtcd), append(r.ExternalEtcd, EtcdEndpoint{URL: t.endpoint.URL, Healthy: true})
+		}
+		e := &r.ExternalEtcd[i]
+		if e.Version = cmp.Or(e.Version, remote.Clean(t.answer.Version)); t.err != nil {
+			e.Healthy = false
+			r.problem("%s: %s", snap.Label(t.master), t.problem(snap.Now))
+		}
+	}
+}
