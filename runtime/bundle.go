@@ -1,7 +1,6 @@
 package runtime
 
 import (
-	"bufio"
 	"bytes"
 	"context"
 	"errors"
@@ -13,6 +12,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/installer/installer/internal/whole"
 	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/pkg/progress"
 	"github.com/installer/installer/runtime/internal/artifacts"
@@ -41,25 +41,10 @@ func BuildBundle(ctx context.Context, file *clusterfile.Cluster, path string, ar
 	if s.bars.stop(); err != nil {
 		return nil, err
 	}
-	held := map[bundle.Blob][]byte{}
-	for name, data := range s.inputs.Files {
-		blob := bundle.BlobOf(data)
-		held[blob], catalog.Files = data, append(catalog.Files, bundle.File{Name: name, Blob: blob})
-	}
 	s.Progress.Stage("Pack")
-	err = s.task(ctx, "bundle", "write "+filepath.Base(path), func(ctx context.Context, _ *progress.Task) error {
-		return writeWhole(path, func(w io.Writer) error {
-			return bundle.Write(w, catalog, func(b bundle.Blob) (io.ReadCloser, error) {
-				if ctx.Err() != nil {
-					return nil, context.Cause(ctx)
-				} else if data, ok := held[b]; ok {
-					return io.NopCloser(bytes.NewReader(data)), nil
-				}
-				return s.inputs.Store.OpenDescribed(b)
-			})
-		})
-	})
-	if err != nil {
+	if err := s.task(ctx, "bundle", "write "+filepath.Base(path), func(ctx context.Context, _ *progress.Task) error {
+		return s.pack(ctx, path, catalog)
+	}); err != nil {
 		return nil, err
 	}
 	return InspectBundle(ctx, path, false)
@@ -114,19 +99,28 @@ func (s *session) collect(ctx context.Context, architectures []string) (bundle.C
 	return c, nil
 }
 
-func writeWhole(path string, fill func(io.Writer) error) error {
+// pack writes the catalog's contents, and the files that the inputs have read.
+func (s *session) pack(ctx context.Context, path string, catalog bundle.Catalog) error {
+	held := map[bundle.Blob][]byte{}
+	for name, data := range s.inputs.Files {
+		blob := bundle.BlobOf(data)
+		held[blob], catalog.Files = data, append(catalog.Files, bundle.File{Name: name, Blob: blob})
+	}
+	content := func(b bundle.Blob) (io.ReadCloser, error) {
+		if ctx.Err() != nil {
+			return nil, context.Cause(ctx)
+		} else if data, ok := held[b]; ok {
+			return io.NopCloser(bytes.NewReader(data)), nil
+		}
+		return s.inputs.Store.OpenDescribed(b)
+	}
 	// The mode is 0600, since values and hooks may hold secrets.
-	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
+	temp, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
+	if err == nil {
+		err = whole.Replace(path, temp, func(w io.Writer) error { return bundle.Write(w, catalog, content) })
+	}
 	if err != nil {
 		return fmt.Errorf("cannot write %s: %w", path, err)
 	}
-	defer os.Remove(file.Name())
-	buffered := bufio.NewWriterSize(file, 1<<20)
-	if err = fill(buffered); err == nil {
-		err = errors.Join(buffered.Flush(), file.Sync())
-	}
-	if err = errors.Join(err, file.Close()); err != nil {
-		return fmt.Errorf("cannot write %s: %w", path, err)
-	}
-	return os.Rename(file.Name(), path)
+	return nil
 }

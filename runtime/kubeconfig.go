@@ -116,6 +116,7 @@ func stillGood(kubeconfig, ca []byte, servers []server, lifetime time.Duration) 
 		slices.Contains(servers, server{cluster.Server, cluster.TLSServerName})
 }
 
+// writeSecret does not wait for the disk, since a kubeconfig that a crash loses is made again.
 func writeSecret(path string, data []byte) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err

@@ -3,11 +3,10 @@ package runtime
 import (
 	"cmp"
 	"context"
-	"os"
 	"path/filepath"
-	"strings"
 	"sync"
 
+	"github.com/installer/installer/internal/home"
 	"github.com/installer/installer/pkg/progress"
 	"github.com/installer/installer/runtime/internal/artifacts"
 	"github.com/installer/installer/runtime/internal/bundle"
@@ -16,14 +15,10 @@ import (
 
 // openSources readies the store and the inputs, on the bundle if there is one.
 func (s *session) openSources(ctx context.Context, path string, verify bool) (err error) {
-	var b *bundle.Bundle
-	if rest, ok := strings.CutPrefix(path, "~/"); ok {
-		home, err := os.UserHomeDir()
-		if err != nil {
-			return err
-		}
-		path = filepath.Join(home, rest)
+	if path, err = home.Expand(path); err != nil {
+		return err
 	}
+	var b *bundle.Bundle
 	if path != "" {
 		if b, err = bundle.Open(path); err != nil {
 			return err

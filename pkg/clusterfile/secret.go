@@ -6,9 +6,10 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"strings"
 	"unique"
+
+	"github.com/installer/installer/internal/home"
 )
 
 const mask = "********"
@@ -37,13 +38,9 @@ func (s Secret) Reveal() (string, error) {
 			return "", fmt.Errorf("the environment variable %s is empty or not set; export it and try again", s.Env)
 		}
 	case s.File != "":
-		path := s.File
-		if rest, ok := strings.CutPrefix(path, "~/"); ok {
-			home, err := os.UserHomeDir()
-			if err != nil {
-				return "", fmt.Errorf("cannot read the secret in %s: %w", path, err)
-			}
-			path = filepath.Join(home, rest)
+		path, err := home.Expand(s.File)
+		if err != nil {
+			return "", fmt.Errorf("cannot read the secret in %s: %w", s.File, err)
 		}
 		data, err := os.ReadFile(path)
 		if err != nil {

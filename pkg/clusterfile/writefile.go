@@ -3,9 +3,12 @@ package clusterfile
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"github.com/installer/installer/internal/whole"
 )
 
 // WriteFile replaces the file at path, or the one that a link there leads to, in one step: after a crash it
@@ -39,21 +42,10 @@ func writeFile(path string, data []byte) error {
 			return err
 		}
 	}
-	if _, err := temp.Write(data); err != nil {
+	return whole.Replace(target, temp, func(w io.Writer) error {
+		_, err := w.Write(data)
 		return err
-	}
-	if err := errors.Join(temp.Sync(), temp.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(temp.Name(), target); err != nil {
-		return err
-	}
-	// The file is in place by now, and not every file system can sync a folder.
-	if dir, err := os.Open(filepath.Dir(target)); err == nil {
-		_ = dir.Sync()
-		dir.Close()
-	}
-	return nil
+	})
 }
 
 // follow resolves links, also one whose target does not exist yet. Then the FileInfo is nil.

@@ -1,8 +1,6 @@
 package backup
 
 import (
-	"bufio"
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -12,6 +10,7 @@ import (
 	"regexp"
 	"slices"
 
+	"github.com/installer/installer/internal/whole"
 	"github.com/installer/installer/runtime/internal/record"
 )
 
@@ -88,23 +87,7 @@ func Save(path string, write func(io.Writer) error) error {
 	if err != nil {
 		return err
 	}
-	defer os.Remove(partial)
-	defer file.Close()
-	buffered := bufio.NewWriterSize(file, 256<<10)
-	if err := write(buffered); err != nil {
-		return err
-	}
-	if err := cmp.Or(buffered.Flush(), file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(partial, path); err != nil {
-		return err
-	}
-	if dir, err := os.Open(filepath.Dir(path)); err == nil {
-		_ = dir.Sync() // The file is in place, and not every file system can sync a folder.
-		dir.Close()
-	}
-	return nil
+	return whole.Replace(path, file, write)
 }
 
 // kept is how many backups Prune leaves, besides the last of an earlier release.

@@ -4,9 +4,8 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
-	"strings"
 
+	"github.com/installer/installer/internal/home"
 	"github.com/installer/installer/pkg/pki"
 )
 
@@ -53,12 +52,8 @@ func readUnbundled(field, path string) (data []byte, err error) {
 			err = fmt.Errorf("spec.certificates.ca.%s: %w\n  put the file there, or mend the path; a bundle never holds it", field, err)
 		}
 	}()
-	if rest, ok := strings.CutPrefix(path, "~/"); ok {
-		home, err := os.UserHomeDir()
-		if err != nil {
-			return nil, err
-		}
-		path = filepath.Join(home, rest)
+	if path, err = home.Expand(path); err != nil {
+		return nil, err
 	}
 	file, err := os.Open(path)
 	if err != nil {

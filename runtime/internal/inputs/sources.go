@@ -14,6 +14,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
+	"github.com/installer/installer/internal/home"
 	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/runtime/internal/addon"
 	"github.com/installer/installer/runtime/internal/artifacts"
@@ -38,12 +39,8 @@ func (in *Inputs) keep(name string, data []byte, err error) ([]byte, error) {
 
 // local reads a file, or has folder read a folder.
 func (in *Inputs) local(name, file string, folder func(string) ([]byte, error)) (data []byte, err error) {
-	if rest, ok := strings.CutPrefix(file, "~/"); ok {
-		home, err := os.UserHomeDir()
-		if err != nil {
-			return in.keep(name, nil, err)
-		}
-		file = filepath.Join(home, rest)
+	if file, err = home.Expand(file); err != nil {
+		return in.keep(name, nil, err)
 	}
 	info, err := os.Stat(file)
 	switch {
