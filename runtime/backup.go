@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/installer/installer/pkg/clusterfile"
-	"github.com/installer/installer/pkg/progress"
 	"github.com/installer/installer/runtime/internal/backup"
 	"github.com/installer/installer/runtime/internal/plan"
 )
@@ -32,14 +31,12 @@ func Backup(ctx context.Context, file *clusterfile.Cluster, o BackupOptions) (*R
 		return nil, err
 	}
 	defer s.close()
-	if s.backups.Recipients = recipients; !o.DryRun {
-		s.lockAs(plan.Backup)
-	}
+	s.lockAs(plan.Backup)
+	s.backups.Recipients = recipients
 	if err := s.openSources(ctx, "", false); err != nil {
 		return nil, err
 	}
-	s.Progress.Stage("Look at the masters")
-	if err := s.task(ctx, "cluster", "connect and probe", func(ctx context.Context, _ *progress.Task) error {
+	if err := s.probe(ctx, "Look at the masters", func(ctx context.Context) error {
 		if err := s.look(ctx, s.listedMasters(), noOthers); err != nil {
 			return err
 		}
@@ -57,5 +54,5 @@ func Backup(ctx context.Context, file *clusterfile.Cluster, o BackupOptions) (*R
 	if err != nil {
 		return nil, err
 	}
-	return s.carryOut(ctx, p)
+	return s.carryOut(ctx, p, Removal{})
 }

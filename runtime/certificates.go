@@ -65,7 +65,7 @@ func CheckCertificates(ctx context.Context, file *clusterfile.Cluster, warn time
 	}
 	defer s.close()
 	s.observer.ProbeLimit = probeLimit
-	if err := s.look(ctx, plan.Listed(file), func(m record.Member) bool { return m.State == record.Active }); err != nil {
+	if err := s.look(ctx, plan.Listed(file), active); err != nil {
 		return nil, err
 	}
 	var mu sync.Mutex

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/installer/installer/pkg/clusterfile"
-	"github.com/installer/installer/pkg/progress"
 	"github.com/installer/installer/runtime/internal/plan"
 )
 
@@ -25,9 +24,7 @@ func change(ctx context.Context, file *clusterfile.Cluster, o Options, removal R
 		return nil, err
 	}
 	defer s.close()
-	if !o.DryRun {
-		s.lockAs(intent.Verb)
-	}
+	s.lockAs(intent.Verb)
 	intent.Force, intent.DeleteEmptyDir = removal.Force, removal.DeleteEmptyDirData
 
 	if intent.Site, err = s.readSite(ctx, intent.Verb); err != nil {
@@ -40,14 +37,10 @@ func change(ctx context.Context, file *clusterfile.Cluster, o Options, removal R
 	if err != nil {
 		return nil, err
 	}
-	result := &Result{Plan: describe(p), again: p.Again && !o.DryRun}
-	if !o.DryRun {
-		if err = s.approve(result.Plan); err == nil {
-			err = s.execute(ctx, p, removal, result)
-		}
-		if err == nil && intent.Verb == plan.Reset {
-			err = s.forgetKubeconfig(p)
-		}
+	result, err := s.carryOut(ctx, p, removal)
+	result.again = p.Again && !o.DryRun
+	if err == nil && intent.Verb == plan.Reset && !o.DryRun {
+		err = s.forgetKubeconfig(p)
 	}
 	if len(p.Problems) > 0 {
 		err = errors.Join(err, errors.New(strings.Join(p.Problems, "\n")+
@@ -57,8 +50,7 @@ func change(ctx context.Context, file *clusterfile.Cluster, o Options, removal R
 }
 
 func (s *session) observe(ctx context.Context, intent *plan.Intent, look scope) error {
-	s.Progress.Stage("Look at the hosts")
-	return s.task(ctx, "cluster", "connect and probe", func(ctx context.Context, _ *progress.Task) (err error) {
+	return s.probe(ctx, "Look at the hosts", func(ctx context.Context) (err error) {
 		if intent.Targets, err = look(ctx, s); err != nil || intent.Verb == plan.Reset || intent.Verb == plan.Push {
 			return err
 		}

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/installer/installer/pkg/clusterfile"
-	"github.com/installer/installer/pkg/progress"
 	"github.com/installer/installer/runtime/internal/plan"
 	"github.com/installer/installer/runtime/internal/preflight"
 	"github.com/installer/installer/runtime/internal/snapshot"
@@ -46,8 +45,7 @@ func Check(ctx context.Context, file *clusterfile.Cluster, o Options) ([]Finding
 	if intent.Site, faulty = s.readSite(ctx, intent.Verb); ctx.Err() != nil {
 		return nil, faulty
 	}
-	s.Progress.Stage("Check the hosts")
-	if err := s.task(ctx, "cluster", "connect and probe", func(ctx context.Context, _ *progress.Task) error {
+	if err := s.probe(ctx, "Check the hosts", func(ctx context.Context) error {
 		return s.look(ctx, plan.Listed(file), noOthers)
 	}); err != nil {
 		return nil, err
@@ -65,8 +63,19 @@ func Check(ctx context.Context, file *clusterfile.Cluster, o Options) ([]Finding
 			survey.Obstacles = append(survey.Obstacles, plan.Reason{Check: "inputs", Text: err.Error()})
 		}
 	}
+	findings := s.obstacleFindings(survey.Obstacles)
+	findings = append(findings, s.preflight(ctx, survey, func(h *snapshot.Host) bool { return h.Listed })...)
+	findings = append(findings, s.etcdFindings(func(*snapshot.Host) bool { return true })...)
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
+	return findings, nil
+}
+
+// obstacleFindings takes the planner's reasons apart into host, message and remedy.
+func (s *session) obstacleFindings(obstacles plan.Refusal) []Finding {
 	findings := []Finding{}
-	for _, reason := range survey.Obstacles {
+	for _, reason := range obstacles {
 		finding := Finding{Host: "cluster", Check: reason.Check, Severity: string(preflight.Fail)}
 		finding.Message, finding.Remedy, _ = strings.Cut(reason.Text, "\n  ")
 		if host, message, _ := strings.Cut(finding.Message, ": "); slices.ContainsFunc(s.snap.Hosts, func(h *snapshot.Host) bool { return s.snap.Label(h) == host }) {
@@ -74,10 +83,5 @@ func Check(ctx context.Context, file *clusterfile.Cluster, o Options) ([]Finding
 		}
 		findings = append(findings, finding)
 	}
-	findings = append(findings, s.preflight(ctx, survey, func(h *snapshot.Host) bool { return h.Listed })...)
-	findings = append(findings, s.etcdFindings(func(*snapshot.Host) bool { return true })...)
-	if ctx.Err() != nil {
-		return nil, context.Cause(ctx)
-	}
-	return findings, nil
+	return findings
 }

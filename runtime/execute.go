@@ -18,6 +18,17 @@ import (
 	"github.com/installer/installer/runtime/internal/steps"
 )
 
+// carryOut asks and executes, unless the run is dry. It always gives a result.
+func (s *session) carryOut(ctx context.Context, p *plan.Plan, removal Removal) (result *Result, err error) {
+	if result = (&Result{Plan: describe(p)}); s.DryRun {
+		return result, nil
+	}
+	if err = s.approve(result.Plan); err == nil {
+		err = s.execute(ctx, p, removal, result)
+	}
+	return result, err
+}
+
 func (s *session) approve(p *Plan) error {
 	s.Log.WithField("plan", p.String()).Debug("planned")
 	if s.Approve != nil {
@@ -91,14 +102,4 @@ func (r Removal) drain() kube.DrainOptions {
 		options.GracePeriod = int(r.GracePeriod.Seconds())
 	}
 	return options
-}
-
-func (s *session) carryOut(ctx context.Context, p *plan.Plan) (result *Result, err error) {
-	if result = (&Result{Plan: describe(p)}); s.DryRun {
-		return result, nil
-	}
-	if err = s.approve(result.Plan); err == nil {
-		err = s.execute(ctx, p, Removal{}, result)
-	}
-	return result, err
 }

@@ -138,11 +138,7 @@ func (s *session) preflightExternalEtcd(intent plan.Intent) (failures error) {
 		wanted := intent.Verb == plan.Apply || slices.Contains(intent.Targets, h.ID())
 		return wanted && (moves || !h.Facts.Stamped(snapshot.Started) || h.Facts.Lacks(intent.EtcdClient))
 	}) {
-		if finding.Fails() {
-			failures = errors.Join(failures, errors.New(finding.String()))
-		} else {
-			s.warn(finding.String())
-		}
+		failures = errors.Join(failures, s.heed(finding))
 	}
 	return failures
 }

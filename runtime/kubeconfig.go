@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
-	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
@@ -17,8 +15,6 @@ import (
 	"github.com/installer/installer/pkg/pki"
 	"github.com/installer/installer/runtime/internal/gateway"
 	"github.com/installer/installer/runtime/internal/plan"
-	"github.com/installer/installer/runtime/internal/record"
-	"github.com/installer/installer/runtime/internal/render"
 )
 
 // Kubeconfig gives an admin kubeconfig that points at api.publicAddress or a live master, or at the master that is named.
@@ -46,24 +42,6 @@ func Kubeconfig(ctx context.Context, file *clusterfile.Cluster, master *clusterf
 	return adminKubeconfig(s.snap.Live, s.observer.Secrets, at)
 }
 
-// server is where a kubeconfig points. The name is set when the certificate may not hold the URL's own.
-type server struct{ url, name string }
-
-// serverOf prefers the address by which SSH reached the master, since the node address may be on a private network.
-func (s *session) serverOf(ip netip.Addr) server {
-	at := func(ip netip.Addr) string { return "https://" + netip.AddrPortFrom(ip, render.APIPort).String() }
-	for _, h := range s.snap.Hosts {
-		if h.Facts == nil {
-			continue
-		}
-		_, isMaster := h.Facts.Holds(ip)
-		if _, held := h.Facts.Holds(h.Peer); isMaster && held && h.Peer != ip {
-			return server{at(h.Peer), "kubernetes"}
-		}
-	}
-	return server{url: at(ip)}
-}
-
 func adminKubeconfig(settings *clusterfile.Cluster, secrets *gateway.Secrets, at server) ([]byte, error) {
 	admin := pki.Identity{User: "kubernetes-admin", Groups: []string{"kubeadm:cluster-admins"}}
 	return secrets.Kubeconfig(settings.Metadata.Name, at.url, at.name, admin)
@@ -76,19 +54,9 @@ func (s *session) kubeconfigPath() (string, error) {
 
 // refreshKubeconfig rewrites the admin kubeconfig only if it has stopped being good.
 func (s *session) refreshKubeconfig(settings *clusterfile.Cluster, secrets *gateway.Secrets, via *gateway.Gateway) (string, error) {
-	files, err := render.New(settings)
+	servers, err := s.servers(settings, via)
 	if err != nil {
 		return "", err
-	}
-	servers := []server{{url: files.PublicServer()}}
-	if servers[0].url == "" {
-		servers = nil
-		for _, ip := range via.Addresses() {
-			servers = append(servers, s.serverOf(ip))
-		}
-	}
-	if len(servers) == 0 {
-		return "", errors.New("no master is live to point the kubeconfig at; see: installer status")
 	}
 	path, err := s.kubeconfigPath()
 	if err != nil {
@@ -143,30 +111,4 @@ func (s *session) forgetKubeconfig(p *plan.Plan) error {
 		return err
 	}
 	return nil
-}
-
-// chooseServer takes the named master, or else the public address, or else a live master.
-func (s *session) chooseServer(master *clusterfile.Host) (server, error) {
-	if master != nil {
-		_, ids, err := s.find(Hosts{Masters: []clusterfile.Host{*master}})
-		if err != nil {
-			return server{}, err
-		}
-		member, _ := s.snap.Record.Member(ids[0])
-		if member.State != record.Active {
-			return server{}, marked{fmt.Errorf("%s is not in the cluster", ids[0]), ErrNoSuchHost}
-		}
-		return s.serverOf(member.NodeIP[0]), nil
-	}
-	files, err := render.New(s.snap.Live)
-	if err != nil {
-		return server{}, err
-	}
-	if public := files.PublicServer(); public != "" {
-		return server{url: public}, nil
-	}
-	if live := s.observer.Gateway.Addresses(); len(live) > 0 {
-		return s.serverOf(live[0]), nil
-	}
-	return server{}, errors.New("no master is live to point the kubeconfig at; see: installer status")
 }

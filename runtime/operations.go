@@ -56,7 +56,7 @@ func Apply(ctx context.Context, file *clusterfile.Cluster, o ApplyOptions) (*Res
 // The API keeps serving, and a cluster whose certificates have expired comes back.
 func RenewCertificates(ctx context.Context, file *clusterfile.Cluster, o Options) (*Result, error) {
 	return change(ctx, file, o, Removal{}, plan.Intent{Verb: plan.Renew}, func(ctx context.Context, s *session) ([]string, error) {
-		return nil, s.look(ctx, plan.Listed(file), func(m record.Member) bool { return m.State == record.Active })
+		return nil, s.look(ctx, plan.Listed(file), active)
 	})
 }
 
@@ -90,6 +90,6 @@ func Delete(ctx context.Context, file *clusterfile.Cluster, hosts Hosts, o Delet
 // Reset destroys the cluster: it wipes every listed host and every member.
 func Reset(ctx context.Context, file *clusterfile.Cluster, o ResetOptions) (*Result, error) {
 	return change(ctx, file, o.Options, Removal{Force: o.Force}, plan.Intent{Verb: plan.Reset}, func(ctx context.Context, s *session) ([]string, error) {
-		return nil, s.look(ctx, plan.Listed(file), func(m record.Member) bool { return m.State != record.Removed })
+		return nil, s.look(ctx, plan.Listed(file), notRemoved)
 	})
 }

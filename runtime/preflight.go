@@ -19,17 +19,23 @@ func (s *session) preflightNewHosts(ctx context.Context, intent plan.Intent) (fa
 		return fresh
 	})
 	for _, finding := range findings {
-		switch {
-		case finding.Fails():
-			failures = errors.Join(failures, errors.New(finding.String()))
-		case resuming && finding.Severity == string(preflight.Unknown):
+		if resuming && finding.Severity == string(preflight.Unknown) {
 			// Half-installed hosts cannot lend their ports to a test, and the first try has made it.
 			s.Log.Debug(finding.String())
-		default:
-			s.warn(finding.String())
+		} else {
+			failures = errors.Join(failures, s.heed(finding))
 		}
 	}
 	return failures
+}
+
+// heed gives a finding that fails as an error, and warns of any other.
+func (s *session) heed(f Finding) error {
+	if f.Fails() {
+		return errors.New(f.String())
+	}
+	s.warn(f.String())
+	return nil
 }
 
 func (s *session) preflight(ctx context.Context, survey plan.Surveyed, examine func(*snapshot.Host) bool) (findings []Finding) {

@@ -15,10 +15,12 @@ import (
 	"github.com/installer/installer/runtime/internal/registry"
 )
 
+var errNoBundle = refused(errors.New("no bundle is named"))
+
 // PushBundle adds the bundle's images to the cluster's local registry, on every master or on none.
 func PushBundle(ctx context.Context, file *clusterfile.Cluster, o Options) (*Result, error) {
 	if o.Bundle == "" && file.Spec.Artifacts.Bundle == "" {
-		return nil, refused(errors.New("no bundle is named"))
+		return nil, errNoBundle
 	}
 	return change(ctx, file, o, Removal{}, plan.Intent{Verb: plan.Push}, func(ctx context.Context, s *session) ([]string, error) {
 		return nil, s.look(ctx, s.listedMasters(), noOthers)
@@ -49,13 +51,13 @@ func PushBundleTo(ctx context.Context, to Destination, o Options) (pushed []stri
 	}
 	defer s.close()
 	if o.Bundle == "" {
-		return nil, refused(errors.New("no bundle is named"))
+		return nil, errNoBundle
 	}
 	if err := s.openSources(ctx, o.Bundle, true); err != nil {
 		return nil, refused(err)
 	}
 	b := s.inputs.Bundle
-	refs, platforms, err := choose(b, to.Only)
+	refs, platforms, err := chooseImages(b, to.Only)
 	if err != nil {
 		return nil, refused(err)
 	} else if o.DryRun {
@@ -81,7 +83,7 @@ func PushBundleTo(ctx context.Context, to Destination, o Options) (pushed []stri
 	return pushed, nil
 }
 
-func choose(b *bundle.Bundle, only []string) (refs []string, platforms map[string][]bundle.Image, err error) {
+func chooseImages(b *bundle.Bundle, only []string) (refs []string, platforms map[string][]bundle.Image, err error) {
 	platforms = map[string][]bundle.Image{}
 	for _, image := range b.Images {
 		if platforms[image.Ref] == nil && only == nil && !artifacts.Built(image.Ref) {

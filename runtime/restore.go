@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/installer/installer/pkg/clusterfile"
-	"github.com/installer/installer/pkg/progress"
 	"github.com/installer/installer/runtime/internal/backup"
 	"github.com/installer/installer/runtime/internal/gateway"
 	"github.com/installer/installer/runtime/internal/plan"
@@ -41,9 +40,7 @@ func Restore(ctx context.Context, file *clusterfile.Cluster, o RestoreOptions) (
 		return nil, err
 	}
 	defer s.close()
-	if !o.DryRun {
-		s.lockAs(plan.Restore)
-	}
+	s.lockAs(plan.Restore)
 	intent := plan.Intent{Verb: plan.Restore}
 	if o.From != "" {
 		stored, err := s.readBackup(ctx, o)
@@ -57,8 +54,7 @@ func Restore(ctx context.Context, file *clusterfile.Cluster, o RestoreOptions) (
 	if intent.Site, err = s.readRestoreSite(ctx); err != nil {
 		return nil, err
 	}
-	s.Progress.Stage("Look at the hosts")
-	if err := s.task(ctx, "cluster", "connect and probe", func(ctx context.Context, _ *progress.Task) error {
+	if err := s.probe(ctx, "Look at the hosts", func(ctx context.Context) error {
 		return s.observeRestore(ctx, &intent, o.Survivor)
 	}); err != nil {
 		return nil, err
@@ -67,18 +63,12 @@ func Restore(ctx context.Context, file *clusterfile.Cluster, o RestoreOptions) (
 	if err != nil {
 		return nil, err
 	}
-	if from := s.backups.From; from != nil {
-		if s.observer.Secrets, err = gateway.LoadSecrets(from.Secrets, p.Settings.Spec.Certificates); err != nil {
-			return nil, refused(fmt.Errorf("%s: %w", o.From, err))
-		}
-		if s.observer.Secrets.Fingerprint() != p.Record.Cluster.CA {
-			return nil, refused(fmt.Errorf("%s holds another CA than its record names\n  use another backup", o.From))
-		}
-		if s.observer.Gateway, err = gateway.New(s.observer.Secrets.Authority); err != nil {
+	if o.From != "" {
+		if err := s.takeBackupKeys(o.From, p); err != nil {
 			return nil, refused(err)
 		}
 	}
-	return s.carryOut(ctx, p)
+	return s.carryOut(ctx, p, Removal{})
 }
 
 // readBackup checks the whole backup before any host is dialled. The file stays open, so it cannot be swapped.
@@ -109,6 +99,18 @@ func (s *session) readBackup(ctx context.Context, o RestoreOptions) (*os.File, e
 	return nil, refused(fmt.Errorf("cannot restore %s: %w", o.From, err))
 }
 
+// takeBackupKeys makes the keys in the backup those of the session, whatever the masters hold.
+func (s *session) takeBackupKeys(path string, p *plan.Plan) (err error) {
+	if s.observer.Secrets, err = gateway.LoadSecrets(s.backups.From.Secrets, p.Settings.Spec.Certificates); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	if s.observer.Secrets.Fingerprint() != p.Record.Cluster.CA {
+		return fmt.Errorf("%s holds another CA than its record names\n  use another backup", path)
+	}
+	s.observer.Gateway, err = gateway.New(s.observer.Secrets.Authority)
+	return err
+}
+
 // readRestoreSite reads what hosts need. Add-ons come back with the data, so their sources may be out of reach.
 func (s *session) readRestoreSite(ctx context.Context) (*plan.Site, error) {
 	site, err := s.readSite(ctx, plan.Join)
@@ -119,10 +121,7 @@ func (s *session) readRestoreSite(ctx context.Context) (*plan.Site, error) {
 	if err = errors.Join(err, s.inputs.LoadCAs(), s.inputs.LoadPasswords(s.Prompt)); err != nil {
 		return nil, refused(err)
 	}
-	site.Registries = map[string]string{}
-	for _, f := range files.Registries(s.inputs.Credentials) {
-		site.Registries[f.Path] = render.Sum(f.Data)
-	}
+	site.Registries = s.registrySums(files)
 	return site, nil
 }
 

@@ -82,8 +82,11 @@ func (s *session) stateDir() (string, error) {
 	return StateDir(s.file.Metadata.Name)
 }
 
-// lockAs makes the session lock each host before it looks at it, so that what it sees stays true.
+// lockAs makes the session lock each host before it looks at it, so that what it sees stays true. A dry run locks nothing.
 func (s *session) lockAs(verb plan.Verb) {
+	if s.DryRun {
+		return
+	}
 	name := "someone"
 	if current, err := user.Current(); err == nil {
 		name = current.Username
@@ -113,6 +116,12 @@ func (s *session) task(ctx context.Context, lane, what string, do func(context.C
 	return err
 }
 
+// probe shows the observation with which an operation begins.
+func (s *session) probe(ctx context.Context, stage string, do func(context.Context) error) error {
+	s.Progress.Stage(stage)
+	return s.task(ctx, "cluster", "connect and probe", func(ctx context.Context, _ *progress.Task) error { return do(ctx) })
+}
+
 // look observes the hosts, and then those members that only the cluster's record names: its masters and any that also picks.
 func (s *session) look(ctx context.Context, hosts []*snapshot.Host, also func(record.Member) bool) error {
 	wanted := func(m record.Member) bool { return m.State == record.Active && m.Role == record.Master || also(m) }
@@ -132,7 +141,10 @@ func (s *session) look(ctx context.Context, hosts []*snapshot.Host, also func(re
 	}
 }
 
-func noOthers(record.Member) bool { return false }
+// These pick the members that look observes besides the masters.
+func noOthers(record.Member) bool     { return false }
+func active(m record.Member) bool     { return m.State == record.Active }
+func notRemoved(m record.Member) bool { return m.State != record.Removed }
 
 func (s *session) listedMasters() []*snapshot.Host {
 	return plan.Listed(s.file)[:len(s.file.Spec.Masters)]

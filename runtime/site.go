@@ -85,10 +85,7 @@ func (s *session) describeSite(ctx context.Context, site *plan.Site) error {
 	if err != nil {
 		return err
 	}
-	site.Registries = map[string]string{}
-	for _, f := range files.Registries(s.inputs.Credentials) {
-		site.Registries[f.Path] = render.Sum(f.Data)
-	}
+	site.Registries = s.registrySums(files)
 	for _, a := range s.inputs.Addons {
 		site.Addons = append(site.Addons, a.Record)
 	}
@@ -104,4 +101,13 @@ func (s *session) describeSite(ctx context.Context, site *plan.Site) error {
 		}
 	}
 	return nil
+}
+
+// registrySums gives, by path, the sum of each file that tells containerd of a registry.
+func (s *session) registrySums(files *render.Cluster) map[string]string {
+	sums := map[string]string{}
+	for _, f := range files.Registries(s.inputs.Credentials) {
+		sums[f.Path] = render.Sum(f.Data)
+	}
+	return sums
 }

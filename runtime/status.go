@@ -12,7 +12,6 @@ import (
 	"github.com/installer/installer/pkg/pki"
 	"github.com/installer/installer/runtime/internal/fleet"
 	"github.com/installer/installer/runtime/internal/plan"
-	"github.com/installer/installer/runtime/internal/record"
 	"github.com/installer/installer/runtime/internal/snapshot"
 )
 
@@ -23,7 +22,7 @@ func Status(ctx context.Context, file *clusterfile.Cluster, o Options) (*Report,
 		return nil, err
 	}
 	defer s.close()
-	if err := s.look(ctx, plan.Listed(file), func(m record.Member) bool { return m.State != record.Removed }); err != nil {
+	if err := s.look(ctx, plan.Listed(file), notRemoved); err != nil {
 		return nil, err
 	}
 	var expiries map[string]time.Time

@@ -11,9 +11,7 @@ import (
 	"time"
 
 	"github.com/installer/installer/pkg/clusterfile"
-	"github.com/installer/installer/pkg/progress"
 	"github.com/installer/installer/runtime/internal/plan"
-	"github.com/installer/installer/runtime/internal/record"
 	"github.com/installer/installer/runtime/internal/scrub"
 	"github.com/installer/installer/runtime/internal/support"
 )
@@ -56,17 +54,8 @@ type SupportSummary struct {
 // Support writes a gzipped tar archive of the cluster's logs and state, without its secrets. It takes no lock and changes
 // nothing. What cannot be had is a gap in the summary, not an error.
 func Support(ctx context.Context, file *clusterfile.Cluster, w io.Writer, o SupportOptions) (*SupportSummary, error) {
-	var typed []string
-	var typing sync.Mutex
-	if ask := o.Prompt; ask != nil {
-		o.Prompt = func(question string) (string, error) {
-			answer, err := ask(question)
-			typing.Lock()
-			defer typing.Unlock()
-			typed = append(typed, answer)
-			return answer, err
-		}
-	}
+	var typed answers
+	o.Prompt = typed.noting(o.Prompt)
 	ctx, s, err := open(ctx, file, o.Options)
 	if err != nil {
 		return nil, err
@@ -76,10 +65,9 @@ func Support(ctx context.Context, file *clusterfile.Cluster, w io.Writer, o Supp
 	limited, cancel := context.WithTimeoutCause(ctx, limit, errLate)
 	defer cancel()
 
-	s.Progress.Stage("Collect")
 	s.observer.ProbeLimit = min(probeLimit, limit/5)
-	unseen := s.task(limited, "cluster", "connect and probe", func(ctx context.Context, _ *progress.Task) error {
-		err := s.look(ctx, plan.Listed(file), func(m record.Member) bool { return m.State == record.Active })
+	unseen := s.probe(limited, "Collect", func(ctx context.Context) error {
+		err := s.look(ctx, plan.Listed(file), active)
 		ctx, cancel := context.WithTimeoutCause(ctx, min(apiLimit, limit/5), errLate)
 		defer cancel()
 		if err == nil {
@@ -88,9 +76,7 @@ func Support(ctx context.Context, file *clusterfile.Cluster, w io.Writer, o Supp
 		return err
 	})
 
-	typing.Lock()
-	scrubber := s.scrubber(typed)
-	typing.Unlock()
+	scrubber := s.scrubber(typed.all())
 	c := &collection{
 		session: s, archive: support.New(w, "support-"+file.Metadata.Name+now.Format("-20060102T150405Z"), scrubber),
 		summary: SupportSummary{Format: supportFormat, Cluster: file.Metadata.Name, Installer: o.Version, Collected: now, Hosts: len(s.snap.Hosts), Gaps: []string{}},
@@ -106,6 +92,32 @@ func Support(ctx context.Context, file *clusterfile.Cluster, w io.Writer, o Supp
 		return nil, fmt.Errorf("cannot write the archive: %w", err)
 	}
 	return &c.summary, nil
+}
+
+// answers are the secrets that the operator has typed.
+type answers struct {
+	mu    sync.Mutex
+	typed []string
+}
+
+// noting wraps a prompt. Where there is none, it gives none.
+func (a *answers) noting(ask func(string) (string, error)) func(string) (string, error) {
+	if ask == nil {
+		return nil
+	}
+	return func(question string) (string, error) {
+		answer, err := ask(question)
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		a.typed = append(a.typed, answer)
+		return answer, err
+	}
+}
+
+func (a *answers) all() []string {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return slices.Clone(a.typed)
 }
 
 // scrubber knows the file's secrets, those that were typed, and the cluster's keys if a master gave them.

@@ -41,11 +41,7 @@ func (s *session) checkUpgrade(ctx context.Context, p *plan.Plan) (failures erro
 		}
 	}
 	for _, f := range preflight.Again(ctx, p.Settings, hosts, s.Concurrency, checks...) {
-		if finding := findingOf(f); finding.Fails() {
-			failures = errors.Join(failures, errors.New(finding.String()))
-		} else {
-			s.warn(finding.String())
-		}
+		failures = errors.Join(failures, s.heed(findingOf(f)))
 	}
 	return failures
 }

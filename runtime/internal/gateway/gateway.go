@@ -30,6 +30,10 @@ type Master struct {
 	Host Dialer
 }
 
+func (m Master) dialAPI(ctx context.Context) (net.Conn, error) {
+	return m.Host.DialContext(ctx, "tcp", netip.AddrPortFrom(m.IP, render.APIPort).String())
+}
+
 // Gateway is the cluster as seen through whichever of its masters are usable at the moment.
 type Gateway struct {
 	API  *kube.Client
@@ -93,7 +97,7 @@ func (g *Gateway) Drop(ip netip.Addr) {
 
 // Ready asks one master's own API server whether it is ready.
 func (g *Gateway) Ready(ctx context.Context, m Master) error {
-	conn, err := m.Host.DialContext(ctx, "tcp", netip.AddrPortFrom(m.IP, render.APIPort).String())
+	conn, err := m.dialAPI(ctx)
 	if err != nil {
 		return errors.New("the API server does not listen")
 	}
@@ -107,7 +111,7 @@ func (g *Gateway) Ready(ctx context.Context, m Master) error {
 
 // Presents returns nil once a master's API server shows this certificate.
 func (g *Gateway) Presents(ctx context.Context, m Master, certPEM []byte) error {
-	conn, err := m.Host.DialContext(ctx, "tcp", netip.AddrPortFrom(m.IP, render.APIPort).String())
+	conn, err := m.dialAPI(ctx)
 	if err != nil {
 		return errors.New("the API server does not listen")
 	}
@@ -140,7 +144,7 @@ var errNoMaster = errors.New("no master can be reached")
 func (g *Gateway) dialAPI(ctx context.Context) (net.Conn, error) {
 	failure := errNoMaster
 	for _, m := range g.usable() {
-		conn, err := m.Host.DialContext(ctx, "tcp", netip.AddrPortFrom(m.IP, render.APIPort).String())
+		conn, err := m.dialAPI(ctx)
 		if err == nil {
 			g.mu.Lock()
 			defer g.mu.Unlock()
