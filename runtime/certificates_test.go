@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/installer/installer/pkg/pki"
+	"github.com/installer/installer/runtime/internal/pki"
 )
 
 func TestCertificatesAreJudgedByTheFirstToEndAndUnreadableOnesAreProblems(t *testing.T) {

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/installer/installer/pkg/clusterfile"
-	"github.com/installer/installer/pkg/pki"
 	"github.com/installer/installer/runtime/internal/fleet"
+	"github.com/installer/installer/runtime/internal/pki"
 	"github.com/installer/installer/runtime/internal/plan"
 	"github.com/installer/installer/runtime/internal/snapshot"
 )

@@ -11,7 +11,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/installer/installer/pkg/clusterfile"
-	"github.com/installer/installer/pkg/pki"
+	"github.com/installer/installer/runtime/internal/pki"
 )
 
 // longTTL is the lifetime beyond which a certificate that cannot be revoked deserves a warning.

@@ -13,9 +13,9 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/installer/installer/pkg/pki"
 	"github.com/installer/installer/runtime/internal/etcd"
 	"github.com/installer/installer/runtime/internal/kube"
+	"github.com/installer/installer/runtime/internal/pki"
 	"github.com/installer/installer/runtime/internal/render"
 )
 

@@ -6,7 +6,7 @@ import (
 	"os"
 
 	"github.com/installer/installer/internal/home"
-	"github.com/installer/installer/pkg/pki"
+	"github.com/installer/installer/runtime/internal/pki"
 )
 
 // pemLimit is far more than any chain.

@@ -11,10 +11,10 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/installer/installer/pkg/pki"
 	"github.com/installer/installer/pkg/remote"
 	"github.com/installer/installer/pkg/vip"
 	"github.com/installer/installer/runtime/internal/artifacts"
+	"github.com/installer/installer/runtime/internal/pki"
 	"github.com/installer/installer/runtime/internal/record"
 	"github.com/installer/installer/runtime/internal/registry"
 	"github.com/installer/installer/runtime/internal/snapshot"

@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/installer/installer/pkg/clusterfile"
-	"github.com/installer/installer/pkg/pki"
 	"github.com/installer/installer/runtime/internal/artifacts"
+	"github.com/installer/installer/runtime/internal/pki"
 	"github.com/installer/installer/runtime/internal/record"
 	"github.com/installer/installer/runtime/internal/snapshot"
 )

@@ -11,7 +11,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/installer/installer/pkg/clusterfile"
-	"github.com/installer/installer/pkg/pki"
+	"github.com/installer/installer/runtime/internal/pki"
 	"github.com/installer/installer/runtime/internal/record"
 )
 
