@@ -25,6 +25,7 @@ type Finding struct {
 // Fails says whether the finding stops an install.
 func (f Finding) Fails() bool { return f.Severity == string(preflight.Fail) }
 
+// String gives the host, the message and the check, and the remedy on a line of its own.
 func (f Finding) String() string {
 	text := fmt.Sprintf("%s: %s [%s]", f.Host, f.Message, f.Check)
 	if f.Remedy != "" {

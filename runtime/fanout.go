@@ -23,7 +23,7 @@ type Selection struct {
 // Outcome is how one host fared. With DryRun, it only names the host.
 type Outcome struct {
 	Host string
-	// Err is a *remote.ExitError if the command ran and failed.
+	// Err is a *[remote.ExitError] if the command ran and failed.
 	Err error
 }
 

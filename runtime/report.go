@@ -43,8 +43,43 @@ type HostReport struct {
 	Listed  bool   `json:"listed"`
 	Version string `json:"version,omitempty"`
 	// CertificatesExpire is when the first of the host's certificates does.
-	CertificatesExpire time.Time   `json:"certificatesExpire,omitzero"`
-	VIP                *vip.Status `json:"vip,omitempty"`
+	CertificatesExpire time.Time `json:"certificatesExpire,omitzero"`
+	// VIP is nil unless the host runs the VIP's program and that answered.
+	VIP *VIPStatus `json:"vip,omitempty"`
+}
+
+// VIPStatus is how one worker routes the API's virtual IP.
+type VIPStatus struct {
+	// Format and Version are those of the program that routes it.
+	Format  int    `json:"format"`
+	Version string `json:"version"`
+	// Mode is ipvs, nftables, or none if the kernel has no table for the VIP.
+	Mode     string       `json:"mode"`
+	Backends []VIPBackend `json:"backends"`
+}
+
+// VIPBackend is one master as a worker sees it.
+type VIPBackend struct {
+	Address netip.Addr `json:"address"`
+	// State is ready, not-ready, down or unknown.
+	State string `json:"state"`
+	// Routed says whether new connections go to this master.
+	Routed bool `json:"routed"`
+}
+
+func describeVIP(status *vip.Status) *VIPStatus {
+	if status == nil {
+		return nil
+	}
+	described := &VIPStatus{status.Format, status.Version, status.Mode, []VIPBackend{}}
+	for _, b := range status.Backends {
+		described.Backends = append(described.Backends, VIPBackend{b.Address, b.State, b.Routed})
+	}
+	return described
+}
+
+func (v *VIPStatus) routes() bool {
+	return v != nil && slices.ContainsFunc(v.Backends, func(b VIPBackend) bool { return b.Routed })
 }
 
 // EtcdMember is one member of etcd.
@@ -139,9 +174,9 @@ func (r *Report) addHost(snap *snapshot.Snapshot, identity record.Identity, h *s
 		host.State = "ready"
 	}
 	if ours {
-		host.VIP = h.Facts.VIP
+		host.VIP = describeVIP(h.Facts.VIP)
 	}
-	if host.State == "ready" && h.Role == record.Worker && !slices.ContainsFunc(cmp.Or(host.VIP, &vip.Status{}).Backends, func(b vip.Backend) bool { return b.Routed }) {
+	if host.State == "ready" && h.Role == record.Worker && !host.VIP.routes() {
 		r.problem("%s: its VIP leads to no master", label)
 	}
 	if ours && h.Facts.BackupFailed {

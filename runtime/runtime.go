@@ -1,6 +1,9 @@
 // Package runtime creates, changes and inspects clusters. It is what the installer command calls.
 //
 // Each operation observes the hosts, plans, executes and verifies. After any failure, calling it again resumes.
+// Start with [clusterfile.Load] and [Apply].
+//
+// Later releases may add fields to any struct, so name the fields in literals.
 package runtime
 
 import (
@@ -47,8 +50,10 @@ type Options struct {
 	// Prompt asks the operator for a password or passphrase.
 	Prompt func(question string) (string, error)
 
+	// Progress, if set, shows each step. The caller closes it.
 	Progress *progress.View
-	Log      logrus.FieldLogger
+	// Log, if set, is told of every step and command.
+	Log logrus.FieldLogger
 	// StateDir holds this cluster's kubeconfig and etcd snapshots. The default is that of the function StateDir.
 	StateDir string
 	// CacheDir holds downloads. The default is "installer" in the user's cache folder.

@@ -52,6 +52,7 @@ func (s *Schedule) UnmarshalText(text []byte) error {
 	return nil
 }
 
+// String writes a decimal number.
 func (c Count) String() string { return strconv.Itoa(int(c)) }
 
 // UnmarshalText reads a decimal number.

@@ -18,6 +18,7 @@ type Fault struct {
 	Message string `json:"message"`
 }
 
+// String writes file:line: field: message, without the parts that are empty.
 func (f Fault) String() string {
 	place := tree.Printable(f.File)
 	if f.Line > 0 {
@@ -29,6 +30,7 @@ func (f Fault) String() string {
 // Faults is everything that is wrong with a file, in the order of its lines.
 type Faults []Fault
 
+// Error gives one fault a line.
 func (f Faults) Error() string { return strings.Join(f.lines(), "\n") }
 
 func (f Faults) lines() (lines []string) {

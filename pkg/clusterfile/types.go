@@ -1,4 +1,6 @@
 // Package clusterfile reads, checks and edits Clusterfiles.
+//
+// Get a [Cluster] from [Load] or [Parse], which fill in the defaults. Each field's doc tag describes it.
 package clusterfile
 
 import (

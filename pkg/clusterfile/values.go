@@ -54,9 +54,10 @@ func number(digits string) int {
 	return n
 }
 
+// String writes v1.34.3.
 func (v Version) String() string { return fmt.Sprintf("v%d.%d.%d", v.Major, v.Minor, v.Patch) }
 
-// MarshalText writes v1.34.3.
+// MarshalText is String.
 func (v Version) MarshalText() ([]byte, error) { return []byte(v.String()), nil }
 
 // UnmarshalText is ParseVersion.
@@ -65,6 +66,7 @@ func (v *Version) UnmarshalText(text []byte) (err error) {
 	return err
 }
 
+// String writes key=value:Effect, or key:Effect.
 func (t Taint) String() string {
 	if t.Value == "" {
 		return t.Key + ":" + t.Effect
@@ -72,7 +74,7 @@ func (t Taint) String() string {
 	return t.Key + "=" + t.Value + ":" + t.Effect
 }
 
-// MarshalText writes key=value:Effect.
+// MarshalText is String.
 func (t Taint) MarshalText() ([]byte, error) { return []byte(t.String()), nil }
 
 // UnmarshalText reads and checks key=value:Effect or key:Effect.
@@ -95,6 +97,7 @@ func (t *Taint) UnmarshalText(text []byte) error {
 	return nil
 }
 
+// String writes the largest unit that is exact.
 func (d Duration) String() string {
 	switch t := time.Duration(d); {
 	case t == 0:
@@ -112,7 +115,7 @@ func (d Duration) String() string {
 	}
 }
 
-// MarshalText writes the largest unit that is exact.
+// MarshalText is String.
 func (d Duration) MarshalText() ([]byte, error) { return []byte(d.String()), nil }
 
 // UnmarshalText reads years of 365 days, days and Go's units.
@@ -137,9 +140,10 @@ func (d *Duration) UnmarshalText(text []byte) error {
 	return nil
 }
 
+// String writes "a" or "a,b".
 func (a Addresses) String() string { return joined(a) }
 
-// MarshalText writes "a" or "a,b".
+// MarshalText is String.
 func (a Addresses) MarshalText() ([]byte, error) { return []byte(a.String()), nil }
 
 // UnmarshalText reads one address, or one of each family.
@@ -148,9 +152,10 @@ func (a *Addresses) UnmarshalText(text []byte) (err error) {
 	return err
 }
 
+// String writes "a" or "a,b".
 func (s Subnets) String() string { return joined(s) }
 
-// MarshalText writes "a" or "a,b".
+// MarshalText is String.
 func (s Subnets) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
 
 // UnmarshalText reads one subnet, or one of each family.

@@ -46,7 +46,6 @@ func (h *Host) connect(ctx context.Context, r *route) (*link, error) {
 	if err != nil {
 		return nil, err
 	}
-	deadline := time.Now().Add(h.dialer.opts.Patience)
 	pause, drops, resumes := 100*time.Millisecond, 0, 0
 	for {
 		l, err := h.attempt(ctx, r, login)
@@ -71,7 +70,7 @@ func (h *Host) connect(ctx context.Context, r *route) (*link, error) {
 			drops++
 		case down:
 		}
-		if (s.kind == down || drops > maxDrops) && !time.Now().Before(deadline) {
+		if s.kind == down || drops > maxDrops {
 			return nil, fail(ErrUnreachable, "cannot reach %s: %v\ncheck that the host is up and that sshd listens there", r.address(), s)
 		}
 		select {

@@ -39,17 +39,16 @@ type Target struct {
 
 // Options configure a Dialer. The zero value works.
 type Options struct {
-	// Home is the folder that holds .ssh. The default is the user's home.
-	Home string
 	// Prompt asks the operator for a secret; nil means that there is no
 	// terminal. Calls never overlap, and only one-time codes are asked for twice.
 	Prompt func(question string) (string, error)
 	// Notice tells the operator something, such as a new host's fingerprint.
 	Notice func(string)
-	Log    logrus.FieldLogger
-	// Patience is how long a host that refuses or times out is tried again.
-	// The default is one attempt of five seconds.
-	Patience time.Duration
+	// Log is told of connections and commands. The default is silence.
+	Log logrus.FieldLogger
+
+	// home is the folder that holds .ssh. Only tests name another than the user's.
+	home string
 }
 
 // Dialer holds what hosts share: ssh_config, keys, known hosts, the
@@ -77,13 +76,13 @@ type Dialer struct {
 // NewDialer returns a Dialer. It reads nothing until a host is first used.
 func NewDialer(opts Options) *Dialer {
 	localUser := os.Getenv("USER")
-	if opts.Home == "" {
-		opts.Home = os.Getenv("HOME")
+	if opts.home == "" {
+		opts.home = os.Getenv("HOME")
 	}
 	if me, err := user.Current(); err == nil {
 		localUser = me.Username
-		if opts.Home == "" {
-			opts.Home = me.HomeDir
+		if opts.home == "" {
+			opts.home = me.HomeDir
 		}
 	}
 	if opts.Notice == nil {
@@ -97,7 +96,7 @@ func NewDialer(opts Options) *Dialer {
 	d := &Dialer{
 		opts:        opts,
 		localUser:   localUser,
-		config:      &sshConfig{home: opts.Home, system: "/etc/ssh"},
+		config:      &sshConfig{home: opts.home, system: "/etc/ssh"},
 		known:       &knownHosts{notice: opts.Notice},
 		keys:        &keyring{},
 		prompts:     &prompter{prompt: opts.Prompt, turn: make(semaphore, 1)},

@@ -28,6 +28,7 @@ type ExitError struct {
 	Tail string
 }
 
+// Error gives the status and the tail.
 func (e *ExitError) Error() string {
 	if e.Tail == "" {
 		return fmt.Sprintf("exit status %d", e.Code)

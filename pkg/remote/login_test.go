@@ -13,7 +13,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/agent"
@@ -36,7 +35,7 @@ func TestAWrongPasswordIsSentOnce(t *testing.T) {
 	w.wantErr(w.host(s).Connect(t.Context()), ErrLogin, "id_ed25519", "no terminal")
 
 	target.Password = secret("12345")
-	h := w.dialer(Options{Patience: time.Hour}).Host(target)
+	h := w.dialer(Options{}).Host(target)
 	for range 3 {
 		w.wantErr(h.Connect(t.Context()), ErrLogin, "the password")
 	}
@@ -194,22 +193,23 @@ func TestAProxyCommandCarriesTheConnection(t *testing.T) {
 	w.ok(w.host(w.serve(&server{})).Run(t.Context(), sh("true")))
 }
 
-func TestAHostThatIsNotReadyIsWaitedForOnlyWithPatience(t *testing.T) {
+func TestAHostThatIsStillBootingIsUnreachableAndCanBeTriedAgain(t *testing.T) {
 	w := newWorld(t)
 	s := &server{}
 	var logins atomic.Int32
 	s.config.BannerCallback = func(ssh.ConnMetadata) string {
-		if logins.Add(1) <= 3 {
+		if logins.Add(1) == 1 {
 			return "System is booting up. Unprivileged users are not permitted to log in yet."
 		}
 		return ""
 	}
 	s.config.PublicKeyCallback = func(ssh.ConnMetadata, ssh.PublicKey) (*ssh.Permissions, error) {
-		if logins.Load() <= 3 {
+		if logins.Load() == 1 {
 			return nil, errors.New("not yet")
 		}
 		return nil, nil
 	}
-	w.wantErr(w.host(w.serve(s)).Connect(t.Context()), ErrUnreachable, "booting")
-	w.ok(w.dialer(Options{Patience: time.Minute}).Host(s.target()).Connect(t.Context()))
+	h := w.host(w.serve(s))
+	w.wantErr(h.Connect(t.Context()), ErrUnreachable, "booting")
+	w.ok(h.Connect(t.Context()))
 }

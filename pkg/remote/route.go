@@ -51,7 +51,7 @@ func (d *Dialer) route(ctx context.Context, t Target, hops int) (*route, error) 
 	if err != nil {
 		return nil, err
 	}
-	l := &lookup{alias: t.Address, localUser: d.localUser, home: d.opts.Home, values: map[string][]string{}}
+	l := &lookup{alias: t.Address, localUser: d.localUser, home: d.opts.home, values: map[string][]string{}}
 	if t.User != "" {
 		l.values["user"] = []string{t.User}
 	}
@@ -101,7 +101,7 @@ func (d *Dialer) route(ctx context.Context, t Target, hops int) (*route, error) 
 // It never gets t's password.
 func (d *Dialer) bastionOf(ctx context.Context, config []directive, t Target, user string) *Target {
 	bastion := *t.Bastion
-	l := &lookup{alias: bastion.Address, localUser: d.localUser, home: d.opts.Home, values: map[string][]string{}}
+	l := &lookup{alias: bastion.Address, localUser: d.localUser, home: d.opts.home, values: map[string][]string{}}
 	l.apply(ctx, config)
 	if bastion.User == "" {
 		bastion.User = l.get("user", user)
@@ -131,7 +131,7 @@ func (d *Dialer) jumpChain(ctx context.Context, config []directive, jumps string
 			}
 		}
 		if last.User == "" { // ssh would log in under the operator's own name, not as root
-			l := &lookup{alias: last.Address, localUser: d.localUser, home: d.opts.Home, values: map[string][]string{}}
+			l := &lookup{alias: last.Address, localUser: d.localUser, home: d.opts.home, values: map[string][]string{}}
 			l.apply(ctx, config)
 			last.User = l.get("user", d.localUser)
 		}

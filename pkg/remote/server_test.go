@@ -90,7 +90,7 @@ func (w *world) newKey(name, passphrase string) ssh.Signer {
 }
 
 func (w *world) dialer(opts Options) *Dialer {
-	opts.Home = w.home
+	opts.home = w.home
 	d := NewDialer(opts)
 	d.config.system = filepath.Join(w.home, "etc")
 	w.Cleanup(func() { _ = d.Close() })
