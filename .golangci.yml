@@ -12,14 +12,31 @@ linters:
           deny:
             - {pkg: k8s.io/kubernetes, desc: use the published staging modules}
         runtime:
-          files: ["**/runtime/**"]
+          files: ["${config-path}/runtime/**"]
           deny:
-            - {pkg: github.com/installer/installer/cmd, desc: imports run cmd > runtime > pkg > templates}
+            - {pkg: github.com/installer/installer/cmd, desc: imports run cmd > runtime > pkg > internal and templates}
         pkg:
-          files: ["**/pkg/**", "**/templates/**"]
+          files: ["${config-path}/pkg/**"]
           deny:
-            - {pkg: github.com/installer/installer/cmd, desc: imports run cmd > runtime > pkg > templates}
-            - {pkg: github.com/installer/installer/runtime, desc: imports run cmd > runtime > pkg > templates}
+            - {pkg: github.com/installer/installer/cmd, desc: imports run cmd > runtime > pkg > internal and templates}
+            - {pkg: github.com/installer/installer/runtime, desc: imports run cmd > runtime > pkg > internal and templates}
+        leaves:
+          files: ["${config-path}/internal/**", "${config-path}/templates/**"]
+          deny:
+            - {pkg: github.com/installer/installer/cmd, desc: imports run cmd > runtime > pkg > internal and templates}
+            - {pkg: github.com/installer/installer/runtime, desc: imports run cmd > runtime > pkg > internal and templates}
+            - {pkg: github.com/installer/installer/pkg, desc: imports run cmd > runtime > pkg > internal and templates}
+        pure:
+          files: ["${config-path}/runtime/internal/{plan,quorum,render,snapshot,record}/**"]
+          deny:
+            - {pkg: github.com/installer/installer/pkg/remote, desc: the pure core reaches no host}
+            - {pkg: github.com/installer/installer/runtime/internal/fleet, desc: the pure core reaches no host}
+            - {pkg: github.com/installer/installer/runtime/internal/gateway, desc: the pure core reaches no host}
+            - {pkg: github.com/installer/installer/runtime/internal/kube, desc: the pure core reaches no host}
+            - {pkg: github.com/installer/installer/runtime/internal/etcd, desc: the pure core reaches no host}
+            - {pkg: github.com/installer/installer/runtime/internal/observe, desc: the pure core reaches no host}
+            - {pkg: github.com/installer/installer/runtime/internal/steps, desc: the pure core reaches no host}
+            - {pkg: github.com/installer/installer/runtime/internal/engine, desc: the pure core reaches no host}
   exclusions:
     presets: [std-error-handling]
 formatters:
