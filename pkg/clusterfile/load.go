@@ -62,6 +62,13 @@ func parse(data []byte, name, dir string) (*decoder, error) {
 }
 
 func (d *decoder) documents(docs []*tree.Node) {
+	// A newer format may have other kinds and fields, so its version is the only fault to name.
+	for _, doc := range docs {
+		if version := doc.Get("apiVersion"); strings.HasPrefix(version.Value(), "installer/v") && version.Value() != apiVersion {
+			d.Fault(version, "this installer reads only %s; use a newer installer for %s", apiVersion, tree.Clip(version.Value()))
+			return
+		}
+	}
 	var overlays, others []*tree.Node
 	for _, doc := range docs {
 		switch kind := doc.Get("kind"); {
@@ -86,10 +93,6 @@ func (d *decoder) documents(docs []*tree.Node) {
 	}
 	if d.root == nil {
 		d.Fault(nil, "the file has no document with kind: Cluster; `installer init` writes one")
-		return
-	}
-	if version := d.root.Get("apiVersion"); strings.HasPrefix(version.Value(), "installer/v") && version.Value() != apiVersion {
-		d.Fault(version, "this installer reads only %s; use a newer installer for %s", apiVersion, tree.Clip(version.Value()))
 		return
 	}
 	if d.dialect == native {

@@ -60,12 +60,6 @@ func intact(b *Backup) bool {
 	return reflect.DeepEqual(b.Contents, contents()) && b.Sum == render.Sum(database()) && bytes.Equal(must(io.ReadAll(must(b.Snapshot()))), database())
 }
 
-func TestABackupOfFormat1Opens(t *testing.T) {
-	if b, err := read(must(os.ReadFile("testdata/backup-1.tar"))); err != nil || !intact(b) {
-		t.Errorf("%+v, %v", b, err)
-	}
-}
-
 func TestAnEncryptedBackupOpensOnlyWithItsKey(t *testing.T) {
 	key, phrase := must(age.GenerateX25519Identity()), must(age.NewScryptRecipient("right"))
 	phrase.SetWorkFactor(2)
@@ -108,7 +102,6 @@ func TestNoCutOrFlippedByteGoesUnnoticed(t *testing.T) {
 func TestWhatIsNotABackupIsNamed(t *testing.T) {
 	for data, want := range map[string]string{
 		strings.Replace(string(written()), `"format":1,"created":"2`, `"format":2,"created":[2`, 1): "damaged",
-		strings.Replace(string(written()), `"format":1,"created":"2`, `"format":2,"created":"x`, 1): "use a newer installer",
 		string(database()):                    "not a backup",
 		string(written()) + string(written()): "something follows",
 	} {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/installer/installer/pkg/clusterfile"
+	"github.com/installer/installer/runtime/internal/format"
 	"github.com/installer/installer/runtime/internal/record"
 )
 
@@ -37,19 +38,13 @@ type Contents struct {
 	Secrets map[string][]byte
 }
 
-// newer is not damage, and has another remedy.
-type newer struct{ format int }
-
-func (n newer) Error() string {
-	return fmt.Sprintf("it has format %d and this installer reads up to %d\n  use a newer installer", n.format, Format)
-}
-
 func decodeManifest(data []byte) (m Manifest, err error) {
 	var head struct {
 		Format int `json:"format"`
 	}
-	if json.Unmarshal(data, &head) == nil && head.Format > Format {
-		return m, newer{head.Format}
+	_ = json.Unmarshal(data, &head) // What is wrong with it is named below.
+	if err := format.Check("it", head.Format, Format); err != nil {
+		return m, err
 	}
 	if err = json.Unmarshal(data, &m); err != nil {
 		return m, fmt.Errorf("%s: %w", manifestName, err)

@@ -15,6 +15,7 @@ import (
 
 	"filippo.io/age"
 
+	"github.com/installer/installer/runtime/internal/format"
 	"github.com/installer/installer/runtime/internal/record"
 	"github.com/installer/installer/runtime/internal/render"
 )
@@ -67,7 +68,7 @@ func Read(ctx context.Context, stored *io.SectionReader, unlock Unlock) (*Backup
 		return nil, context.Cause(ctx)
 	case err == nil:
 		return b, nil
-	case errors.Is(err, errNoBackup), errors.As(err, new(newer)):
+	case errors.Is(err, errNoBackup), errors.Is(err, format.ErrNewer):
 		return nil, err
 	case errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, io.EOF):
 		return nil, errors.New("it is cut short\n  copy it again, or use another backup")

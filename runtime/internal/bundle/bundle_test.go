@@ -130,7 +130,7 @@ func TestFaultsAreNamed(t *testing.T) {
 		`"blobs/sha256/../x", which does not belong`:   renamed("blobs/sha256/../x"),
 		`"index.json", which does not belong`:          on(indexName, func(h *tar.Header, _ []byte) []byte { h.Typeflag, h.Linkname = tar.TypeSymlink, "/etc"; return nil }),
 		"the program runc 1 (amd64) is damaged":        on(blobPrefix+blob("runc").SHA256, func(*tar.Header, []byte) []byte { return []byte("rund") }),
-		"has format 2":                                 on(headName, func(*tar.Header, []byte) []byte { return []byte(`{"format":2,"index":[]}`) }),
+		"reads up to 1; use a newer installer":         on(headName, func(*tar.Header, []byte) []byte { return []byte(`{"format":2,"index":[]}`) }),
 		"is not a bundle":                              []byte("apiVersion: installer/v1\n"),
 	} {
 		if err := verify(data); err == nil || !strings.Contains(err.Error(), want) {

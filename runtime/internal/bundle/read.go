@@ -14,6 +14,8 @@ import (
 	"os"
 	"slices"
 	"strings"
+
+	"github.com/installer/installer/runtime/internal/format"
 )
 
 const (
@@ -73,9 +75,9 @@ func read(file io.ReaderAt, size int64, path string) (*Bundle, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s is not a bundle, or its start is damaged: %w%s", path, errors.Join(broken, err), again)
 	}
-	// A newer format may differ in anything else, so its number is judged first.
-	if err = json.Unmarshal(text, &b.head); b.head.Format > Format {
-		return nil, fmt.Errorf("the bundle %s has format %d and this installer reads up to %d; use a newer installer", path, b.head.Format, Format)
+	err = json.Unmarshal(text, &b.head)
+	if newer := format.Check("the bundle "+path, b.head.Format, Format); newer != nil {
+		return nil, newer
 	}
 	if err != nil || b.head.Format < 1 || !bytes.Equal(text, encode(b.head)) {
 		return nil, b.damaged(headName + " is damaged")

@@ -3,7 +3,8 @@ package record
 import (
 	"encoding/json"
 	"errors"
-	"fmt"
+
+	"github.com/installer/installer/runtime/internal/format"
 )
 
 // OwnerKey lies under the cluster's prefix in an external etcd, so that it goes wherever the data goes.
@@ -24,9 +25,10 @@ func EncodeOwner(cluster Identity) []byte {
 // DecodeOwner opens the value of OwnerKey, and refuses one that a newer release wrote.
 func DecodeOwner(data []byte) (Identity, error) {
 	var o owner
-	switch err := json.Unmarshal(data, &o); {
-	case o.Format > Format:
-		return Identity{}, fmt.Errorf("it has format %d and this installer reads up to %d; use a newer installer", o.Format, Format)
+	err := json.Unmarshal(data, &o)
+	switch newer := format.Check("it", o.Format, Format); {
+	case newer != nil:
+		return Identity{}, newer
 	case err != nil || o.Format < 1 || o.Cluster.ID == "":
 		return Identity{}, errors.New("it is damaged")
 	}

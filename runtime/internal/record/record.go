@@ -1,16 +1,20 @@
-// Package record defines what the installer stores on hosts: a record of each host, and one of the cluster.
+// Package record defines what the installer stores: records of each host, of the cluster, of each add-on, and of who
+// owns an external etcd.
 package record
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/netip"
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/installer/installer/runtime/internal/format"
 )
 
-// Format is the version of both records that this release writes, and the newest that it reads.
+// Format is the version of the records that this release writes, and the newest that it reads.
 const Format = 1
 
 // Where the records lie. The cluster's is on every master.
@@ -74,15 +78,14 @@ func Decode[R stored](data []byte) (*R, error) {
 		Format  int      `json:"format"`
 		Cluster Identity `json:"cluster"`
 	}
-	// A newer format may have changed any other field's shape, so its number is judged before any error.
 	err := json.Unmarshal(data, &head)
-	switch {
-	case head.Format > Format:
-		return nil, fmt.Errorf("it has format %d and this installer reads up to %d; use a newer installer", head.Format, Format)
+	switch newer := format.Check("it", head.Format, Format); {
+	case newer != nil:
+		return nil, newer
 	case err != nil:
 		return nil, fmt.Errorf("it is damaged: %w", err)
 	case head.Format < 1 || head.Cluster.ID == "":
-		return nil, fmt.Errorf("it is damaged: it has no format or no cluster ID")
+		return nil, errors.New("it is damaged: it has no format or no cluster ID")
 	}
 	r := new(R)
 	if err = json.Unmarshal(data, r); err == nil {

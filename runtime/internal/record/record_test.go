@@ -1,52 +1,12 @@
 package record
 
 import (
-	_ "embed"
 	"strings"
 	"testing"
 )
 
-// Hosts hold records like these for as long as they run, so the samples are never edited.
-var (
-	//go:embed testdata/host-1.json
-	host1 string
-	//go:embed testdata/cluster-1.json
-	cluster1 string
-)
-
-func reopen[R interface {
-	stored
-	Host | Cluster
-}](t *testing.T, sample string) *R {
-	t.Helper()
-	r, err := Decode[R]([]byte(sample))
-	if err != nil {
-		t.Fatal(err)
-	}
-	if got := string(Encode(*r)); got != sample {
-		t.Errorf("something was lost:\n%s", got)
-	}
-	return r
-}
-
-func TestFormatOneOpensWithNothingLost(t *testing.T) {
-	reopen[Host](t, host1)
-	c := reopen[Cluster](t, cluster1)
-	live, err := c.Live()
-	if err != nil {
-		t.Fatal(err)
-	}
-	for _, m := range c.Members {
-		if h := m.Host(live); h.ID() != m.ID || LoginOf(live, h) != m.Login {
-			t.Errorf("%s became %s with %+v", m.ID, h.ID(), LoginOf(live, h))
-		}
-	}
-}
-
-func TestNewerAndDamagedRecordsAreRefused(t *testing.T) {
+func TestDamagedRecordsAreRefused(t *testing.T) {
 	for _, c := range []struct{ sample, old, replacement, want string }{
-		{host1, host1, `{"cluster": 5, "format": 2}`, "use a newer installer"},
-		{cluster1, `"format": 1`, `"format": 2`, "use a newer installer"},
 		{host1, host1, "", "damaged"},
 		{host1, host1, "null", "damaged"},
 		{host1, `"abc"`, `""`, "no cluster ID"},
@@ -69,7 +29,7 @@ func TestNewerAndDamagedRecordsAreRefused(t *testing.T) {
 }
 
 func TestAMemberUnderANewAddressReplacesItself(t *testing.T) {
-	before := reopen[Cluster](t, cluster1)
+	before := open[Cluster](t, cluster1)
 	settings, err := (&Cluster{Clusterfile: strings.Replace(before.Clusterfile, "192.0.2.11", "m1.example.com, 192.0.2.99", 1)}).Live()
 	if err != nil {
 		t.Fatal(err)

@@ -7,6 +7,8 @@ import (
 	"slices"
 
 	"github.com/distribution/reference"
+
+	"github.com/installer/installer/runtime/internal/format"
 )
 
 const heldFormat = 1
@@ -30,8 +32,8 @@ type Held struct {
 func DecodeHeld(data []byte) (Held, error) {
 	var held Held
 	err := json.Unmarshal(data, &held)
-	if held.Format > heldFormat {
-		return Held{}, fmt.Errorf("the registry's list of images has format %d and this installer reads up to %d; use a newer installer", held.Format, heldFormat)
+	if newer := format.Check("the registry's list of images", held.Format, heldFormat); newer != nil {
+		return Held{}, newer
 	}
 	if err != nil {
 		held = Held{}

@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"reflect"
 	"runtime"
 	"strings"
 	"testing"
@@ -48,7 +49,8 @@ func (b blobs) image(ref string) bundle.Image {
 }
 
 func script(name, folder string, stdin []byte) ([]byte, error) {
-	text := templates.Text("scripts/lib.sh") + strings.Replace(templates.Text("scripts/"+name+".sh"), ". ./lib.sh\n", "", 1)
+	// The real sync would wait for every other writer on this machine's disk.
+	text := "sync() { :; }\n" + templates.Text("scripts/lib.sh") + strings.Replace(templates.Text("scripts/"+name+".sh"), ". ./lib.sh\n", "", 1)
 	cmd := exec.Command("sh", "-c", text, name, folder)
 	cmd.Stdin = bytes.NewReader(stdin)
 	return cmd.Output()
@@ -56,7 +58,7 @@ func script(name, folder string, stdin []byte) ([]byte, error) {
 
 func TestAReplicaTakesImagesWholeOrNotAtAllAndPassesThemOn(t *testing.T) {
 	if runtime.GOOS != "linux" {
-		t.Skip("the hosts' scripts need Linux")
+		t.Skip("SKIPPED: the hosts' scripts need Linux")
 	}
 	store, first, second := blobs{}, t.TempDir(), t.TempDir()
 	run := func(name, folder string, stdin []byte) []byte {
@@ -120,9 +122,21 @@ func TestAPushGivesAnImageWithoutSomePlatformsANewIndex(t *testing.T) {
 	}
 }
 
+// Masters hold lists like this one for as long as they run, so the sample is never edited.
+func TestAListOfImagesOfFormat1Opens(t *testing.T) {
+	data, err := os.ReadFile("testdata/held-1.json")
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := registry.Held{Format: 1, Serial: 3, Items: []registry.Item{{Ref: "example.com/team/app:1", Arch: "amd64", Digest: "5d41"}}}
+	if held, err := registry.DecodeHeld(data); err != nil || !reflect.DeepEqual(held, want) {
+		t.Errorf("got %+v, %v", held, err)
+	}
+}
+
 func TestANewerListOfImagesIsRefusedAndADamagedOneIsEmpty(t *testing.T) {
-	if _, err := registry.DecodeHeld([]byte(`{"format":2,"items":7}`)); err == nil {
-		t.Error("format 2 passes")
+	if _, err := registry.DecodeHeld([]byte(`{"format":2,"items":7}`)); err == nil || !strings.Contains(err.Error(), "format 2 and this installer reads up to 1; use a newer") {
+		t.Errorf("got %v", err)
 	}
 	if held, err := registry.DecodeHeld([]byte(`{"format":1,"serial":3,"items":7}`)); err != nil || held.Serial != 0 {
 		t.Errorf("got %+v, %v", held, err)

@@ -1,0 +1,13 @@
+apiVersion: installer/v1
+kind: Cluster
+metadata: {name: prod}
+spec:
+  kubernetes: v1.37.2
+  masters: [192.0.2.11, 192.0.2.12]
+  containerd: {existing: true}
+  etcd:
+    external:
+      endpoints: ["https://192.0.2.31:2379"]
+      caFile: etcd/ca.crt
+      certFile: etcd/client.crt
+      keyFile: etcd/client.key
