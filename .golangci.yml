@@ -27,7 +27,7 @@ linters:
             - {pkg: github.com/installer/installer/runtime, desc: imports run cmd > runtime > pkg > internal and templates}
             - {pkg: github.com/installer/installer/pkg, desc: imports run cmd > runtime > pkg > internal and templates}
         pure:
-          files: ["${config-path}/runtime/internal/{plan,quorum,render,snapshot,record}/**"]
+          files: ["${config-path}/runtime/internal/{plan,quorum,render,snapshot,record}/**", "!$test"]
           deny:
             - {pkg: github.com/installer/installer/pkg/remote, desc: the pure core reaches no host}
             - {pkg: github.com/installer/installer/runtime/internal/fleet, desc: the pure core reaches no host}
