@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
@@ -13,11 +12,9 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/installer/installer/pkg/clusterfile"
-	"github.com/installer/installer/pkg/pki"
 	"github.com/installer/installer/runtime/internal/gateway"
+	"github.com/installer/installer/runtime/internal/pki"
 	"github.com/installer/installer/runtime/internal/plan"
-	"github.com/installer/installer/runtime/internal/render"
-	"github.com/installer/installer/runtime/internal/snapshot"
 )
 
 // Kubeconfig gives an admin kubeconfig that points at api.publicAddress or a live master, or at the master that is named.
@@ -45,35 +42,6 @@ func Kubeconfig(ctx context.Context, file *clusterfile.Cluster, master *clusterf
 	return adminKubeconfig(s.snap.Live, s.observer.Secrets, at)
 }
 
-// reach observes masters and their cluster, and fails unless one of them gave the cluster's keys.
-func (s *session) reach(ctx context.Context, masters []*snapshot.Host) error {
-	if err := s.look(ctx, masters, noOthers); err != nil {
-		return err
-	}
-	if err := s.observer.Cluster(ctx, 0); err != nil || s.snap.HasPKI {
-		return err
-	}
-	return plan.NoCluster(s.file, s.snap)
-}
-
-// server is where a kubeconfig points. The name is set when the certificate may not hold the URL's own.
-type server struct{ url, name string }
-
-// serverOf prefers the address by which SSH reached the master, since the node address may be on a private network.
-func (s *session) serverOf(ip netip.Addr) server {
-	at := func(ip netip.Addr) string { return "https://" + netip.AddrPortFrom(ip, render.APIPort).String() }
-	for _, h := range s.snap.Hosts {
-		if h.Facts == nil {
-			continue
-		}
-		_, isMaster := h.Facts.Holds(ip)
-		if _, held := h.Facts.Holds(h.Peer); isMaster && held && h.Peer != ip {
-			return server{at(h.Peer), "kubernetes"}
-		}
-	}
-	return server{url: at(ip)}
-}
-
 func adminKubeconfig(settings *clusterfile.Cluster, secrets *gateway.Secrets, at server) ([]byte, error) {
 	admin := pki.Identity{User: "kubernetes-admin", Groups: []string{"kubeadm:cluster-admins"}}
 	return secrets.Kubeconfig(settings.Metadata.Name, at.url, at.name, admin)
@@ -86,19 +54,9 @@ func (s *session) kubeconfigPath() (string, error) {
 
 // refreshKubeconfig rewrites the admin kubeconfig only if it has stopped being good.
 func (s *session) refreshKubeconfig(settings *clusterfile.Cluster, secrets *gateway.Secrets, via *gateway.Gateway) (string, error) {
-	files, err := render.New(settings)
+	servers, err := s.servers(settings, via)
 	if err != nil {
 		return "", err
-	}
-	servers := []server{{url: files.PublicServer()}}
-	if servers[0].url == "" {
-		servers = nil
-		for _, ip := range via.Addresses() {
-			servers = append(servers, s.serverOf(ip))
-		}
-	}
-	if len(servers) == 0 {
-		return "", errors.New("no master is live to point the kubeconfig at; see: installer status")
 	}
 	path, err := s.kubeconfigPath()
 	if err != nil {
@@ -126,6 +84,7 @@ func stillGood(kubeconfig, ca []byte, servers []server, lifetime time.Duration) 
 		slices.Contains(servers, server{cluster.Server, cluster.TLSServerName})
 }
 
+// writeSecret does not wait for the disk, since a kubeconfig that a crash loses is made again.
 func writeSecret(path string, data []byte) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
@@ -140,4 +99,16 @@ func writeSecret(path string, data []byte) error {
 		return err
 	}
 	return os.Rename(file.Name(), path)
+}
+
+// forgetKubeconfig keeps the logs and the snapshots, which may be all that is left of the cluster.
+func (s *session) forgetKubeconfig(p *plan.Plan) error {
+	path, err := s.kubeconfigPath()
+	if err != nil || !p.Changes() {
+		return err
+	}
+	if err := os.Remove(path); !errors.Is(err, os.ErrNotExist) {
+		return err
+	}
+	return nil
 }

@@ -2,7 +2,6 @@ package runtime
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/installer/installer/pkg/clusterfile"
@@ -57,7 +56,7 @@ func Apply(ctx context.Context, file *clusterfile.Cluster, o ApplyOptions) (*Res
 // The API keeps serving, and a cluster whose certificates have expired comes back.
 func RenewCertificates(ctx context.Context, file *clusterfile.Cluster, o Options) (*Result, error) {
 	return change(ctx, file, o, Removal{}, plan.Intent{Verb: plan.Renew}, func(ctx context.Context, s *session) ([]string, error) {
-		return nil, s.look(ctx, plan.Listed(file), func(m record.Member) bool { return m.State == record.Active })
+		return nil, s.look(ctx, plan.Listed(file), active)
 	})
 }
 
@@ -91,23 +90,6 @@ func Delete(ctx context.Context, file *clusterfile.Cluster, hosts Hosts, o Delet
 // Reset destroys the cluster: it wipes every listed host and every member.
 func Reset(ctx context.Context, file *clusterfile.Cluster, o ResetOptions) (*Result, error) {
 	return change(ctx, file, o.Options, Removal{Force: o.Force}, plan.Intent{Verb: plan.Reset}, func(ctx context.Context, s *session) ([]string, error) {
-		return nil, s.look(ctx, plan.Listed(file), func(m record.Member) bool { return m.State != record.Removed })
+		return nil, s.look(ctx, plan.Listed(file), notRemoved)
 	})
-}
-
-// find resolves what the operator typed. A host must be named under its own role, so that a slip removes no master.
-func (s *session) find(hosts Hosts) (found []*snapshot.Host, ids []string, err error) {
-	for i, typed := range slices.Concat(hosts.Masters, hosts.Nodes) {
-		h, err := plan.Find(s.file, s.snap.Record, typed)
-		if err == nil && (h.Role == record.Master) != (i < len(hosts.Masters)) {
-			err = fmt.Errorf("%s is a %s; name it with --%ss", typed.Address, h.Role, h.Role)
-		}
-		if err != nil {
-			return nil, nil, marked{err, ErrNoSuchHost}
-		}
-		if !slices.Contains(ids, h.ID()) {
-			found, ids = append(found, h), append(ids, h.ID())
-		}
-	}
-	return found, ids, nil
 }

@@ -7,13 +7,9 @@ import (
 	"io"
 	"os"
 	"slices"
-	"strings"
 	"time"
 
-	"filippo.io/age"
-
 	"github.com/installer/installer/pkg/clusterfile"
-	"github.com/installer/installer/pkg/progress"
 	"github.com/installer/installer/runtime/internal/backup"
 	"github.com/installer/installer/runtime/internal/gateway"
 	"github.com/installer/installer/runtime/internal/plan"
@@ -44,9 +40,7 @@ func Restore(ctx context.Context, file *clusterfile.Cluster, o RestoreOptions) (
 		return nil, err
 	}
 	defer s.close()
-	if !o.DryRun {
-		s.lockAs(plan.Restore)
-	}
+	s.lockAs(plan.Restore)
 	intent := plan.Intent{Verb: plan.Restore}
 	if o.From != "" {
 		stored, err := s.readBackup(ctx, o)
@@ -60,8 +54,7 @@ func Restore(ctx context.Context, file *clusterfile.Cluster, o RestoreOptions) (
 	if intent.Site, err = s.readRestoreSite(ctx); err != nil {
 		return nil, err
 	}
-	s.Progress.Stage("Look at the hosts")
-	if err := s.task(ctx, "cluster", "connect and probe", func(ctx context.Context, _ *progress.Task) error {
+	if err := s.probe(ctx, "Look at the hosts", func(ctx context.Context) error {
 		return s.observeRestore(ctx, &intent, o.Survivor)
 	}); err != nil {
 		return nil, err
@@ -70,18 +63,12 @@ func Restore(ctx context.Context, file *clusterfile.Cluster, o RestoreOptions) (
 	if err != nil {
 		return nil, err
 	}
-	if from := s.backups.From; from != nil {
-		if s.observer.Secrets, err = gateway.LoadSecrets(from.Secrets, p.Settings.Spec.Certificates); err != nil {
-			return nil, refused(fmt.Errorf("%s: %w", o.From, err))
-		}
-		if s.observer.Secrets.Fingerprint() != p.Record.Cluster.CA {
-			return nil, refused(fmt.Errorf("%s holds another CA than its record names\n  use another backup", o.From))
-		}
-		if s.observer.Gateway, err = gateway.New(s.observer.Secrets.Authority); err != nil {
+	if o.From != "" {
+		if err := s.takeBackupKeys(o.From, p); err != nil {
 			return nil, refused(err)
 		}
 	}
-	return s.carryOut(ctx, p)
+	return s.carryOut(ctx, p, Removal{})
 }
 
 // readBackup checks the whole backup before any host is dialled. The file stays open, so it cannot be swapped.
@@ -112,29 +99,16 @@ func (s *session) readBackup(ctx context.Context, o RestoreOptions) (*os.File, e
 	return nil, refused(fmt.Errorf("cannot restore %s: %w", o.From, err))
 }
 
-func (o RestoreOptions) unlock(passphrase bool) (all []age.Identity, err error) {
-	if passphrase {
-		if o.Passphrase.IsZero() {
-			o.Passphrase.Prompt = true
-		}
-		text, err := reveal(o.Passphrase, o.Prompt, "Passphrase of the backup: ")
-		if err != nil {
-			return nil, err
-		}
-		identity, err := age.NewScryptIdentity(text)
-		return []age.Identity{identity}, err
+// takeBackupKeys makes the keys in the backup those of the session, whatever the masters hold.
+func (s *session) takeBackupKeys(path string, p *plan.Plan) (err error) {
+	if s.observer.Secrets, err = gateway.LoadSecrets(s.backups.From.Secrets, p.Settings.Spec.Certificates); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
 	}
-	if len(o.Identities) == 0 {
-		return nil, errors.New("it is encrypted for age recipients\n  give the key of one with --identity FILE")
+	if s.observer.Secrets.Fingerprint() != p.Record.Cluster.CA {
+		return fmt.Errorf("%s holds another CA than its record names\n  use another backup", path)
 	}
-	for _, text := range o.Identities {
-		some, err := age.ParseIdentities(strings.NewReader(text))
-		if err != nil {
-			return nil, errors.New("an identity file holds something other than age private keys\n  give one as age-keygen writes it")
-		}
-		all = append(all, some...)
-	}
-	return all, nil
+	s.observer.Gateway, err = gateway.New(s.observer.Secrets.Authority)
+	return err
 }
 
 // readRestoreSite reads what hosts need. Add-ons come back with the data, so their sources may be out of reach.
@@ -147,10 +121,7 @@ func (s *session) readRestoreSite(ctx context.Context) (*plan.Site, error) {
 	if err = errors.Join(err, s.inputs.LoadCAs(), s.inputs.LoadPasswords(s.Prompt)); err != nil {
 		return nil, refused(err)
 	}
-	site.Registries = map[string]string{}
-	for _, f := range files.Registries(s.inputs.Credentials) {
-		site.Registries[f.Path] = render.Sum(f.Data)
-	}
+	site.Registries = s.registrySums(files)
 	return site, nil
 }
 

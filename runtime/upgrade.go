@@ -41,11 +41,7 @@ func (s *session) checkUpgrade(ctx context.Context, p *plan.Plan) (failures erro
 		}
 	}
 	for _, f := range preflight.Again(ctx, p.Settings, hosts, s.Concurrency, checks...) {
-		if finding := findingOf(f); finding.Fails() {
-			failures = errors.Join(failures, errors.New(finding.String()))
-		} else {
-			s.warn(finding.String())
-		}
+		failures = errors.Join(failures, s.heed(findingOf(f)))
 	}
 	return failures
 }
@@ -59,20 +55,4 @@ func (s *session) checkEtcdPatch(ctx context.Context, step plan.Step) error {
 	return fmt.Errorf("etcd %s is too old to move to its next minor, and the image %s, which it must run first, cannot be had:\n  %w\n"+
 		"  put that image in your mirror or bundle, or take the risk: add %s to spec.preflight.ignore",
 		s.snap.Host(step.Node.ID).Facts.EtcdTag, ref, err, plan.EtcdVersionCheck)
-}
-
-// upgradeImages gives the image that only an upgrade to this release needs. A bundle does without one that cannot be had.
-func (s *session) upgradeImages(ctx context.Context, files *render.Cluster, architectures []string) []string {
-	floor, exists := files.Release.EtcdFloor()
-	if !exists {
-		return nil
-	}
-	ref := artifacts.Etcd(floor.Tag)
-	for _, arch := range architectures {
-		if _, err := s.inputs.Store.Image(ctx, ref, artifacts.Arch(arch)); err != nil {
-			s.warn(fmt.Sprintf("the bundle lacks %s, which only an upgrade from the minor before needs: %v", ref, err))
-			return nil
-		}
-	}
-	return []string{ref}
 }

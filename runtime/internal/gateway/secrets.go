@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/installer/installer/pkg/clusterfile"
-	"github.com/installer/installer/pkg/pki"
+	"github.com/installer/installer/runtime/internal/pki"
 	"github.com/installer/installer/runtime/internal/render"
 )
 
@@ -63,4 +63,10 @@ func Place(files pki.Files) []render.File {
 		placed = append(placed, file)
 	}
 	return placed
+}
+
+// UseCA makes the user's own CA that of a new cluster.
+func (s *Secrets) UseCA(ca *pki.CA, key []byte, c clusterfile.Certificates) (err error) {
+	s.Authority, err = pki.NewWithCA(ca, key, policy(c))
+	return err
 }
