@@ -45,22 +45,22 @@ type app struct {
 
 func (a *app) globalFlags(root *cobra.Command) {
 	flags := root.PersistentFlags()
-	flags.StringVarP(&a.path, "file", "f", "Clusterfile", "the Clusterfile; - reads standard input")
+	flags.StringVarP(&a.path, "file", "f", "Clusterfile", "the Clusterfile's `path`; - is standard input")
 	flags.BoolVarP(&a.verbose, "verbose", "v", false, "log every step and command")
-	flags.StringVar(&a.logFormat, "log-format", "text", "text, or json for one object a line")
-	flags.StringVar(&a.tracePath, "trace", "", "write a timeline for Perfetto to this file")
-	flags.IntVar(&a.concurrency, "concurrency", runtime.DefaultConcurrency, "hosts to work on at once")
+	flags.StringVar(&a.logFormat, "log-format", "text", "log `format`: text or json")
+	flags.StringVar(&a.tracePath, "trace", "", "write a timeline for Perfetto to this `file`")
+	flags.IntVar(&a.concurrency, "concurrency", runtime.DefaultConcurrency, "`number` of hosts to work on at once")
 	root.SetGlobalNormalizationFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
 		return pflag.NormalizedName(nativeFlag(name))
 	})
 }
 
 func (a *app) outputFlag(command *cobra.Command) {
-	command.Flags().StringVarP(&a.output, "output", "o", "text", "text or json")
+	command.Flags().StringVarP(&a.output, "output", "o", "text", "the result's `format`: text or json")
 }
 
 func (a *app) dryRunFlag(command *cobra.Command) {
-	command.Flags().BoolVar(&a.dryRun, "dry-run", false, "show what would be done, and change nothing")
+	command.Flags().BoolVar(&a.dryRun, "dry-run", false, "only show what would be done")
 }
 
 // changeFlags are those of every command that plans.
@@ -75,7 +75,7 @@ func (a *app) waitFlag(command *cobra.Command) {
 	command.Flags().DurationVar(&a.wait, "wait", time.Minute, "time for a new host to finish booting")
 }
 
-func (a *app) checkFlags(command *cobra.Command) error {
+func (a *app) checkFlags() error {
 	formats := []string{"text", "json"}
 	switch {
 	case !slices.Contains(formats, a.output):
@@ -84,12 +84,6 @@ func (a *app) checkFlags(command *cobra.Command) error {
 		return usage("--log-format is text or json, not %q", a.logFormat)
 	case a.concurrency < 1:
 		return usage("--concurrency must be 1 or more")
-	}
-	if err := command.ValidateRequiredFlags(); err != nil {
-		return usage("%w\n  see: %s --help", err, command.CommandPath())
-	}
-	if err := command.ValidateFlagGroups(); err != nil {
-		return usage("%w\n  see: %s --help", err, command.CommandPath())
 	}
 	return a.openTrace()
 }
@@ -102,16 +96,20 @@ func (a *app) source() ([]byte, error) {
 		if errors.Is(err, fs.ErrNotExist) {
 			return nil, usage("%s does not exist\n  name a file with -f, or write one with: installer init", a.path)
 		} else if err != nil {
-			return nil, exit{exitUsage, err}
+			return nil, unreadable(err)
 		}
 		defer file.Close()
 		reader = file
 	}
 	data, err := io.ReadAll(io.LimitReader(reader, sourceLimit))
 	if err != nil {
-		return nil, exit{exitUsage, err}
+		return nil, unreadable(err)
 	}
 	return data, nil
+}
+
+func unreadable(err error) error {
+	return usage("%w\n  name a Clusterfile that you can read with -f", err)
 }
 
 // origin names the file in messages, and gives the folder that its relative paths start at.

@@ -20,8 +20,9 @@ func (a *app) applyCommand() *cobra.Command {
 	var exitCode bool
 	var unavailable string
 	command := &cobra.Command{
-		Use:   "apply",
-		Short: "Make the cluster match the file",
+		Use:        "apply",
+		SuggestFor: []string{"create", "install", "run", "up", "update", "upgrade"},
+		Short:      "Make the cluster match the file",
 		Long: `Create the cluster, add the hosts that it lacks, repair those that were
 reimaged or half joined, set labels and taints, and roll out changed settings
 or a new spec.kubernetes. After any failure, run it again. It asks before it
@@ -29,13 +30,13 @@ removes or restarts anything.`,
 		Example: `  installer apply -f Clusterfile
   installer apply --dry-run --exit-code
   installer apply --max-unavailable 20% --delete-emptydir-data`,
-		Args: cobra.NoArgs,
+		Args: arguments(),
 	}
 	a.changeFlags(command)
 	a.waitFlag(command)
 	command.Flags().BoolVar(&o.Prune, "prune", false, "remove members and add-ons that the file no longer lists")
 	command.Flags().BoolVar(&exitCode, "exit-code", false, "with --dry-run, exit 4 if anything would change")
-	command.Flags().StringVar(&unavailable, "max-unavailable", "1", "workers to update at once, as N or N%")
+	command.Flags().StringVar(&unavailable, "max-unavailable", "1", "workers to update at once, as `N` or N%")
 	removal := removalFlags(command, "in a drain, delete pods with no controller")
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		if exitCode && !a.dryRun {
@@ -81,14 +82,14 @@ func batchSize(text string, workers int) (int, error) {
 func (a *app) resetCommand() *cobra.Command {
 	var o runtime.ResetOptions
 	command := &cobra.Command{
-		Use:   "reset",
-		Short: "Destroy the whole cluster",
+		Use:        "reset",
+		SuggestFor: []string{"destroy", "uninstall"},
+		Short:      "Destroy the whole cluster",
 		Long: `Wipe all that the installer put on every host of the cluster, etcd's data
-included. It shows what will go and asks for the cluster's name.
-An external etcd is not touched.
-To remove only some hosts, use delete.`,
+included. It shows what will go and asks for the cluster's name. An external
+etcd is not touched. To remove only some hosts, use delete.`,
 		Example: "  installer reset -f Clusterfile",
-		Args:    cobra.NoArgs,
+		Args:    arguments(),
 		RunE: func(command *cobra.Command, _ []string) error {
 			file, err := a.load()
 			if err != nil {
@@ -122,9 +123,9 @@ func removalFlags(command *cobra.Command, force string) func() runtime.Removal {
 	flags.BoolVar(&r.DeleteEmptyDirData, "delete-emptydir-data", false, "drain pods that have emptyDir data")
 	flags.BoolVar(&r.DisableEviction, "disable-eviction", false, "delete pods in spite of disruption budgets")
 	flags.DurationVar(&r.Timeout, "timeout", 5*time.Minute, "time for each node's drain")
-	flags.IntVar(&grace, "grace-period", -1, "seconds for each pod to end; -1 is its own")
+	flags.IntVar(&grace, "grace-period", -1, "`seconds` for each pod to end; -1 is its own")
 	flags.IntVar(&skipWait, "skip-wait-for-delete-timeout", 0, "ignore pods deleted this many seconds ago")
-	flags.StringVar(&r.PodSelector, "pod-selector", "", "drain only the pods with these labels")
+	flags.StringVar(&r.PodSelector, "pod-selector", "", "drain only the pods with these `labels`")
 	flags.Bool("ignore-daemonsets", true, "always on")
 	flags.Lookup("ignore-daemonsets").Hidden = true
 	return func() runtime.Removal {

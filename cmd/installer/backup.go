@@ -22,18 +22,18 @@ settings into one file, which is all that restore needs. Whoever can read it
 controls the cluster, so encrypt it or keep it safe. It holds no volumes.`,
 		Example: `  installer backup --out prod.backup
   installer backup --out prod.backup.age --recipients-file admins.txt`,
-		Args: cobra.NoArgs,
+		Args: arguments(),
 	}
 	a.outputFlag(command)
 	a.dryRunFlag(command)
 	flags := command.Flags()
-	flags.StringVar(&o.Out, "out", "", "the file; by default a new one in the state folder")
+	flags.StringVar(&o.Out, "out", "", "the `file`; by default a new one in the state folder")
 	flags.BoolVar(&o.Force, "force", false, "replace a file that is not a backup of this cluster")
-	flags.StringArrayVar(&o.Recipients, "recipient", nil, "encrypt for this age public key; may repeat")
-	flags.StringArrayVar(&recipientFiles, "recipients-file", nil, "encrypt for the keys in this file; may repeat")
+	flags.StringArrayVar(&o.Recipients, "recipient", nil, "encrypt for this age public `key`; may repeat")
+	flags.StringArrayVar(&recipientFiles, "recipients-file", nil, "encrypt for the keys in this `file`; may repeat")
 	flags.BoolVar(&o.Passphrase.Prompt, "ask-passphrase", false, "encrypt with a passphrase that you type")
 	passphraseFlags(command, &o.Passphrase)
-	command.MarkFlagsMutuallyExclusive("ask-passphrase", "passphrase-env", "passphrase-file")
+	exclude(command, "ask-passphrase", "passphrase-env", "passphrase-file")
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		if err := refuseBlank(command, "out", "passphrase-env", "passphrase-file"); err != nil {
 			return err
@@ -74,17 +74,17 @@ or at new addresses. Workers and their pods carry on. The data that it replaces
 is set aside on each master. It asks first. After any failure, run it again.`,
 		Example: `  installer restore --from prod.backup
   installer restore --from-survivor 192.0.2.11`,
-		Args: cobra.NoArgs,
+		Args: arguments(),
 	}
 	a.changeFlags(command)
 	flags := command.Flags()
-	flags.StringVar(&o.From, "from", "", "a backup, or a master's scheduled snapshot")
-	flags.StringVar(&survivor, "from-survivor", "", "the master to go on with, after quorum is lost")
-	flags.StringArrayVar(&identityFiles, "identity", nil, "file with an age private key; may repeat")
+	flags.StringVar(&o.From, "from", "", "a backup `file`, or a master's scheduled snapshot")
+	flags.StringVar(&survivor, "from-survivor", "", "the `master` to go on with, after quorum is lost")
+	flags.StringArrayVar(&identityFiles, "identity", nil, "`file` with an age private key; may repeat")
 	passphraseFlags(command, &o.Passphrase)
-	command.MarkFlagsOneRequired("from", "from-survivor")
-	command.MarkFlagsMutuallyExclusive("from", "from-survivor")
-	command.MarkFlagsMutuallyExclusive("from-survivor", "identity", "passphrase-env", "passphrase-file")
+	require(command, "from", "from-survivor")
+	exclude(command, "from", "from-survivor")
+	exclude(command, "from-survivor", "identity", "passphrase-env", "passphrase-file")
 	command.RunE = func(command *cobra.Command, _ []string) (err error) {
 		if err := refuseBlank(command, "from", "from-survivor", "passphrase-env", "passphrase-file"); err != nil {
 			return err
@@ -113,8 +113,8 @@ is set aside on each master. It asks first. After any failure, run it again.`,
 }
 
 func passphraseFlags(command *cobra.Command, passphrase *clusterfile.Secret) {
-	command.Flags().StringVar(&passphrase.Env, "passphrase-env", "", "environment variable with the passphrase")
-	command.Flags().StringVar(&passphrase.File, "passphrase-file", "", "file with the passphrase")
+	command.Flags().StringVar(&passphrase.Env, "passphrase-env", "", "environment `variable` with the passphrase")
+	command.Flags().StringVar(&passphrase.File, "passphrase-file", "", "`file` with the passphrase")
 }
 
 // refuseBlank keeps a script's unset variable from passing for a flag that was left out, and so for no encryption.

@@ -18,14 +18,12 @@ func (a *app) bundleFlag(command *cobra.Command) {
 }
 
 func (a *app) bundleCommand() *cobra.Command {
-	command := &cobra.Command{
+	command := parent(&cobra.Command{
 		Use:   "bundle",
 		Short: "Build, inspect and push the one file that an offline site needs",
 		Example: `  installer bundle build --out site.bundle
   installer apply --bundle site.bundle`,
-		Args: cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
-	}
+	})
 	command.AddCommand(a.buildCommand(), a.inspectCommand(), a.pushCommand())
 	return command
 }
@@ -37,12 +35,12 @@ func (a *app) buildCommand() *cobra.Command {
 		Long: `Pack programs, images, add-ons, hooks and CAs. The same inputs give the same
 bytes. Registry logins come from Docker's config and helpers.`,
 		Example: "  installer bundle build --out site.bundle --arch amd64,arm64",
-		Args:    cobra.NoArgs,
+		Args:    arguments(),
 	}
 	a.outputFlag(command)
 	out := command.Flags().String("out", "", "the `file` to write")
-	architectures := command.Flags().StringSlice("arch", []string{"amd64"}, "the hosts' architectures: amd64, arm64")
-	command.MarkFlagsOneRequired("out")
+	architectures := command.Flags().StringSlice("arch", []string{"amd64"}, "a `list` of the hosts' architectures: amd64, arm64")
+	require(command, "out")
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		for _, arch := range *architectures {
 			if arch != "amd64" && arch != "arm64" {
@@ -81,7 +79,7 @@ func (a *app) inspectCommand() *cobra.Command {
 		Use:     "inspect FILE",
 		Short:   "List a bundle, and check it",
 		Example: "  installer bundle inspect --verify site.bundle",
-		Args:    cobra.ExactArgs(1),
+		Args:    arguments("FILE"),
 	}
 	a.outputFlag(command)
 	verify := command.Flags().Bool("verify", false, "read every byte")
@@ -115,12 +113,12 @@ unless all masters answer. With --to, push them to another registry instead,
 with the login from Docker's config and helpers.`,
 		Example: `  installer bundle push apps.bundle -f Clusterfile
   installer bundle push site.bundle --to registry.example.com/mirror`,
-		Args: cobra.ExactArgs(1),
+		Args: arguments("FILE"),
 	}
 	a.outputFlag(command)
 	a.dryRunFlag(command)
 	flags := command.Flags()
-	flags.StringVar(&to.Address, "to", "", "a registry, as `HOST[:PORT][/PREFIX]`")
+	flags.StringVar(&to.Address, "to", "", "a `registry`, as HOST[:PORT][/PREFIX]")
 	ca := flags.String("ca-file", "", "with --to, a PEM `file` with the registry's CA")
 	flags.BoolVar(&to.PlainHTTP, "plain-http", false, "with --to, use no TLS")
 	flags.StringSliceVar(&to.Only, "only", nil, "with --to, push only these `images`")
@@ -163,7 +161,7 @@ func (a *app) imagesCommand() *cobra.Command {
 		Use:     "images",
 		Short:   "List every image that the Clusterfile needs",
 		Example: "  installer images -f Clusterfile",
-		Args:    cobra.NoArgs,
+		Args:    arguments(),
 		RunE: func(command *cobra.Command, _ []string) error {
 			file, err := a.load()
 			if err != nil {

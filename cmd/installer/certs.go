@@ -21,13 +21,11 @@ const (
 )
 
 func (a *app) certsCommand() *cobra.Command {
-	command := &cobra.Command{
+	command := parent(&cobra.Command{
 		Use:     "certs",
 		Short:   "Check and renew the cluster's certificates",
 		Example: "  installer certs check",
-		Args:    cobra.NoArgs,
-		RunE:    func(command *cobra.Command, _ []string) error { return command.Help() },
-	}
+	})
 	command.AddCommand(a.certsCheckCommand(), a.renewCommand())
 	return command
 }
@@ -40,7 +38,7 @@ func (a *app) certsCheckCommand() *cobra.Command {
 within --warn-days, or a host cannot be read. It needs only SSH, so it also
 works once certificates have expired.`,
 		Example: "  installer certs check --warn-days 60",
-		Args:    cobra.NoArgs,
+		Args:    arguments(),
 	}
 	a.outputFlag(command)
 	days := command.Flags().Int("warn-days", 30, "fail if one ends within this many `days`")

@@ -23,7 +23,7 @@ func (a *app) selectionFlags(command *cobra.Command) func() (runtime.Selection, 
 	command.Flags().BoolVar(&on.Masters, "masters-only", false, "only the masters")
 	command.Flags().BoolVar(&on.Nodes, "nodes-only", false, "only the workers")
 	command.Flags().StringArrayVar(&lists, "hosts", nil, "only these `hosts`, by address or node name")
-	command.MarkFlagsMutuallyExclusive("masters-only", "nodes-only", "hosts")
+	exclude(command, "masters-only", "nodes-only", "hosts")
 	a.dryRunFlag(command)
 	return func() (_ runtime.Selection, err error) {
 		on.Hosts, err = parseHosts("--hosts", lists...)
@@ -33,14 +33,14 @@ func (a *app) selectionFlags(command *cobra.Command) func() (runtime.Selection, 
 
 func (a *app) execCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use:   "exec -- COMMAND [ARGUMENT...]",
+		Use:   "exec [flags] -- COMMAND [ARGUMENT...]",
 		Short: "Run a command as root on many hosts",
 		Long: `Run a command on every host of the file, or on those chosen. Arguments arrive
 as they are; a single one is a line for sh. Each line of output starts with its
 host. It exits 1 if the command fails anywhere.`,
 		Example: `  installer exec --masters-only -- df -h /var/lib/etcd
   installer exec -- 'journalctl -u kubelet | tail -n 3'`,
-		Args: cobra.MinimumNArgs(1),
+		Args: arguments("COMMAND..."),
 	}
 	command.Flags().SetInterspersed(false)
 	selection := a.selectionFlags(command)
@@ -79,7 +79,7 @@ func (a *app) copyCommand() *cobra.Command {
 		Short:   "Copy a file or folder to many hosts",
 		Long:    "Copy to an absolute path on every host of the file, or on those chosen.\nA target that ends in / is a folder to copy into.",
 		Example: "  installer copy --nodes-only limits.conf /etc/security/limits.d/",
-		Args:    cobra.ExactArgs(2),
+		Args:    arguments("SOURCE", "TARGET"),
 	}
 	selection := a.selectionFlags(command)
 	command.RunE = func(command *cobra.Command, args []string) error {

@@ -17,16 +17,18 @@ import (
 
 func (a *app) initCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use:     "init",
-		Short:   "Write a short, commented Clusterfile",
+		Use:   "init",
+		Short: "Write a short, commented Clusterfile",
+		Long: `Write a short, commented Clusterfile. It never replaces one, and touches no
+host. A host may also be written as user@name:port or [v6]:port.`,
 		Example: "  installer init --masters 192.0.2.11-192.0.2.13 --nodes 192.0.2.21 --user ops",
-		Args:    cobra.NoArgs,
+		Args:    arguments(),
 	}
 	lists, login := hostFlags(command), loginFlags(command)
-	name := command.Flags().String("name", "kubernetes", "the cluster's name")
-	release := command.Flags().String("kubernetes", clusterfile.DefaultVersion().String(), "the Kubernetes version")
+	name := command.Flags().String("name", "kubernetes", "the cluster's `name`")
+	release := command.Flags().String("kubernetes", clusterfile.DefaultVersion().String(), "the Kubernetes `version`")
 	a.dryRunFlag(command)
-	command.MarkFlagsOneRequired("masters")
+	require(command, "masters")
 	command.RunE = func(*cobra.Command, []string) error {
 		hosts, err := lists.parse()
 		if err != nil {
@@ -44,7 +46,12 @@ func (a *app) initCommand() *cobra.Command {
 		if err != nil {
 			return exit{exitUsage, err}
 		}
-		return a.create(a.path, text, "Read it through, then run: installer apply -f "+a.path)
+		written, err := a.parse(text)
+		if err != nil {
+			return err
+		}
+		a.warn(written.Warnings...)
+		return a.create(a.path, text, fmt.Sprintf("Read it through, then run:\n  installer check -f %[1]s\n  installer apply -f %[1]s", a.path))
 	}
 	return command
 }
@@ -67,11 +74,12 @@ func (a *app) create(path string, text []byte, next string) error {
 
 func (a *app) validateCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use:     "validate",
-		Short:   "Check the file, without a network",
-		Long:    "Report every fault in the file. With -o json, print the effective cluster,\nwith its secrets masked.",
-		Example: "  installer validate -f Clusterfile -o json",
-		Args:    cobra.NoArgs,
+		Use:   "validate",
+		Short: "Check the file, without a network",
+		Long:  "Report every fault in the file. With -o json, print the effective cluster,\nwith its secrets masked.",
+		Example: `  installer validate -f Clusterfile
+  installer validate -o json`,
+		Args: arguments(),
 		RunE: func(*cobra.Command, []string) error {
 			file, err := a.load()
 			if err != nil {
@@ -93,11 +101,14 @@ func (a *app) renderCommand() *cobra.Command {
 		Short:   "Write the files that each host would get, touching no host",
 		Long:    "Write a folder for each host. Placeholders stand for secrets, and for what\nonly the host can tell, such as its name.",
 		Example: "  installer render --out rendered",
-		Args:    cobra.NoArgs,
+		Args:    arguments(),
 	}
 	out := command.Flags().String("out", "", "the `folder` to write into")
-	command.MarkFlagsOneRequired("out")
-	command.RunE = func(*cobra.Command, []string) error {
+	require(command, "out")
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		if err := refuseBlank(command, "out"); err != nil {
+			return err
+		}
 		file, err := a.load()
 		if err != nil {
 			return err
@@ -126,7 +137,7 @@ func (a *app) convertCommand() *cobra.Command {
 		Use:     "convert",
 		Short:   "Print a sealer or sealos Clusterfile as a native one",
 		Example: "  installer convert -f Clusterfile.sealos > Clusterfile",
-		Args:    cobra.NoArgs,
+		Args:    arguments(),
 		RunE: func(*cobra.Command, []string) error {
 			source, err := a.source()
 			if err != nil {
@@ -150,7 +161,7 @@ func (a *app) schemaCommand() *cobra.Command {
 		Use:     "schema",
 		Short:   "Print the Clusterfile's JSON Schema, for editors",
 		Example: "  installer schema > clusterfile.schema.json",
-		Args:    cobra.NoArgs,
+		Args:    arguments(),
 		RunE: func(*cobra.Command, []string) error {
 			_, err := a.stdout.Write(clusterfile.Schema())
 			return err

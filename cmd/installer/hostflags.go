@@ -62,13 +62,13 @@ type login struct {
 
 func loginFlags(command *cobra.Command) *login {
 	l, flags := &login{}, command.Flags()
-	flags.StringVarP(&l.ssh.User, "user", "u", "", "SSH user; any but root means sudo")
-	flags.Uint16Var(&l.ssh.Port, "port", 0, "SSH port")
-	flags.StringVarP(&l.ssh.KeyFile, "key-file", "i", "", "SSH private key")
-	flags.StringVar(&l.ssh.Password.Env, "password-env", "", "environment variable with the password")
-	flags.StringVar(&l.ssh.Password.File, "password-file", "", "file with the password")
+	flags.StringVarP(&l.ssh.User, "user", "u", "", "SSH user's `name`; any but root means sudo")
+	flags.Uint16Var(&l.ssh.Port, "port", 0, "SSH port `number`")
+	flags.StringVarP(&l.ssh.KeyFile, "key-file", "i", "", "`file` with the SSH private key")
+	flags.StringVar(&l.ssh.Password.Env, "password-env", "", "environment `variable` with the password")
+	flags.StringVar(&l.ssh.Password.File, "password-file", "", "`file` with the password")
 	flags.BoolVar(&l.ssh.Password.Prompt, "ask-password", false, "ask for the password")
-	command.MarkFlagsMutuallyExclusive("password-env", "password-file", "ask-password")
+	exclude(command, "password-env", "password-file", "ask-password")
 	short := "p"
 	if command.Name() == "delete" {
 		short = "" // There, sealer's -p is --prune.

@@ -35,7 +35,7 @@ Merged, its context is USER@installer-NAME.`,
 		Example: `  installer kubeconfig --master 192.0.2.12 > admin.conf
   installer kubeconfig --merge
   installer kubeconfig --user alice --group developers --ttl 8h > alice.conf`,
-		Args: cobra.NoArgs,
+		Args: arguments(),
 	}
 	named := command.Flags().String("master", "", "point at this `host`, by address or node name")
 	merge := command.Flags().Bool("merge", false, "merge into $KUBECONFIG or ~/.kube/config")
@@ -131,13 +131,13 @@ func (a *app) recoverCommand() *cobra.Command {
 		Long: `Write the cluster's live settings and members as a Clusterfile, without
 secrets, and put an admin kubeconfig in the state folder.`,
 		Example: "  installer recover --master ops@192.0.2.12 --out Clusterfile",
-		Args:    cobra.NoArgs,
+		Args:    arguments(),
 	}
 	named := command.Flags().String("master", "", "any master's `address`")
 	out := command.Flags().String("out", "", "the `file` to write; the default is that of -f")
 	login := loginFlags(command)
 	a.dryRunFlag(command)
-	command.MarkFlagsOneRequired("master")
+	require(command, "master")
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		master, err := parseHost("--master", *named)
 		if err != nil {

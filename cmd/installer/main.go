@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"os/signal"
 	"strings"
@@ -39,6 +40,8 @@ func (e exit) Error() string {
 	return e.cause.Error()
 }
 
+func (e exit) Unwrap() error { return e.cause }
+
 func usage(format string, args ...any) error { return exit{exitUsage, fmt.Errorf(format, args...)} }
 
 func main() { os.Exit(run(os.Args[1:], os.Stdin, os.Stdout, os.Stderr)) }
@@ -57,7 +60,7 @@ func run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	case err != nil && ctx.Err() != nil:
 		err = errors.New("interrupted; run the same command again to finish")
 	case err != nil && !a.began:
-		err = usage("%w\n  see: %s --help", err, command.CommandPath())
+		err = misuse(command, err)
 	}
 	if failure := a.closeTrace(); failure != nil {
 		err = errors.Join(err, failure)
@@ -66,21 +69,26 @@ func run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 }
 
 func (a *app) root() *cobra.Command {
-	root := &cobra.Command{
+	root := parent(&cobra.Command{
 		Use:   "installer",
 		Short: "Turn Linux hosts with only SSH into a highly available Kubernetes cluster",
+		Long: `Turn Linux hosts with only SSH into a highly available Kubernetes cluster.
+A Clusterfile names the hosts, and apply makes them match it. To upgrade or to
+change a setting, edit the file and apply it. After any failure, mend the cause
+and run the same command again.`,
 		Example: `  installer init --masters 192.0.2.11-192.0.2.13 --nodes 192.0.2.21
-  installer apply -f Clusterfile`,
+  installer check
+  installer apply`,
 		SilenceErrors: true, SilenceUsage: true,
-		PersistentPreRunE: func(command *cobra.Command, _ []string) error {
+		PersistentPreRunE: func(*cobra.Command, []string) error {
 			a.began = true
-			return a.checkFlags(command)
+			return a.checkFlags()
 		},
-	}
+	})
 	root.SetIn(a.stdin)
 	root.SetOut(a.stdout)
 	root.SetErr(a.stderr)
-	root.SetUsageTemplate(strings.ReplaceAll(root.UsageTemplate(), ".FlagUsages ", ".FlagUsagesWrapped 80 "))
+	root.SetFlagErrorFunc(explainFlag)
 	a.globalFlags(root)
 	for _, group := range []struct {
 		title    string
@@ -92,7 +100,7 @@ func (a *app) root() *cobra.Command {
 		{"Offline sites", []*cobra.Command{a.bundleCommand(), a.imagesCommand()}},
 		{"Look at and reach a cluster", []*cobra.Command{
 			a.checkCommand(), a.statusCommand(), a.kubeconfigCommand(), a.recoverCommand(), a.execCommand(), a.copyCommand(),
-			a.certsCommand(), a.supportCommand(),
+			a.supportCommand(),
 		}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title + ":"})
@@ -102,6 +110,7 @@ func (a *app) root() *cobra.Command {
 		}
 	}
 	root.AddCommand(a.versionCommand())
+	addHelp(root)
 	return root
 }
 
@@ -112,7 +121,7 @@ func (a *app) finish(err error) int {
 		a.view.Close()
 	}
 	if err != nil && err.Error() != "" {
-		text := remote.Clean(err.Error())
+		text := remote.Clean(advised(err))
 		if a.log != nil {
 			a.log.WithField("code", code).Error(text)
 		}
@@ -127,6 +136,21 @@ func (a *app) finish(err error) int {
 		a.logFile.Close()
 	}
 	return code
+}
+
+// advised gives a bare error of the file system the next step that others come with.
+func advised(err error) string {
+	text := err.Error()
+	if _, ok := errors.AsType[*fs.PathError](err); !ok || strings.Contains(text, "\n") {
+		return text
+	}
+	switch {
+	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ENOTDIR), errors.Is(err, syscall.EISDIR):
+		return text + "\n  check the path, and run the command again"
+	case errors.Is(err, fs.ErrPermission):
+		return text + "\n  change its permissions, or name another path"
+	}
+	return text
 }
 
 // headed starts a refusal, or a list of faults, on a line of its own.

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
-	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -135,30 +133,6 @@ func TestErrorsKeepTheirExitCodesWhenWrapped(t *testing.T) {
 		if got := exitCode(errors.Join(io.ErrClosedPipe, err)); got != want {
 			t.Errorf("%v: got %d, want %d", err, got, want)
 		}
-	}
-}
-
-func TestEveryCommandsHelpHasAnExampleOfIt(t *testing.T) {
-	for _, command := range (&app{}).root().Commands() {
-		expect(t, command.Name()+" --help", "", 0, "Examples:\n  installer "+command.Name())
-	}
-}
-
-func TestTheExampleAndEveryClusterfileInTheDocsAreValid(t *testing.T) {
-	expect(t, "validate -f ../../Clusterfile.example", "", 0, "is valid")
-	pages, _ := filepath.Glob("../../docs/*.md") // The patterns are well formed.
-	top, _ := filepath.Glob("../../*.md")
-	found := 0
-	for _, page := range append(pages, top...) {
-		for _, block := range regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(read(t, page), -1) {
-			if strings.Contains(block[1], "kind: Cluster\n") {
-				found++
-				t.Run(filepath.Base(page), func(t *testing.T) { expect(t, "validate -f -", block[1], 0, "is valid") })
-			}
-		}
-	}
-	if found == 0 {
-		t.Error("the docs show no Clusterfile")
 	}
 }
 

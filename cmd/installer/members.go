@@ -20,12 +20,12 @@ func (a *app) joinCommand() *cobra.Command {
 		Long: `Add hosts at the cluster's live version and settings, and write them into the
 file with the SSH flags given. After any failure, run it again.`,
 		Example: "  installer join --masters 192.0.2.12,192.0.2.13 --nodes 192.0.2.21-192.0.2.29",
-		Args:    cobra.NoArgs,
+		Args:    arguments(),
 	}
 	a.changeFlags(command)
 	a.waitFlag(command)
 	lists, login := hostFlags(command), loginFlags(command)
-	command.MarkFlagsOneRequired("masters", "nodes")
+	require(command, "masters", "nodes")
 	foreign := foreignFlags(command)
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		_, hosts, err := a.loadForEdit(lists, foreign)
@@ -63,14 +63,15 @@ file with the SSH flags given. After any failure, run it again.`,
 
 func (a *app) deleteCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use:   "delete",
-		Short: "Remove hosts from the cluster and from the file",
+		Use:        "delete",
+		SuggestFor: []string{"remove"},
+		Short:      "Remove hosts from the cluster and from the file",
 		Long: `Drain hosts, take masters out of etcd if quorum allows, wipe what the installer
 put there, and delete their Nodes. Hosts are named by address or node name.
 After any failure, run it again.`,
 		Example: `  installer delete --nodes worker-3
   installer delete --masters 192.0.2.11 --force`,
-		Args: cobra.NoArgs,
+		Args: arguments(),
 	}
 	a.changeFlags(command)
 	lists, login := hostFlags(command), loginFlags(command)

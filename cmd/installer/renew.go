@@ -14,7 +14,7 @@ func (a *app) renewCommand() *cobra.Command {
 with the file's certificates.lifetime. The API keeps serving. It also revives a
 cluster whose certificates have expired.`,
 		Example: "  installer certs renew --yes",
-		Args:    cobra.NoArgs,
+		Args:    arguments(),
 		RunE: func(command *cobra.Command, _ []string) error {
 			file, err := a.load()
 			if err != nil {

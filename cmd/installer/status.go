@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 	"text/tabwriter"
 	"time"
 
@@ -19,7 +20,7 @@ func (a *app) checkCommand() *cobra.Command {
 		Short:   "List every problem on every host, changing nothing",
 		Long:    "Run the preflight checks that apply and join run first. It exits 1 if any\nfails. spec.preflight.ignore skips a check by the name in brackets.",
 		Example: "  installer check -f Clusterfile",
-		Args:    cobra.NoArgs,
+		Args:    arguments(),
 		RunE: func(command *cobra.Command, _ []string) error {
 			file, err := a.load()
 			if err != nil {
@@ -54,7 +55,7 @@ func (a *app) statusCommand() *cobra.Command {
 		Short:   "Show hosts, etcd, the VIP, certificates and drift",
 		Long:    "Show the cluster's state, however degraded. It exits 1 unless all is healthy.",
 		Example: "  installer status -o json",
-		Args:    cobra.NoArgs,
+		Args:    arguments(),
 		RunE: func(command *cobra.Command, _ []string) error {
 			file, err := a.load()
 			if err != nil {
@@ -130,6 +131,6 @@ func printList(w io.Writer, title string, lines []string) {
 		fmt.Fprintf(w, "\n%s:\n", title)
 	}
 	for _, line := range lines {
-		fmt.Fprintf(w, "- %s\n", line)
+		fmt.Fprintf(w, "- %s\n", strings.ReplaceAll(line, "\n", "\n  "))
 	}
 }

@@ -29,7 +29,7 @@ and what the API tells. Secrets are removed. It works on a broken cluster,
 names what it could not get, and changes nothing. It exits 1 only if no host
 answers.`,
 		Example: "  installer support --out support.tar.gz",
-		Args:    cobra.NoArgs,
+		Args:    arguments(),
 	}
 	a.outputFlag(command)
 	out := command.Flags().String("out", "", "the `file` to write; the default is support-NAME-TIME.tar.gz")

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"regexp"
 	"runtime/debug"
 
 	"github.com/spf13/cobra"
@@ -12,8 +13,11 @@ import (
 	"github.com/installer/installer/pkg/vip"
 )
 
-// commit is set by the linker. Go's own record of the build is the fallback.
-var commit string
+// These are set by the linker. Go's own record of the build is the fallback.
+var version, commit string
+
+// pseudoVersion finds the commit in the version that Go gives to an untagged module.
+var pseudoVersion = regexp.MustCompile(`\d{14}-([0-9a-f]{12})`)
 
 type versions struct {
 	Version          string `json:"version"`
@@ -26,14 +30,14 @@ type versions struct {
 func (a *app) versionCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:     "version",
-		Short:   "Print the version, and the Kubernetes versions supported",
+		Short:   "Print the version, commit and supported Kubernetes versions",
 		Example: "  installer version -o json",
-		Args:    cobra.NoArgs,
+		Args:    arguments(),
 		RunE: func(*cobra.Command, []string) error {
 			v := thisVersion()
 			return result(a, v, func(w io.Writer) {
 				fmt.Fprintf(w, "installer %s, commit %s\ninstaller-vip %s\nKubernetes %s to %s\n",
-					v.Version, cmp.Or(v.Commit, "unknown"), v.VIP, v.OldestKubernetes, v.NewestKubernetes)
+					v.Version, cmp.Or(v.Commit, "unknown (built without -buildvcs)"), v.VIP, v.OldestKubernetes, v.NewestKubernetes)
 			})
 		},
 	}
@@ -43,16 +47,23 @@ func (a *app) versionCommand() *cobra.Command {
 
 func thisVersion() versions {
 	v := versions{
-		Commit: commit, VIP: vip.Version,
+		Version: version, Commit: commit, VIP: vip.Version,
 		OldestKubernetes: fmt.Sprintf("1.%d", clusterfile.OldestMinor), NewestKubernetes: fmt.Sprintf("1.%d", clusterfile.NewestMinor),
 	}
 	if build, ok := debug.ReadBuildInfo(); ok {
-		v.Version = build.Main.Version
-		for _, setting := range build.Settings {
-			if setting.Key == "vcs.revision" {
-				v.Commit = cmp.Or(v.Commit, setting.Value)
-			}
-		}
+		v.Version, v.Commit = cmp.Or(v.Version, build.Main.Version), cmp.Or(v.Commit, commitOf(build))
 	}
 	return v
+}
+
+func commitOf(build *debug.BuildInfo) string {
+	for _, setting := range build.Settings {
+		if setting.Key == "vcs.revision" {
+			return setting.Value
+		}
+	}
+	if match := pseudoVersion.FindStringSubmatch(build.Main.Version); match != nil {
+		return match[1]
+	}
+	return ""
 }
