@@ -118,6 +118,7 @@ func findVIP(dir string, arch Arch) (program, error) {
 	if dir == "" {
 		self, err := os.Executable()
 		if err == nil {
+			// A link on PATH may lead into an unpacked archive, and only Linux has followed it already.
 			self, err = filepath.EvalSymlinks(self)
 		}
 		if err != nil {
@@ -145,9 +146,11 @@ func findVIP(dir string, arch Arch) (program, error) {
 			}
 		}
 	}
-	return program{}, fmt.Errorf("no usable %s in %s, in %s or on PATH%s\n"+
-		"  in the installer's source, run: CGO_ENABLED=0 GOOS=linux GOARCH=%s go build -o %s ./cmd/%s",
-		name, dir, lib, unfit.String(), arch, shellWord(filepath.Join(dir, name)), vipProgram)
+	return program{}, fmt.Errorf("%s hosts need the program %s, and no usable one is in %s, in %s or on PATH%s\n"+
+		"  the installer's archives and packages have it in lib/installer; keep that folder beside bin\n"+
+		"  or build it in a clone of the installer, at the commit that `installer version` prints:\n"+
+		"    CGO_ENABLED=0 GOOS=linux GOARCH=%s go build -o %s ./cmd/%s",
+		arch, name, dir, lib, unfit.String(), arch, shellWord(filepath.Join(dir, name)), vipProgram)
 }
 
 func shellWord(s string) string {
