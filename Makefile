@@ -2,26 +2,52 @@
 export CGO_ENABLED = 0
 
 PREFIX ?= /usr/local
+# A tag on this very commit, or else a version that sorts by the commit's time and before every release.
 COMMIT := $(shell git rev-parse --short HEAD 2>/dev/null)
-LDFLAGS := -s -w -X main.commit=$(COMMIT)
+VERSION := $(or \
+	$(shell git describe --tags --exact-match --match 'v[0-9]*' 2>/dev/null), \
+	$(shell TZ=UTC git log -1 --date=format-local:%Y%m%d%H%M%S --format=v0.0.0-%cd.g%h 2>/dev/null), \
+	v0.0.0-unknown)
+LDFLAGS := -s -w -X main.version=$(VERSION) -X main.commit=$(COMMIT)
+# What goes under a prefix beside bin/installer, in make install and in every package.
+EXTRAS = bin/extras
 SCENARIOS = cd test && LAB=1 go test -count=1 -v ./e2e
 
-.PHONY: build vip-all install lab demo test smoke e2e bench lint
+.PHONY: build extras install dist docs lab demo test smoke e2e bench lint
 
 # installer-vip runs on the hosts, so it is built for Linux wherever the installer is.
 build:
 	go build -ldflags '$(LDFLAGS)' -o bin/installer ./cmd/installer
 	GOOS=linux go build -ldflags '-s -w' -o bin/installer-vip ./cmd/installer-vip
 
-vip-all:
+extras: build
+	rm -rf $(EXTRAS)
 	for arch in amd64 arm64; do \
-		GOOS=linux GOARCH=$$arch go build -ldflags '-s -w' -o bin/vip/installer-vip-linux-$$arch ./cmd/installer-vip || exit; \
+		GOOS=linux GOARCH=$$arch go build -ldflags '-s -w' -o $(EXTRAS)/lib/installer/installer-vip-linux-$$arch ./cmd/installer-vip || exit; \
+	done
+	mkdir -p $(addprefix $(EXTRAS)/share/,bash-completion/completions zsh/site-functions fish/vendor_completions.d man/man1 doc/installer)
+	bin/installer completion bash >$(EXTRAS)/share/bash-completion/completions/installer
+	bin/installer completion zsh >$(EXTRAS)/share/zsh/site-functions/_installer
+	bin/installer completion fish >$(EXTRAS)/share/fish/vendor_completions.d/installer.fish
+	bin/installer man $(EXTRAS)/share/man/man1
+	gzip -9n $(EXTRAS)/share/man/man1/*.1
+	cp -R README.md LICENSE Clusterfile.example docs $(EXTRAS)/share/doc/installer/
+	chmod -R u=rwX,go=rX $(EXTRAS)
+
+# File by file, so that the prefix's own folders keep their modes.
+install: extras
+	umask 022 && mkdir -p "$(DESTDIR)$(PREFIX)/bin" && install bin/installer "$(DESTDIR)$(PREFIX)/bin/"
+	umask 022 && (cd $(EXTRAS) && find . -type f) | while read -r file; do \
+		case $$file in ./lib/*) mode=755 ;; *) mode=644 ;; esac; \
+		mkdir -p "$(DESTDIR)$(PREFIX)/$${file%/*}" && install -m $$mode $(EXTRAS)/$$file "$(DESTDIR)$(PREFIX)/$$file" || exit; \
 	done
 
-install: build vip-all
-	install -d $(DESTDIR)$(PREFIX)/bin $(DESTDIR)$(PREFIX)/lib/installer
-	install bin/installer $(DESTDIR)$(PREFIX)/bin/
-	install bin/vip/installer-vip-linux-* $(DESTDIR)$(PREFIX)/lib/installer/
+# GoReleaser is told the version, since it finds neither that nor the commit in a clone with no remote.
+dist: extras
+	DIST_VERSION=$(VERSION:v%=%) DIST_LDFLAGS='$(LDFLAGS)' goreleaser release --snapshot --clean --parallelism 2 --timeout 2h
+
+docs:
+	go test ./cmd/installer -run Reference -update
 
 lab:
 	cd test && go build -o ../bin/lab ./cmd/lab
@@ -52,4 +78,5 @@ lint:
 	cd test && go vet ./...
 	golangci-lint run ./...
 	cd test && golangci-lint run ./...
-	git ls-files '*.sh' .ci/run | xargs shellcheck --external-sources --source-path=SCRIPTDIR
+	actionlint
+	git ls-files '*.sh' .ci | xargs shellcheck --external-sources --source-path=SCRIPTDIR
