@@ -11,15 +11,6 @@ import (
 
 func newRoot() *cobra.Command { return (&app{}).root() }
 
-// tree lists a command and all below it, parents first.
-func tree(command *cobra.Command) []*cobra.Command {
-	all := []*cobra.Command{command}
-	for _, below := range command.Commands() {
-		all = append(all, tree(below)...)
-	}
-	return all
-}
-
 // invocation finds the installer's own words in a line of shell.
 var invocation = regexp.MustCompile(`(?m)(?:^\s*|\()installer( [^#>|)\n]*)`)
 
@@ -74,11 +65,12 @@ func TestEveryCommandsHelpFitsEightyColumnsAndHasExamplesThatParse(t *testing.T)
 
 func TestEveryListedCommandHasAManPageWithItsExample(t *testing.T) {
 	sandbox(t)
-	expect(t, "man nowhere", "", exitFailed, "a folder that exists")
+	expect(t, "man nowhere", "", exitFailed, "check the path")
 	expect(t, "man .", "", 0, "")
-	for _, command := range listedCommands() {
+	for _, command := range listed(newRoot()) {
 		page := read(t, strings.ReplaceAll(command.CommandPath(), " ", "-")+".1")
-		if !strings.Contains(page, ".SH EXAMPLE") || !strings.Contains(page, command.Short) {
+		plain := strings.NewReplacer(`\-`, "-", `\(aq`, "'", `\(ti`, "~").Replace(page)
+		if !strings.Contains(plain, command.Example) || !strings.Contains(plain, command.Short) || strings.Contains(page, "--") {
 			t.Errorf("%s has the page:\n%s", command.CommandPath(), page)
 		}
 	}

@@ -34,7 +34,7 @@ to that user and those groups. It cannot be revoked, so keep --ttl short.
 Merged, its context is USER@installer-NAME.`,
 		Example: `  installer kubeconfig --master 192.0.2.12 > admin.conf
   installer kubeconfig --merge
-  installer kubeconfig --user alice --group developers --ttl 8h > alice.conf`,
+  installer kubeconfig --user alice --group devs --ttl 8h > alice.conf`,
 		Args: arguments(),
 	}
 	named := command.Flags().String("master", "", "point at this `host`, by address or node name")

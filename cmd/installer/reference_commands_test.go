@@ -1,9 +1,7 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 
@@ -13,7 +11,7 @@ import (
 
 func TestTheReferenceOfCommandsIsCurrent(t *testing.T) {
 	index, sections := header("Command", "Job"), ""
-	for _, command := range listedCommands() {
+	for _, command := range listed(newRoot()) {
 		if !command.HasSubCommands() {
 			name := strings.TrimPrefix(command.CommandPath(), "installer ")
 			index += row(fmt.Sprintf("[`%s`](#%s)", name, anchor(name)), command.Short)
@@ -25,17 +23,9 @@ func TestTheReferenceOfCommandsIsCurrent(t *testing.T) {
 	})
 }
 
-func listedCommands() []*cobra.Command {
-	return slices.DeleteFunc(tree(newRoot()), func(c *cobra.Command) bool { return !c.IsAvailableCommand() })
-}
-
 func commandSection(name string, command *cobra.Command) string {
-	about := cmp.Or(command.Long, command.Short+".")
-	if len(command.Aliases) > 0 {
-		about += " Its other names are `" + strings.Join(command.Aliases, "` and `") + "`."
-	}
 	examples := strings.ReplaceAll("\n"+command.Example, "\n  ", "\n")
-	section := fmt.Sprintf("### %s\n\n%s\n\n```sh%s\n```\n\n", name, about, examples)
+	section := fmt.Sprintf("### %s\n\n%s\n\n```sh%s\n```\n\n", name, about(command), examples)
 	if flags := command.LocalFlags(); flags.HasAvailableFlags() {
 		section += flagTable(flags) + "\n"
 	}
@@ -44,19 +34,8 @@ func commandSection(name string, command *cobra.Command) string {
 
 func flagTable(flags *pflag.FlagSet) string {
 	table := header("Flag", "Default", "Effect")
-	flags.VisitAll(func(f *pflag.Flag) {
-		if f.Hidden {
-			return
-		}
-		value, effect := pflag.UnquoteUsage(f)
-		name, initial := strings.TrimSpace("--"+f.Name+" "+strings.ToUpper(value)), strings.Trim(f.DefValue, "[]")
-		if f.Shorthand != "" {
-			name = "-" + f.Shorthand + ", " + name
-		}
-		if initial == "false" || initial == "0" {
-			initial = ""
-		}
-		table += row(code(name), code(initial), effect)
-	})
+	for _, f := range describeFlags(flags) {
+		table += row(code(f.name), code(f.initial), f.effect)
+	}
 	return table
 }
