@@ -36,7 +36,7 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-go@v6
         with:
-          go-version-file: go.mod
+          go-version: 1.26.x
           cache-dependency-path: "**/go.sum"
       - if: matrix.tools
         run: .ci/tools ${{ matrix.tools }} >>"$GITHUB_PATH"
