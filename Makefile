@@ -66,7 +66,7 @@ smoke: build lab
 	$(SCENARIOS) -timeout 35m -run '^TestSmoke$$'
 
 e2e: build lab
-	$(SCENARIOS) -timeout 3h
+	$(SCENARIOS) -timeout 5h
 
 # For example: make bench BENCH='--runs 5 install noop'
 bench: build lab

@@ -13,11 +13,11 @@ import (
 	"time"
 
 	"github.com/installer/installer/pkg/clusterfile"
-	"github.com/installer/installer/runtime/internal/fleet"
 	"github.com/installer/installer/runtime/internal/plan"
 	"github.com/installer/installer/runtime/internal/record"
 	"github.com/installer/installer/runtime/internal/render"
 	"github.com/installer/installer/runtime/internal/snapshot"
+	"github.com/installer/installer/runtime/internal/wait"
 )
 
 // probeLimit keeps one host that hangs from holding up a report on all.
@@ -70,7 +70,7 @@ func CheckCertificates(ctx context.Context, file *clusterfile.Cluster, warn time
 	}
 	var mu sync.Mutex
 	found, faults := map[string][]Certificate{}, map[string][]string{}
-	fleet.Each(ctx, s.Concurrency, s.snap.Hosts, func(ctx context.Context, h *snapshot.Host) {
+	wait.Each(ctx, s.Concurrency, s.snap.Hosts, func(ctx context.Context, h *snapshot.Host) {
 		certs, problems := s.certificatesOn(ctx, h, warn)
 		mu.Lock()
 		defer mu.Unlock()

@@ -15,11 +15,11 @@ import (
 	"time"
 
 	"github.com/installer/installer/pkg/progress"
-	"github.com/installer/installer/runtime/internal/fleet"
 	"github.com/installer/installer/runtime/internal/record"
 	"github.com/installer/installer/runtime/internal/render"
 	"github.com/installer/installer/runtime/internal/snapshot"
 	"github.com/installer/installer/runtime/internal/support"
+	"github.com/installer/installer/runtime/internal/wait"
 )
 
 // collection is one run of Support.
@@ -50,7 +50,7 @@ func (c *collection) collect(ctx context.Context) {
 	var api sync.WaitGroup
 	api.Go(func() { c.gap("the API", c.fromAPI(ctx)) })
 	expiries := map[string]time.Time{}
-	fleet.Each(ctx, c.Concurrency, c.snap.Hosts, func(ctx context.Context, h *snapshot.Host) {
+	wait.Each(ctx, c.Concurrency, c.snap.Hosts, func(ctx context.Context, h *snapshot.Host) {
 		label, folder := c.snap.Label(h), "hosts/"+strings.TrimPrefix(c.snap.Name(h)+"_"+h.ID(), "_")
 		if err := c.task(ctx, label, "collect logs and state", func(ctx context.Context, _ *progress.Task) error {
 			return c.fromHost(ctx, h, folder)

@@ -12,10 +12,12 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
+	"sync"
 
 	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/pkg/progress"
 	"github.com/installer/installer/pkg/remote"
+	"github.com/installer/installer/runtime/internal/fleet"
 )
 
 // Copy puts a local file or folder at an absolute path on the chosen hosts. A target that ends in "/" is a folder to put it in.
@@ -30,9 +32,11 @@ func Copy(ctx context.Context, file *clusterfile.Cluster, on Selection, source, 
 	if err != nil {
 		return nil, err
 	}
+	var begun sync.Once
 	return fanOut(ctx, file, on, o, func(ctx context.Context, s *session, id string) error {
-		return s.task(ctx, id, "copy to "+target, func(ctx context.Context, _ *progress.Task) error {
-			return s.fleet.Host(id).Upload(ctx, files...)
+		begun.Do(func() { s.Progress.Stage("Copy " + filepath.Base(source)) })
+		return s.task(ctx, id, "copy to "+target, func(ctx context.Context, task *progress.Task) error {
+			return s.fleet.Host(id).Upload(ctx, fleet.Metered(files, task.Bytes)...)
 		})
 	})
 }

@@ -12,12 +12,12 @@ import (
 
 	"github.com/installer/installer/pkg/remote"
 	"github.com/installer/installer/runtime/internal/etcd"
-	"github.com/installer/installer/runtime/internal/fleet"
 	"github.com/installer/installer/runtime/internal/plan"
 	"github.com/installer/installer/runtime/internal/preflight"
 	"github.com/installer/installer/runtime/internal/record"
 	"github.com/installer/installer/runtime/internal/render"
 	"github.com/installer/installer/runtime/internal/snapshot"
+	"github.com/installer/installer/runtime/internal/wait"
 )
 
 const (
@@ -73,7 +73,7 @@ func (s *session) tryExternalEtcd(ctx context.Context, intent *plan.Intent) {
 			}
 		}
 	}
-	fleet.Each(ctx, s.Concurrency, x.trials, func(ctx context.Context, t *etcdTrial) { t.answer, t.err = t.endpoint.Ask(ctx) })
+	wait.Each(ctx, s.Concurrency, x.trials, func(ctx context.Context, t *etcdTrial) { t.answer, t.err = t.endpoint.Ask(ctx) })
 	var first *etcdTrial
 	for _, t := range x.trials {
 		switch {

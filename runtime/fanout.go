@@ -8,10 +8,10 @@ import (
 
 	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/pkg/remote"
-	"github.com/installer/installer/runtime/internal/fleet"
 	"github.com/installer/installer/runtime/internal/plan"
 	"github.com/installer/installer/runtime/internal/record"
 	"github.com/installer/installer/runtime/internal/snapshot"
+	"github.com/installer/installer/runtime/internal/wait"
 )
 
 // Selection picks hosts of the file: those of a role, and those named by address or node name. The zero value picks all.
@@ -51,7 +51,7 @@ func fanOut(ctx context.Context, file *clusterfile.Cluster, on Selection, o Opti
 		outcomes[i].Host, each[i] = h.ID(), &outcomes[i]
 	}
 	if !o.DryRun {
-		fleet.Each(ctx, s.Concurrency, each, func(ctx context.Context, outcome *Outcome) { outcome.Err = do(ctx, s, outcome.Host) })
+		wait.Each(ctx, s.Concurrency, each, func(ctx context.Context, outcome *Outcome) { outcome.Err = do(ctx, s, outcome.Host) })
 	}
 	return outcomes, context.Cause(ctx)
 }

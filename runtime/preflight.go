@@ -8,6 +8,7 @@ import (
 	"github.com/installer/installer/runtime/internal/plan"
 	"github.com/installer/installer/runtime/internal/preflight"
 	"github.com/installer/installer/runtime/internal/snapshot"
+	"github.com/installer/installer/runtime/internal/wait"
 )
 
 // preflightNewHosts examines the hosts that are yet to be installed, and warns of what does not stop them.
@@ -53,7 +54,7 @@ func (s *session) preflight(ctx context.Context, survey plan.Surveyed, examine f
 	}
 	task := s.Progress.Start("cluster", "run the preflight checks")
 	defer task.End(nil)
-	for _, f := range preflight.Run(ctx, survey.Settings, hosts, s.Concurrency) {
+	for _, f := range preflight.Run(wait.Reporting(ctx, task.Detail), survey.Settings, hosts, s.Concurrency) {
 		findings = append(findings, findingOf(f))
 	}
 	return findings

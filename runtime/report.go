@@ -9,9 +9,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/installer/installer/internal/vip"
 	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/pkg/remote"
-	"github.com/installer/installer/pkg/vip"
 	"github.com/installer/installer/runtime/internal/plan"
 	"github.com/installer/installer/runtime/internal/record"
 	"github.com/installer/installer/runtime/internal/snapshot"

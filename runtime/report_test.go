@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/installer/installer/pkg/vip"
+	"github.com/installer/installer/internal/vip"
 )
 
 func TestAReportGivesTheVIPsStatusAsItsProgramDoes(t *testing.T) {

@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"github.com/installer/installer/pkg/clusterfile"
-	"github.com/installer/installer/runtime/internal/fleet"
 	"github.com/installer/installer/runtime/internal/pki"
 	"github.com/installer/installer/runtime/internal/plan"
 	"github.com/installer/installer/runtime/internal/snapshot"
+	"github.com/installer/installer/runtime/internal/wait"
 )
 
 // Status reports on a cluster, however degraded. It changes nothing there, and repoints the kubeconfig at a live master.
@@ -52,7 +52,7 @@ func Status(ctx context.Context, file *clusterfile.Cluster, o Options) (*Report,
 func (s *session) expiries(ctx context.Context, hosts []*snapshot.Host) map[string]time.Time {
 	var mu sync.Mutex
 	first := map[string]time.Time{}
-	fleet.Each(ctx, s.Concurrency, hosts, func(ctx context.Context, h *snapshot.Host) {
+	wait.Each(ctx, s.Concurrency, hosts, func(ctx context.Context, h *snapshot.Host) {
 		out, _ := s.fleet.Host(h.ID()).Read(ctx, "certificates")
 		mu.Lock()
 		defer mu.Unlock()

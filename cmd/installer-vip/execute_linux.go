@@ -12,7 +12,7 @@ import (
 
 	"github.com/installer/installer/cmd/installer-vip/internal/daemon"
 	"github.com/installer/installer/cmd/installer-vip/internal/kernel"
-	"github.com/installer/installer/pkg/vip"
+	"github.com/installer/installer/internal/vip"
 )
 
 func execute(ctx context.Context, command string, cfg vip.Config, stdout, stderr io.Writer) error {

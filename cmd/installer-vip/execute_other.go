@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/installer/installer/pkg/vip"
+	"github.com/installer/installer/internal/vip"
 )
 
 func execute(_ context.Context, command string, _ vip.Config, _, _ io.Writer) error {

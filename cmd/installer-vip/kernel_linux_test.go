@@ -28,7 +28,7 @@ import (
 	"github.com/installer/installer/cmd/installer-vip/internal/master"
 	"github.com/installer/installer/cmd/installer-vip/internal/store"
 	"github.com/installer/installer/cmd/installer-vip/internal/table"
-	"github.com/installer/installer/pkg/vip"
+	"github.com/installer/installer/internal/vip"
 )
 
 // roleVariable tells a copy of the test binary what it is: the program, or a test inside its namespaces.

@@ -14,7 +14,7 @@ import (
 	"syscall"
 
 	"github.com/installer/installer/cmd/installer-vip/internal/store"
-	"github.com/installer/installer/pkg/vip"
+	"github.com/installer/installer/internal/vip"
 )
 
 const usage = `Usage: installer-vip COMMAND --config FILE

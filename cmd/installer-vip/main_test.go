@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/installer/installer/pkg/vip"
+	"github.com/installer/installer/internal/vip"
 )
 
 func TestTheCommandLineExplainsItself(t *testing.T) {

@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/installer/installer/internal/vip"
 	"github.com/installer/installer/pkg/clusterfile"
-	"github.com/installer/installer/pkg/vip"
 )
 
 // These are set by the linker. Go's own record of the build is the fallback.

@@ -7,7 +7,7 @@ import (
 
 	"github.com/distribution/reference"
 
-	"github.com/installer/installer/pkg/vip"
+	"github.com/installer/installer/internal/vip"
 )
 
 // Arch is a CPU architecture, as Go and OCI name it.

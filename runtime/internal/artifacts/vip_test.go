@@ -6,7 +6,7 @@ import (
 	"os"
 	"testing"
 
-	"github.com/installer/installer/pkg/vip"
+	"github.com/installer/installer/internal/vip"
 )
 
 func TestAPackageHasTheVIPForBothArchitecturesAndSaysHowToGetOneThatIsGone(t *testing.T) {

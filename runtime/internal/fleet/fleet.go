@@ -2,18 +2,12 @@
 package fleet
 
 import (
-	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"sync"
-	"sync/atomic"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/pkg/remote"
-	"github.com/installer/installer/runtime/internal/wait"
 )
 
 // Fleet is the hosts of one run.
@@ -117,21 +111,4 @@ func (f *Fleet) secret(question string, source clusterfile.Secret) remote.Secret
 		})
 	}
 	return f.secrets[key]
-}
-
-// Each calls do for every item, at most limit at once, and waits for all. When some must queue, it reports how far it is.
-func Each[T any](ctx context.Context, limit int, items []T, do func(context.Context, T)) {
-	var group errgroup.Group
-	var finished atomic.Int64
-	group.SetLimit(max(limit, 1))
-	for _, item := range items {
-		group.Go(func() error {
-			do(ctx, item)
-			if n := finished.Add(1); len(items) > limit {
-				wait.Report(ctx, fmt.Sprintf("%d of %d hosts", n, len(items)))
-			}
-			return nil
-		})
-	}
-	_ = group.Wait() // do keeps its own failures, so that one never hides another.
 }

@@ -11,7 +11,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/installer/installer/runtime/internal/fleet"
 	"github.com/installer/installer/runtime/internal/gateway"
 	"github.com/installer/installer/runtime/internal/record"
 	"github.com/installer/installer/runtime/internal/render"
@@ -104,7 +103,7 @@ func (o *Observer) ask(ctx context.Context, masters []*snapshot.Host) (err error
 	if !o.settings().Spec.Etcd.External.Enabled() {
 		asking.Go(func() { s.Etcd, etcdErr = o.Gateway.Etcd.Members(ctx) })
 	}
-	fleet.Each(ctx, len(masters), masters, func(ctx context.Context, h *snapshot.Host) {
+	wait.Each(ctx, len(masters), masters, func(ctx context.Context, h *snapshot.Host) {
 		ctx, cancel := context.WithTimeout(ctx, readyLimit)
 		defer cancel()
 		h.APIReady = o.Gateway.Ready(ctx, o.master(h)) == nil

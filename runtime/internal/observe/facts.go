@@ -11,8 +11,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/installer/installer/internal/vip"
 	"github.com/installer/installer/pkg/remote"
-	"github.com/installer/installer/pkg/vip"
 	"github.com/installer/installer/runtime/internal/artifacts"
 	"github.com/installer/installer/runtime/internal/pki"
 	"github.com/installer/installer/runtime/internal/record"

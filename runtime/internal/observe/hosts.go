@@ -60,7 +60,7 @@ func (o *Observer) AwaitNewHosts(ctx context.Context, patience time.Duration) er
 }
 
 func (o *Observer) visit(ctx context.Context, hosts []*snapshot.Host, patience time.Duration) error {
-	fleet.Each(ctx, o.Concurrency, hosts, func(ctx context.Context, h *snapshot.Host) {
+	wait.Each(ctx, o.Concurrency, hosts, func(ctx context.Context, h *snapshot.Host) {
 		fail(h, connect(ctx, o.Fleet.Add(h.ID(), h.Spec), patience))
 		h.Connected = h.Failure == ""
 	})
@@ -110,7 +110,7 @@ func (o *Observer) lock(ctx context.Context, hosts []*snapshot.Host) error {
 	var busy error
 	var once sync.Once
 	for _, wave := range [][]*snapshot.Host{hosts[:1], hosts[1:]} {
-		fleet.Each(ctx, o.Concurrency, wave, func(ctx context.Context, h *snapshot.Host) {
+		wait.Each(ctx, o.Concurrency, wave, func(ctx context.Context, h *snapshot.Host) {
 			err := o.Lock(ctx, o.Fleet.Host(h.ID()))
 			if other := (*fleet.Busy)(nil); errors.As(err, &other) {
 				once.Do(func() { busy = fmt.Errorf("%s: %w", h.ID(), err) })
@@ -137,7 +137,7 @@ func (o *Observer) probe(ctx context.Context, hosts []*snapshot.Host) error {
 		return err
 	}
 	args := slices.Concat([]string{files.EtcdDir(), files.VIPDir()}, paths, o.Paths)
-	fleet.Each(ctx, o.Concurrency, hosts, func(ctx context.Context, h *snapshot.Host) {
+	wait.Each(ctx, o.Concurrency, hosts, func(ctx context.Context, h *snapshot.Host) {
 		if o.ProbeLimit > 0 {
 			var cancel context.CancelFunc
 			ctx, cancel = context.WithTimeout(ctx, o.ProbeLimit)

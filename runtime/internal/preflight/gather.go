@@ -11,9 +11,8 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/installer/installer/pkg/remote"
+	"github.com/installer/installer/runtime/internal/wait"
 	"github.com/installer/installer/templates"
 )
 
@@ -31,12 +30,7 @@ func (s *survey) gather(ctx context.Context, concurrency int) {
 	token := rand.Text()
 	lifetime := time.Minute + time.Duration(len(s.hosts)/concurrency)*10*time.Second
 	round := func(work func(*subject)) {
-		var group errgroup.Group
-		group.SetLimit(concurrency)
-		for _, h := range s.hosts {
-			group.Go(func() error { work(h); return nil })
-		}
-		_ = group.Wait() // each host keeps its own error
+		wait.Each(ctx, concurrency, s.hosts, func(_ context.Context, h *subject) { work(h) })
 	}
 
 	anyHost := slices.ContainsFunc(s.hosts, func(h *subject) bool { return h.Examine })

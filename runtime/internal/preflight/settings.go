@@ -9,8 +9,8 @@ import (
 
 	"sigs.k8s.io/yaml"
 
+	"github.com/installer/installer/internal/vip"
 	"github.com/installer/installer/pkg/clusterfile"
-	"github.com/installer/installer/pkg/vip"
 )
 
 // port is written as firewalls write it: 6443/tcp.

@@ -10,8 +10,8 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 
+	"github.com/installer/installer/internal/vip"
 	"github.com/installer/installer/pkg/clusterfile"
-	"github.com/installer/installer/pkg/vip"
 	"github.com/installer/installer/templates"
 )
 

@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/installer/installer/internal/vip"
 	"github.com/installer/installer/pkg/clusterfile"
-	"github.com/installer/installer/pkg/vip"
 	"github.com/installer/installer/runtime/internal/artifacts"
 )
 

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/installer/installer/pkg/vip"
+	"github.com/installer/installer/internal/vip"
 	"github.com/installer/installer/runtime/internal/record"
 	"github.com/installer/installer/runtime/internal/registry"
 )

@@ -5,12 +5,12 @@ import (
 	"io"
 	"path"
 	"slices"
-	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/installer/installer/pkg/remote"
 	"github.com/installer/installer/runtime/internal/artifacts"
+	"github.com/installer/installer/runtime/internal/fleet"
 	"github.com/installer/installer/runtime/internal/plan"
 	"github.com/installer/installer/runtime/internal/preflight"
 	"github.com/installer/installer/runtime/internal/render"
@@ -50,31 +50,21 @@ func (r *Runner) pack(ctx context.Context, n plan.Node, pkg artifacts.Package) (
 
 func (r *Runner) install(ctx context.Context, s plan.Step, progress Progress) error {
 	folder := path.Join(r.files.Spec.DataDirs.Installer, "incoming")
-	args, sent := []string{folder}, make([]atomic.Int64, len(s.Packages))
+	args := []string{folder}
 	var uploads []remote.File
-	var total int64
-	for i, pkg := range s.Packages {
+	for _, pkg := range s.Packages {
 		blob, unpacker, err := r.pack(ctx, s.Node, pkg)
 		if err != nil {
 			return err
 		}
-		total += blob.Size
 		// unpack.sh checks the sums, which spares a command.
 		args = append(args, string(pkg), r.files.Release.VersionOf(pkg), blob.SHA256, unpacker)
 		uploads = append(uploads, remote.File{
 			Path: path.Join(folder, string(pkg)+".packed"), Mode: 0o600, Size: blob.Size,
 			Open: func() (io.ReadCloser, error) { return r.Store.Open(blob) },
-			Progress: func(n int64) {
-				sent[i].Store(n)
-				var done int64
-				for j := range sent {
-					done += sent[j].Load()
-				}
-				progress(done, total)
-			},
 		})
 	}
-	if err := r.host(s).Upload(ctx, uploads...); err != nil {
+	if err := r.host(s).Upload(ctx, fleet.Metered(uploads, progress)...); err != nil {
 		return err
 	}
 	return r.host(s).Change(ctx, "unpack", nil, args...)

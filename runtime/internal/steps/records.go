@@ -98,7 +98,7 @@ func (r *Runner) saveRecord(ctx context.Context, s plan.Step) error {
 
 	var mu sync.Mutex
 	keepers := slices.Sorted(maps.Keys(r.keepers))
-	fleet.Each(ctx, len(keepers), keepers, func(ctx context.Context, id string) {
+	wait.Each(ctx, len(keepers), keepers, func(ctx context.Context, id string) {
 		failure := wait.For(ctx, redialLimit, func(ctx context.Context) error {
 			err := r.Fleet.Host(id).Send(ctx, "write", []render.File{clusterFile(next)})
 			if err != nil && !fleet.Passing(err) {

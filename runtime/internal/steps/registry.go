@@ -15,7 +15,7 @@ import (
 
 	"golang.org/x/crypto/bcrypt"
 
-	"github.com/installer/installer/pkg/vip"
+	"github.com/installer/installer/internal/vip"
 	"github.com/installer/installer/runtime/internal/artifacts"
 	"github.com/installer/installer/runtime/internal/bundle"
 	"github.com/installer/installer/runtime/internal/plan"

@@ -8,7 +8,6 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/installer/installer/runtime/internal/fleet"
 	"github.com/installer/installer/runtime/internal/plan"
 	"github.com/installer/installer/runtime/internal/wait"
 )
@@ -28,7 +27,7 @@ func (r *Runner) verify(ctx context.Context, s plan.Step) error {
 	checks := []func(context.Context, []plan.Node) error{r.checkEtcd, r.checkAPIs, r.checkNodes, r.checkDNS, r.checkRegistry}
 	return wait.For(ctx, verifyLimit, func(ctx context.Context) error {
 		failures := make([]error, len(checks))
-		fleet.Each(ctx, len(checks), []int{0, 1, 2, 3, 4}, func(ctx context.Context, i int) { failures[i] = checks[i](ctx, s.Nodes) })
+		wait.Each(ctx, len(checks), []int{0, 1, 2, 3, 4}, func(ctx context.Context, i int) { failures[i] = checks[i](ctx, s.Nodes) })
 		return errors.Join(failures...)
 	})
 }

@@ -1,4 +1,4 @@
-// Package wait polls briskly, up to a deadline, and reports the last reason why it had to.
+// Package wait polls briskly, up to a deadline, and waits for work on many hosts. It reports what it is waiting for.
 package wait
 
 import (

@@ -57,3 +57,15 @@ func TestACancelledWaitGivesTheCause(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestEachCountsTheHostsOnlyWhenSomeMustQueue(t *testing.T) {
+	for limit, want := range map[int]string{1: "[1 of 2 hosts 2 of 2 hosts]", 2: "[]"} {
+		var reports []string
+		ctx := Reporting(t.Context(), func(reason string) { reports = append(reports, reason) })
+		done := make([]bool, 2)
+		Each(ctx, limit, []int{0, 1}, func(_ context.Context, i int) { done[i] = true })
+		if got := fmt.Sprint(reports); got != want || !done[0] || !done[1] {
+			t.Errorf("at most %d at once: reported %s, did %v", limit, got, done)
+		}
+	}
+}

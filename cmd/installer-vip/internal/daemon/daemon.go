@@ -16,7 +16,7 @@ import (
 	"github.com/installer/installer/cmd/installer-vip/internal/health"
 	"github.com/installer/installer/cmd/installer-vip/internal/store"
 	"github.com/installer/installer/cmd/installer-vip/internal/table"
-	"github.com/installer/installer/pkg/vip"
+	"github.com/installer/installer/internal/vip"
 )
 
 // checkInterval is how often the kernel and the list on disk are compared with what they should be.

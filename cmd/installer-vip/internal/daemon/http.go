@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/installer/installer/cmd/installer-vip/internal/health"
-	"github.com/installer/installer/pkg/vip"
+	"github.com/installer/installer/internal/vip"
 )
 
 // stuckAfter is how long the loop may stand still before liveness fails.

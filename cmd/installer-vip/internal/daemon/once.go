@@ -14,7 +14,7 @@ import (
 	"github.com/installer/installer/cmd/installer-vip/internal/master"
 	"github.com/installer/installer/cmd/installer-vip/internal/store"
 	"github.com/installer/installer/cmd/installer-vip/internal/table"
-	"github.com/installer/installer/pkg/vip"
+	"github.com/installer/installer/internal/vip"
 )
 
 // Sync programs the kernel from the list on disk and one round of probes. One

@@ -6,7 +6,7 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/installer/installer/pkg/vip"
+	"github.com/installer/installer/internal/vip"
 )
 
 // RegistryOf gives the settings for the VIP's second port, where the masters serve images.

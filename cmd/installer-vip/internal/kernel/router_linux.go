@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/installer/installer/cmd/installer-vip/internal/table"
-	"github.com/installer/installer/pkg/vip"
+	"github.com/installer/installer/internal/vip"
 )
 
 const (

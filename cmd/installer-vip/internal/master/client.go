@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/installer/installer/cmd/installer-vip/internal/health"
-	"github.com/installer/installer/pkg/vip"
+	"github.com/installer/installer/internal/vip"
 )
 
 // requestTimeout bounds a connection attempt, and a request up to its first answer.

@@ -11,7 +11,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/installer/installer/pkg/vip"
+	"github.com/installer/installer/internal/vip"
 )
 
 const (

@@ -15,7 +15,7 @@ import (
 	"testing"
 
 	"github.com/installer/installer/cmd/installer-vip/internal/health"
-	"github.com/installer/installer/pkg/vip"
+	"github.com/installer/installer/internal/vip"
 )
 
 func clientOf(t *testing.T, serverName string, handler http.HandlerFunc) *Client {

@@ -9,7 +9,7 @@ import (
 	"net/netip"
 	"os"
 
-	"github.com/installer/installer/pkg/vip"
+	"github.com/installer/installer/internal/vip"
 )
 
 // ErrNewer marks data written for a later installer-vip.

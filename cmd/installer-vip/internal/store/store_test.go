@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/installer/installer/pkg/vip"
+	"github.com/installer/installer/internal/vip"
 )
 
 const goodConfig = `{"format":1,"vip":"198.18.9.9","port":6443,"nodeIP":"198.18.0.2","mode":"auto","serverName":"a","caFile":"b","stateDir":"c","listen":""}`
