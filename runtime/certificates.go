@@ -88,7 +88,10 @@ func CheckCertificates(ctx context.Context, file *clusterfile.Cluster, warn time
 		certs := append([]Certificate{}, found[h.ID()]...)
 		report.Hosts = append(report.Hosts, HostCertificates{h.ID(), s.snap.Name(h), string(h.Role), certs})
 		for _, fault := range faults[h.ID()] {
-			report.Problems = append(report.Problems, s.snap.Label(h)+": "+fault)
+			// With no cluster, the first problem has named the silent masters.
+			if problem := s.snap.Label(h) + ": " + fault; s.snap.Record != nil || !strings.Contains(report.Problems[0], problem) {
+				report.Problems = append(report.Problems, problem)
+			}
 		}
 		report.OK = report.OK && !slices.ContainsFunc(certs, func(c Certificate) bool { return c.State != "ok" })
 	}

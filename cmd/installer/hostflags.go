@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -24,6 +25,11 @@ func hostFlags(command *cobra.Command) *hostLists {
 func (l *hostLists) parse() (hosts runtime.Hosts, err error) {
 	if hosts.Masters, err = parseHosts("--masters", l.masters...); err == nil {
 		hosts.Nodes, err = parseHosts("--nodes", l.nodes...)
+	}
+	for _, node := range hosts.Nodes {
+		if slices.ContainsFunc(hosts.Masters, func(master clusterfile.Host) bool { return master.ID() == node.ID() }) {
+			return hosts, usage("%s is in both --masters and --nodes; keep one (masters take pods when there are no workers)", node.ID())
+		}
 	}
 	return hosts, err
 }

@@ -3,6 +3,7 @@ package remote
 import (
 	"errors"
 	"fmt"
+	"strings"
 )
 
 // The kinds of failure that errors.Is tells apart.
@@ -44,7 +45,10 @@ func fail(kind error, format string, args ...any) error {
 	return &failure{kind, fmt.Errorf(format, args...)}
 }
 
-func (f *failure) Error() string { return Clean(f.err.Error()) }
+// Error indents every further line, as remedies are throughout.
+func (f *failure) Error() string {
+	return strings.ReplaceAll(strings.ReplaceAll(Clean(f.err.Error()), "\n  ", "\n"), "\n", "\n  ")
+}
 
 // Unwrap hides the cause, whose time-outs would pass for the caller's own.
 func (f *failure) Unwrap() error { return f.kind }

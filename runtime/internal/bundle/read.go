@@ -73,7 +73,7 @@ func read(file io.ReaderAt, size int64, path string) (*Bundle, error) {
 	broken := b.scan()
 	text, err := b.document(headName)
 	if err != nil {
-		return nil, fmt.Errorf("%s is not a bundle, or its start is damaged: %w%s", path, errors.Join(broken, err), again)
+		return nil, fmt.Errorf("%s is not a bundle, or its start is damaged: %w%s", path, err, again)
 	}
 	err = json.Unmarshal(text, &b.head)
 	if newer := format.Check("the bundle "+path, b.head.Format, Format); newer != nil {

@@ -99,7 +99,7 @@ func clusterRules() []rule {
 		{path: "etcd.local.imageRepository", advice: useMirror, stock: true},
 		{path: "etcd.local.imageTag", advice: useMirror, stock: true},
 		{path: "dns.disabled", same: "false", advice: "CoreDNS is always installed, and a cluster is not healthy without it; remove it"},
-		{path: "proxy.disabled", same: "false", advice: "kube-proxy is always installed; remove it, and see spec.network.proxyMode"},
+		{path: "proxy.disabled", same: "false", advice: "remove it, and set spec.network.proxyMode: none to go without kube-proxy"},
 		{path: "etcd.external", advice: useExternal},
 		{path: etcd, names: "name initial-cluster* listen-client-urls listen-peer-urls *advertise-*-urls force-new-cluster", advice: ownEtcd},
 		{path: etcd, names: "data-dir", advice: "set spec.dataDirs.etcd instead"},
