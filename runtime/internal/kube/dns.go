@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // DNSService gives the address of the cluster's DNS.
@@ -18,6 +19,15 @@ func (c *Client) DNSService(ctx context.Context) (netip.Addr, error) {
 		return netip.Addr{}, err
 	}
 	return netip.ParseAddr(service.Spec.ClusterIP)
+}
+
+// QuickenDNS has CoreDNS asked every second whether it is ready. At kubeadm's 10 s, a pod that misses its first probe
+// serves nobody for that long. A pod still has 30 s before it counts as unready.
+func (c *Client) QuickenDNS(ctx context.Context) error {
+	const patch = `{"spec": {"template": {"spec": {"containers": [
+		{"name": "coredns", "readinessProbe": {"periodSeconds": 1, "failureThreshold": 30}}]}}}}`
+	_, err := c.typed.AppsV1().Deployments(metav1.NamespaceSystem).Patch(ctx, "coredns", types.StrategicMergePatchType, []byte(patch), metav1.PatchOptions{})
+	return err
 }
 
 // SpreadDNS returns nil once CoreDNS's pods on live nodes are ready. If they all share one node while another could

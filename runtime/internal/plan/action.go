@@ -26,6 +26,7 @@ const (
 	SetEtcdClient  Action = "set-etcd-client"
 	Promote        Action = "promote"
 	AwaitMaster    Action = "await-master"
+	WakeKubelet    Action = "wake-kubelet"
 	Bootstrap      Action = "bootstrap"
 	PublishMasters Action = "publish-masters"
 	SaveRecord     Action = "save-record"
@@ -110,6 +111,8 @@ func (s Step) String() string {
 		return "promote to an etcd voter"
 	case AwaitMaster:
 		return "wait for the API server"
+	case WakeKubelet:
+		return "restart kubelet, now that it has an API"
 	case Bootstrap:
 		return "store kubeadm's settings and the add-ons"
 	case PublishMasters:

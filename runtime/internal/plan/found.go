@@ -101,9 +101,9 @@ func (p *planner) found() {
 
 	pki, saved := Step{Action: CreatePKI}, Step{Action: SaveRecord}
 	var lanes []Lane
-	var claimed, loaded, started, serving []Ref
+	var claimed, installed, loaded, started, serving []Ref
 	for _, h := range masters {
-		claimed, loaded = append(claimed, h.ref(Claim)), append(loaded, h.ref(ImportImages))
+		claimed, installed, loaded = append(claimed, h.ref(Claim)), append(installed, h.ref(Install)), append(loaded, h.ref(ImportImages))
 		started, serving = append(started, h.ref(StartMaster)), append(serving, h.ref(AwaitMaster))
 	}
 	for _, h := range masters {
@@ -114,7 +114,7 @@ func (p *planner) found() {
 			// No etcd starts before every founder holds the CA and the member list.
 			steps = append(append(steps, p.claimEtcd(h)...), start.needing(claimed...))
 		}
-		steps = append(steps, h.step(AwaitMaster).needing(started...))
+		steps = append(steps, h.step(AwaitMaster).needing(started...), h.step(WakeKubelet))
 		steps[0] = steps[0].needing(pki.Ref())
 		rest := p.finish(h, steps, true)
 		// Only the marks can do without the add-ons.
@@ -122,11 +122,14 @@ func (p *planner) found() {
 		steps = append(steps, rest...)
 		lanes = append(lanes, Lane{h.Label(), steps})
 	}
-	for _, h := range filter(p.wanted, isWorker) {
+	for i, h := range filter(p.wanted, isWorker) {
 		steps := append(p.equip(h), p.joinWorker(h, addresses)[0].needing(saved.Ref()))
 		steps[0] = steps[0].needing(claimed...)
-		// Masters get the operator's bandwidth first: they have the longer way to go.
-		steps[0].After = loaded
+		// Masters get the operator's bandwidth first: they have the longer way to go. A few workers use the line
+		// while the masters unpack their images.
+		if steps[0].After = loaded; i < len(masters) {
+			steps[0].After = installed
+		}
 		lanes = append(lanes, Lane{h.Label(), append(steps, p.finish(h, steps, true)...)})
 	}
 	p.stage("Create the cluster", slices.Insert(lanes, 0, Lane{clusterLane, slices.Concat(when(!p.snap.HasPKI, pki), []Step{

@@ -160,6 +160,9 @@ func (r *run) effects(s plan.Step) ([]func(), error) {
 		return r.saveRecord(s), nil
 	case plan.Update, plan.SettleUpdate, plan.RenewHost, plan.AwaitRestart, plan.CheckMasters, plan.UpdateCluster:
 		return r.roll(s, m)
+	case plan.WakeKubelet:
+		r.never(s, !r.serves(m), "kubelet would only back off again")
+		return nil, nil
 	case plan.AwaitMaster:
 		return nil, unless(r.serves(m), "the API server is not ready")
 	}

@@ -106,7 +106,7 @@ func (r *Runner) bootstrap(ctx context.Context, s plan.Step) error {
 		return err
 	}
 	return wait.For(ctx, callLimit, func(ctx context.Context) error {
-		return cmp.Or(api.RevokeTokens(ctx, render.TokenDescription), api.Apply(ctx, r.files.Flannel()))
+		return cmp.Or(api.QuickenDNS(ctx), api.RevokeTokens(ctx, render.TokenDescription), api.Apply(ctx, r.files.Flannel()))
 	})
 }
 

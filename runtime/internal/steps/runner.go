@@ -129,6 +129,8 @@ func (r *Runner) perform(ctx context.Context, s plan.Step, progress Progress) er
 		return r.onMember(ctx, s, startLimit, r.Gateway.Etcd.Promote)
 	case plan.AwaitMaster:
 		return r.awaitMaster(ctx, s)
+	case plan.WakeKubelet:
+		return r.host(s).Change(ctx, "wake-kubelet", nil)
 	case plan.Bootstrap:
 		return r.bootstrap(ctx, s)
 	case plan.PublishMasters:
@@ -225,7 +227,7 @@ func remedy(s plan.Step, err error) string {
 		return "no host was changed; check this machine's network or spec.artifacts.mirrors" + again
 	case plan.AwaitMaster, plan.Promote:
 		return "see its logs under /var/log/pods, and " + etcdPortsOpen + again
-	case plan.JoinWorker, plan.StartMaster, plan.MarkNode, plan.AwaitNode:
+	case plan.JoinWorker, plan.StartMaster, plan.WakeKubelet, plan.MarkNode, plan.AwaitNode:
 		return "see journalctl -u kubelet on the host and mend the cause" + again
 	case plan.PodNetwork:
 		return "see the logs of that pod under /var/log/pods, or of kube-controller-manager, and mend the cause" + again
