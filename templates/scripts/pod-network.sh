@@ -1,6 +1,8 @@
 #!/bin/sh
 # pod-network.sh SUBNETS: put the CNI configuration on standard input in place.
 . ./lib.sh
+# flanneld writes this once its device and its NAT rules are in place.
+timeout 300 sh -c 'until [ -s /run/flannel/subnet.env ]; do sleep 0.2; done' || { echo "flanneld has not set up this node" >&2 && exit 1; }
 # A node that registers anew gets another subnet, which the old bridge and leases would refuse.
 if [ -e "$stamps/pod-network" ] && [ "$(cat "$stamps/pod-network")" != "$1" ]; then
 	ip link delete cni0 2>/dev/null || true

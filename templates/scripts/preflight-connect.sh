@@ -17,6 +17,12 @@ tcp() {
 	esac
 }
 
+# A busy host, or one lost packet, must not pass for a firewall.
+tcp_twice() {
+	outcome=$(tcp "$@")
+	if [ "$outcome" = silent ]; then tcp "$@"; else echo "$outcome"; fi
+}
+
 udp() {
 	# shellcheck disable=SC2016 # bash expands these
 	if timeout 3 bash -c 'for _ in 1 2 3; do echo preflight >"/dev/udp/$0/$1" || exit; done' "$1" "$2" 2>/dev/null; then
@@ -41,7 +47,7 @@ whole_packet() {
 running=0
 while read -r id kind host number; do
 	case $kind in
-	tcp) echo "result $id $(tcp "$host" "$number")" & ;;
+	tcp) echo "result $id $(tcp_twice "$host" "$number")" & ;;
 	udp) echo "result $id $(udp "$host" "$number")" & ;;
 	ping) echo "result $id $(whole_packet "$host" "$number")" & ;;
 	esac

@@ -221,10 +221,17 @@ func (c *Client) SystemPodsRun(ctx context.Context, name string, master, etcd, p
 			return fmt.Errorf("pod %s/%s: %s", pods[i].Namespace, pods[i].Name, why)
 		}
 	}
-	if flannel && condition(node, corev1.NodeNetworkUnavailable).Status != corev1.ConditionFalse {
+	if flannel && !flannelIsUp(node) {
 		return errors.New("flannel has not set up its routes")
 	}
 	return nil
+}
+
+// flannelIsUp does not insist on the node's condition: flanneld tries to set it once, and runs on if that call fails.
+func flannelIsUp(node *corev1.Node) bool {
+	unavailable := condition(node, corev1.NodeNetworkUnavailable).Status
+	leased := node.Annotations["flannel.alpha.coreos.com/kube-subnet-manager"] == "true"
+	return unavailable == corev1.ConditionFalse || unavailable != corev1.ConditionTrue && leased
 }
 
 func notRunning(pod *corev1.Pod) string {

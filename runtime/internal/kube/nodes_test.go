@@ -73,3 +73,23 @@ func TestLossesAreWhatADrainCannotGiveBack(t *testing.T) {
 		t.Errorf("got %s\nwant %s", got, want)
 	}
 }
+
+func TestFlannelCountsAsUpThoughItFailedToSaySo(t *testing.T) {
+	for _, c := range []struct {
+		unavailable  corev1.ConditionStatus
+		leased, want bool
+	}{
+		{"", false, false}, {"", true, true}, {corev1.ConditionFalse, true, true}, {corev1.ConditionTrue, true, false},
+	} {
+		var node corev1.Node
+		if c.unavailable != "" {
+			node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeNetworkUnavailable, Status: c.unavailable}}
+		}
+		if c.leased {
+			node.Annotations = map[string]string{"flannel.alpha.coreos.com/kube-subnet-manager": "true"}
+		}
+		if got := flannelIsUp(&node); got != c.want {
+			t.Errorf("%+v: got %t", c, got)
+		}
+	}
+}

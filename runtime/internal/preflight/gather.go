@@ -20,7 +20,7 @@ const (
 	commandLimit = time.Minute
 	stopLimit    = 10 * time.Second
 	// trialAllowance is a trial's share of the time that a batch of unanswered ones takes.
-	trialAllowance = 30 * time.Millisecond
+	trialAllowance = 60 * time.Millisecond
 	outputLimit    = 4 << 20
 )
 
