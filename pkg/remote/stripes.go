@@ -52,18 +52,18 @@ func (h *Host) writeStriped(ctx context.Context, file *sftp.File, content io.Rea
 func (h *Host) spareStripe(ctx, wanted context.Context, path string, source *packets) error {
 	p, err := h.startAsRoot(wanted, []string{"/bin/sh", "-c", sftpServerScript, "stripe", h.dialer.sftpServers}, false)
 	if err != nil {
-		return nil //nolint:nilerr // see above
+		return nil
 	}
 	defer p.abandon()
 	defer context.AfterFunc(ctx, p.abandon)()
 	client, err := newSFTP(p)
 	if err != nil {
-		return nil //nolint:nilerr // see above
+		return nil
 	}
 	defer client.Close()
 	file, err := client.OpenFile(path, os.O_WRONLY)
 	if err != nil {
-		return nil //nolint:nilerr // see above
+		return nil
 	}
 	return errors.Join(source.writeTo(file), file.Close())
 }
