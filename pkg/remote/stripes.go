@@ -28,7 +28,8 @@ func newSFTP(p *process) (*sftp.Client, error) {
 
 // writeStriped fills an open file, with the help of whichever further sessions start before the content runs out.
 func (h *Host) writeStriped(ctx context.Context, file *sftp.File, content io.Reader) error {
-	wanted, enough := context.WithCancel(ctx)
+	// A spare that waited longer for a session would get a connection, and so a login, of its own.
+	wanted, enough := context.WithTimeout(ctx, starvation/2)
 	defer enough()
 	source := &packets{content: content}
 	var spares errgroup.Group

@@ -79,9 +79,10 @@ func TestALargeFileArrivesWholeHoweverManySessionsThereAre(t *testing.T) {
 		w.ok(os.Symlink(must(os.Executable()), filepath.Join(w.home, "sftp-server")))
 		file := fileOf(filepath.Join(w.home, "large"), data)
 		if sessions > 1 {
-			// Holding the content back makes sure that the further sessions start, however slow the machine.
+			// Holding the content back gives the further sessions all the time that they may take to start.
+			began := time.Now()
 			file.Progress = func(int64) {
-				for s.execs.Load() <= spareStripes {
+				for s.execs.Load() <= spareStripes && time.Since(began) < starvation {
 					time.Sleep(time.Millisecond)
 				}
 			}
@@ -89,6 +90,9 @@ func TestALargeFileArrivesWholeHoweverManySessionsThereAre(t *testing.T) {
 		w.ok(h.Upload(w.Context(), file))
 		if !bytes.Equal(must(os.ReadFile(file.Path)), data) {
 			t.Errorf("with %d sessions, the file differs", sessions)
+		}
+		if striped := s.execs.Load() > 1; sessions > 1 && !striped {
+			t.Error("no further session was used")
 		}
 		file.Size++
 		w.wantErr(h.Upload(w.Context(), file), nil, "ended after")
