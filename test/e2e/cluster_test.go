@@ -225,7 +225,7 @@ func (l lab) repairsFlushedTable(masters []string, workers ...string) {
 	for _, worker := range workers {
 		var before float64
 		l.eventually("the VIP pod on "+worker+" serves metrics", time.Minute, func(l lab) { before = l.vipMetric(worker, counter) })
-		took := l.sh(worker, `[ ! -e /proc/net/ip_vs ] || ipvsadm --clear; nft delete table ip installer-vip
+		took := l.harm(tableFlushed, worker, `[ ! -e /proc/net/ip_vs ] || ipvsadm --clear; nft delete table ip installer-vip
 			read -r began _ </proc/uptime
 			timeout 30 sh -c 'until grep -qs Masq /proc/net/ip_vs || nft list table ip installer-vip 2>/dev/null | grep -q dnat; do sleep 0.1; done'
 			awk -v began="$began" '{ printf "%.1f", $1 - began }' /proc/uptime`)

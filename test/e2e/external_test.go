@@ -132,12 +132,12 @@ func TestExternalEtcd(t *testing.T) {
 	}
 
 	l.check("an endpoint that one master cannot reach is refused", func(l lab) {
-		l.sh(etcdHost, `iptables -A INPUT -s "$1" -p tcp --dport 2379 -j DROP`, l.ip("m2"))
+		l.harm(packetsLost, etcdHost, `iptables -A INPUT -s "$1" -p tcp --dport 2379 -j DROP`, l.ip("m2"))
 		defer l.sh(etcdHost, "iptables -F INPUT")
 		if output := refuses(l, cluster, "m2 ("+l.ip("m2")+"): cannot use etcd at "+endpoint, "does not answer", "[etcd]"); strings.Contains(output, "m1 ("+l.ip("m1")+"): cannot") {
 			l.failf("m1 is blamed too")
 		}
-		l.sh(etcdHost, `iptables -R INPUT 1 -s "$1" -p tcp --dport 2379 -j REJECT --reject-with tcp-reset`, l.ip("m2"))
+		l.harm(packetsLost, etcdHost, `iptables -R INPUT 1 -s "$1" -p tcp --dport 2379 -j REJECT --reject-with tcp-reset`, l.ip("m2"))
 		l.mentions("the findings", l.installer(failed, "check").stdout, "cannot use etcd at "+endpoint, "refused")
 		l.write("ignoring", l.replaced(l.read("Clusterfile"), "    ignore:\n", "    ignore:\n      - etcd\n"))
 		l.installer(done, "check", "-f", "ignoring")
@@ -188,7 +188,7 @@ func TestExternalEtcd(t *testing.T) {
 		untouched(l, cluster, func() { l.mentions("the output", l.installer(done, "apply").stdout, "Nothing to change") })
 	})
 	l.check("a running master that cannot reach an endpoint is reported, and stops no apply", func(l lab) {
-		l.sh(etcdHost, `iptables -A INPUT -s "$1" -p tcp --syn --dport 2379 -j REJECT --reject-with tcp-reset`, l.ip("m2"))
+		l.harm(packetsLost, etcdHost, `iptables -A INPUT -s "$1" -p tcp --syn --dport 2379 -j REJECT --reject-with tcp-reset`, l.ip("m2"))
 		defer l.sh(etcdHost, "iptables -F INPUT")
 		problem := "m2 (" + l.ip("m2") + "): cannot use etcd at " + endpoint
 		l.mentions("the status", l.installer(failed, "status").stdout, problem)
@@ -211,7 +211,7 @@ func TestExternalEtcd(t *testing.T) {
 		l.mentions("the refusal", l.installer(refused, "delete", "--masters", "m2,s1", "--yes").output(), "last master")
 	})
 	l.step("a reimaged master is repaired", func(l lab) {
-		l.lab("wipe", "m2")
+		l.strike("wipe", "m2")
 		l.apply()
 		l.ready(cluster...)
 	})

@@ -23,13 +23,12 @@ type fault struct {
 }
 
 func faults() []fault {
-	labCommand := func(name string) func(lab, string) { return func(l lab, master string) { l.lab(name, master) } }
 	return []fault{
-		{"stopped", 3, labCommand("stop"), labCommand("start")},
-		{"black-holed", 3, labCommand("cut"), labCommand("heal")},
+		{"stopped", 3, func(l lab, master string) { l.strike("stop", master) }, func(l lab, master string) { l.lab("start", master) }},
+		{"black-holed", 3, func(l lab, master string) { l.strike("cut", master) }, func(l lab, master string) { l.lab("heal", master) }},
 		{"etcd frozen", 1,
 			func(l lab, master string) {
-				l.sh(master, `pgrep -x etcd >/run/frozen; kill -STOP "$(cat /run/frozen)"`)
+				l.harm(processHarmed, master, `pgrep -x etcd >/run/frozen; kill -STOP "$(cat /run/frozen)"`)
 			},
 			// kubelet may have replaced it by now.
 			func(l lab, master string) { l.trySh(master, `kill -CONT "$(cat /run/frozen)"`) }},

@@ -67,7 +67,7 @@ func TestMembership(t *testing.T) {
 		has(l, "n1", "s3")
 	})
 	l.step("with one of three masters off a live one cannot be deleted", func(l lab) {
-		l.lab("stop", "s1")
+		l.strike("stop", "s1")
 		l.eventually("etcd has a leader", time.Minute, func(l lab) { l.members("s2") })
 		l.changesNothing([]string{"s2", "s4", "n1", "s3"}, func() {
 			l.mentions("the refusal", l.installer(refused, "delete", "--masters", "s2", "--yes").output(), "quorum")
@@ -75,7 +75,7 @@ func TestMembership(t *testing.T) {
 		})
 	})
 	l.step("the dead master is replaced while a worker is off too", func(l lab) {
-		l.lab("stop", "s3")
+		l.strike("stop", "s3")
 		l.installer(done, "delete", "--masters", l.ip("s1"), "--yes", "--force")
 		l.installer(done, "join", "--masters", l.ip("m1"))
 		masters = []string{"s2", "s4", "m1"}
@@ -95,7 +95,7 @@ func TestMembership(t *testing.T) {
 		has(l, "n1", "s3")
 	})
 	l.step("a master that was reinstalled with a new host key is repaired", func(l lab) {
-		l.lab("wipe", "s4", "--new-key")
+		l.strike("wipe", "s4", "--new-key")
 		l.mentions("the refusal", l.installer(refused, "apply", "--yes").output(), "ssh-keygen", "-R", l.ip("s4"))
 		l.blank("s4")
 		// Without -f, ssh-keygen would edit the real root's file.

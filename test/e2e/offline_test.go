@@ -40,7 +40,7 @@ func TestOffline(t *testing.T) {
 		l.installer(done, "bundle", "build", "--out", siteBundle)
 		l.write("More", l.replaced(l.read("Clusterfile"), localImages, "images: [lab.test/app:4]"))
 		l.installer(done, "bundle", "build", "-f", "More", "--out", "more.bundle")
-		l.lab("mirror", "stop")
+		l.strike("mirror", "stop")
 		// From here on, these exist only in the bundle.
 		for _, name := range []string{"widgets.yaml", "chart", "values.yaml", "motd"} {
 			l.ok(os.RemoveAll(filepath.Join(l.home, name)))
@@ -48,7 +48,7 @@ func TestOffline(t *testing.T) {
 	})
 	l.check("a bundle with a flipped byte or without an image is refused by name", lab.refusesBadBundles)
 	l.step("a failing hook stops its host alone", func(l lab) {
-		l.sh("n3", "touch /etc/refuse")
+		l.harm(hostSpoilt, "n3", "touch /etc/refuse")
 		l.mentions("the error", l.fromBundle(failed, "apply").stderr, "n3 (", "the before-install hook gate", "n3 is not ready for this")
 		l.consistsOf(masters, "n1", "n2")
 		l.equal("n3's hooks", l.hooksOn("n3"), "first")
@@ -104,7 +104,7 @@ func TestOffline(t *testing.T) {
 		}
 	})
 	l.step("with the first master off a worker pulls an image that it never had", func(l lab) {
-		l.lab("stop", "m1")
+		l.strike("stop", "m1")
 		l.routes([]string{"m2", "m3"}, "n1")
 		l.via("m2").pullsAnew("n1", "lab.test/app:2", "2")
 	})
@@ -245,13 +245,13 @@ func (l lab) survivesImageCollection(worker string, masters []string) {
 	l.pullsAnew(worker, unpinned, "3")
 	l.eventually("the VIP's pod has stopped", time.Minute, func(l lab) { l.equal("processes", l.sh(worker, "pgrep -x installer-vip || true"), "") })
 	l.put(worker, dropIn, "644", settings)
-	l.sh(worker, "systemctl restart kubelet")
+	l.harm(hostSpoilt, worker, "systemctl restart kubelet")
 	l.eventually("kubelet has collected "+unpinned, 2*time.Minute, func(l lab) {
 		if l.holds(worker, unpinned) {
 			l.fail("it is still there")
 		}
 	})
-	l.sh(worker, `rm "$2"; systemctl restart kubelet; nft delete table ip installer-vip; mv /root/vip.yaml "$1"`, manifest, dropIn)
+	l.harm(tableFlushed, worker, `rm "$2"; systemctl restart kubelet; nft delete table ip installer-vip; mv /root/vip.yaml "$1"`, manifest, dropIn)
 	l.routes(masters, worker)
 	// Its pull policy is Never, so the local registry cannot hide a loss.
 	name := unique("after")

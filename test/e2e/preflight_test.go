@@ -100,7 +100,7 @@ func TestPreflight(t *testing.T) {
 		})
 	})
 	l.check("two hosts with one name are refused", func(l lab) {
-		l.sh("n3", "hostname n2")
+		l.harm(hostSpoilt, "n3", "hostname n2")
 		defer l.sh("n3", "hostname n3")
 		l.mentions("the report", l.exits(l.tryInstaller("check"), failed, refused).output(), l.ip("n3"), "name n2")
 	})
@@ -112,7 +112,7 @@ func TestPreflight(t *testing.T) {
 	})
 
 	for _, d := range defects() {
-		l.sh(d.host, spoilers+d.script)
+		l.harm(hostSpoilt, d.host, spoilers+d.script)
 	}
 	var found []finding
 	l.check("check and a refused apply leave spoilt hosts unchanged", func(l lab) {

@@ -92,7 +92,7 @@ func TestReconfigure(t *testing.T) {
 		l.routes(masters, "n1")
 	})
 	l.check("a dead worker does not hold up kube-proxy", func(l lab) {
-		l.lab("stop", "n1")
+		l.strike("stop", "n1")
 		l.eventually("n1 counts as silent", 2*time.Minute, func(l lab) {
 			l.equal("its state", l.get(`{.status.conditions[?(@.type=="Ready")].status}`, "node", "n1"), "Unknown")
 		})
@@ -133,10 +133,11 @@ func TestExpiry(t *testing.T) {
 		}
 		// m3 runs on with what it has loaded. The others lose their open connections as well.
 		for _, host := range without(hosts, "m3") {
-			l.lab("stop", host)
+			l.strike("stop", host)
 		}
 		l.sh("m3", "systemctl start kubelet")
 		time.Sleep(time.Until(last.Add(time.Second)))
+		injected[certsExpired]++
 		for _, host := range without(hosts, "m3") {
 			l.lab("start", host)
 		}

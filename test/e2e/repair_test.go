@@ -26,6 +26,7 @@ func TestRepair(t *testing.T) {
 			l.failf("the run ended before the import:\n%s", frozen.wait())
 		}
 		l.ok(syscall.Kill(frozen.pid, syscall.SIGSTOP))
+		injected[processHarmed]++
 		began, stray := time.Now(), l.sh("s1", importing)
 
 		next := l.startInstaller(command)
@@ -46,14 +47,14 @@ func TestRepair(t *testing.T) {
 	})
 	l.check("a worker that knows no live master is repaired", func(l lab) {
 		l.put("s1", "/var/lib/installer/vip/masters.json", "644", `{"format": 1, "addresses": ["198.18.9.9"]}`)
-		l.sh("s1", "pkill -x installer-vip")
+		l.harm(hostSpoilt, "s1", "pkill -x installer-vip")
 		l.installer(drifted, "apply", "--dry-run", "--exit-code")
 		l.apply()
 		l.routes(masters, "s1")
 	})
 	l.check("a reimaged worker rejoins and keeps others' labels", func(l lab) {
 		l.kubectl("label", "node", "s1", "theirs=kept")
-		l.lab("wipe", "s1")
+		l.strike("wipe", "s1")
 		l.apply()
 		l.consistsOf(masters, "s1")
 		l.equal("the label", l.get("{.metadata.labels.theirs}", "node", "s1"), "kept")

@@ -110,7 +110,7 @@ func TestRestore(t *testing.T) {
 		l.setSecret("second")
 		last := l.revision()
 		for _, master := range masters {
-			l.lab("wipe", master)
+			l.strike("wipe", master)
 		}
 		l.mentions("the refusal", l.installer(refused, "apply").stderr, "installer restore --from FILE")
 		l.timed("a restore onto three blank masters", "restore", "--from", "lab.backup", "--yes")
@@ -125,8 +125,8 @@ func TestRestore(t *testing.T) {
 	})
 	l.step("with two of three lost the survivor brings the cluster back", func(l lab) {
 		l.setSecret("third")
-		l.lab("stop", "m1")
-		l.lab("stop", "m3")
+		l.strike("stop", "m1")
+		l.strike("stop", "m3")
 		l.mentions("the refusal", l.installer(refused, "apply").stderr, "installer restore --from-survivor")
 		command := []string{"restore", "--from-survivor", l.ip("m2"), "--yes"}
 		l.killAt(command, during("m2", "restore-etcd", "! test -e /etc/installer/done/started"))
@@ -283,7 +283,7 @@ func TestScheduledSnapshots(t *testing.T) {
 		l.setSecret("second")
 		l.installer(done, "join", "--nodes", l.ip("s2"))
 		l.installer(done, "delete", "--nodes", l.ip("s3"), "--yes")
-		l.lab("wipe", "m1")
+		l.strike("wipe", "m1")
 		l.edit(l.entry("m1"), l.entry("s1"))
 		l.timed("a restore onto one master at a new address", "restore", "--from", "copied.backup", "--yes")
 		l.secretIs("first")

@@ -97,7 +97,7 @@ func TestResume(t *testing.T) {
 			l.failf("the run ended before the import:\n%s", run.wait())
 		}
 		// Each connection is a child of the host's listening sshd.
-		l.sh("s1", `kill -9 $(pgrep -P "$(systemctl show -p MainPID --value ssh)")`)
+		l.harm(processHarmed, "s1", `kill -9 $(pgrep -P "$(systemctl show -p MainPID --value ssh)")`)
 		if r := l.exits(run.wait(), done, failed); r.code == failed {
 			l.mentions("the error", r.output(), l.ip("s1"))
 			l.installer(done, command...)
@@ -135,7 +135,7 @@ func TestResume(t *testing.T) {
 // occupy makes the unit "squatter" listen on a TCP port.
 func (l lab) occupy(host, port string) {
 	l.t.Helper()
-	l.sh(host, `systemd-run --unit=squatter systemd-socket-activate --listen="0.0.0.0:$1" --accept true`, port)
+	l.harm(hostSpoilt, host, `systemd-run --unit=squatter systemd-socket-activate --listen="0.0.0.0:$1" --accept true`, port)
 	l.eventually("port "+port+" is taken", 10*time.Second, func(l lab) { l.mentions("the listeners", l.sh(host, "ss -Hltn"), ":"+port) })
 }
 
@@ -196,6 +196,7 @@ func (l lab) killAt(command []string, points ...point) (landed int) {
 			break
 		}
 		l.t.Logf("KILLED at %v", points[i])
+		injected[runKilled]++
 		landed, points = landed+1, slices.Delete(slices.Clone(points), i, i+1)
 	}
 	if landed == 0 {

@@ -41,7 +41,7 @@ func TestSupport(t *testing.T) {
 	l.step("secrets are planted and kubelet fails on the worker", func(l lab) {
 		secrets = l.plantSecrets(password, root.keyPEM)
 		l.put("n1", "/etc/default/kubelet", "644", "KUBELET_EXTRA_ARGS=--no-such-flag\n")
-		l.sh("n1", "systemctl restart kubelet || true")
+		l.harm(hostSpoilt, "n1", "systemctl restart kubelet || true")
 		l.eventually("kubelet has failed", time.Minute, func(l lab) { l.sh("n1", "journalctl -u kubelet | grep -q 'unknown flag'") })
 	})
 	l.check("the archive holds the failure and no secret", func(l lab) {
@@ -75,6 +75,7 @@ func TestSupport(t *testing.T) {
 	})
 	l.check("a host that hangs costs only the timeout", func(l lab) {
 		l.put("n1", "/usr/local/bin/df", "755", "#!/bin/sh\nexec sleep 60\n")
+		injected[hostSpoilt]++
 		files, r := l.support("late.tar.gz", secrets, "--timeout", "15s")
 		if r.took > 20*time.Second {
 			l.failf("it took %s", r.took)
@@ -84,8 +85,8 @@ func TestSupport(t *testing.T) {
 		l.archived(files, "hosts/m1_*/journal/kubelet.log", "kubelet")
 	})
 	l.check("with the API and a host down both commands say so and give the rest", func(l lab) {
-		l.lab("stop", "n1")
-		l.sh("m1", "mv /etc/kubernetes/manifests/kube-apiserver.yaml /root/; pkill -9 -x kube-apiserver")
+		l.strike("stop", "n1")
+		l.harm(processHarmed, "m1", "mv /etc/kubernetes/manifests/kube-apiserver.yaml /root/; pkill -9 -x kube-apiserver")
 		files, r := l.support("down.tar.gz", secrets)
 		l.mentions("the result", r.stdout, "from 1 of 2 hosts", "- n1 ("+l.ip("n1")+"): ", "- the API: ")
 		l.archived(files, "summary.json", l.ip("n1"))
@@ -98,6 +99,7 @@ func TestSupport(t *testing.T) {
 	})
 	l.check("a host with a damaged record is still collected", func(l lab) {
 		l.put("m1", "/etc/installer/host.json", "600", "{damaged")
+		injected[hostSpoilt]++
 		// With no keys from the cluster, a bare one cannot be told from other text.
 		l.sh("m1", "rm -r /etc/kubernetes/manifests/leaky.yaml /var/log/pods/default_leaky-*")
 		files, _ := l.support("damaged.tar.gz", secrets)

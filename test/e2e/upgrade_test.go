@@ -65,7 +65,7 @@ func upgradeStory(t *testing.T, u upgrade) {
 	var source []string
 	if u.bundled {
 		l.installer(done, "bundle", "build", "--out", "next.bundle")
-		l.lab("mirror", "stop")
+		l.strike("mirror", "stop")
 		source = []string{"--bundle", "next.bundle"}
 	}
 	l.create(twoReplicas(), budget("web", "minAvailable: 1"), deployment("stubborn", "n2", ""), budget("stubborn", "maxUnavailable: 0"))

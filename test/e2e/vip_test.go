@@ -77,7 +77,7 @@ func (l lab) powerCycle(masters, workers []string) {
 		l.sh(host, "systemctl enable --no-reload cloud-init.service; sync -f /etc")
 	}
 	for _, host := range l.hosts {
-		l.lab("stop", host)
+		l.strike("stop", host)
 	}
 	// Workers first, so that they start with no master to ask.
 	for _, host := range slices.Concat(workers, masters) {

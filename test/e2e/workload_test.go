@@ -112,7 +112,7 @@ func (l lab) survivesTheFirstMaster(masters []string, workers ...string) {
 	app := unique("scaled")
 	l.create(deployment(app, "", ""))
 	old := l.running(app, 1)
-	l.lab("stop", "m1")
+	l.strike("stop", "m1")
 	survivors := without(masters, "m1")
 	m2 := l.via(survivors[0])
 	m2.eventually("the Deployment takes a new size", time.Minute, func(l lab) { l.kubectl("scale", "deployment", app, "--replicas=3") })
