@@ -2,34 +2,19 @@ package progress
 
 import (
 	"fmt"
-	"regexp"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/mattn/go-runewidth"
+
+	"github.com/installer/installer/internal/printable"
 )
 
-// escapes matches control sequences, control strings (to the end of the line, if left open) and short escapes.
-var escapes = regexp.MustCompile(`(\x1b\[|\x{9b})[0-?]*[ -/]*[@-~]?` +
-	`|(\x1b[\]PX^_]|[\x{90}\x{98}\x{9d}-\x{9f}])[^\x07\x1b\x{9c}\n]*` +
-	`|\x1b[ -/]*[0-~]?`)
-
 // clean leaves no character that could move the cursor or reorder text, but for newlines and tabs.
-func clean(text string) string {
-	text = escapes.ReplaceAllString(strings.ToValidUTF8(text, "\uFFFD"), "")
-	return strings.Map(func(r rune) rune {
-		switch {
-		case r == '\n' || r == '\t':
-			return r
-		case r == '\r' || r == '\u2028' || r == '\u2029':
-			return ' '
-		case unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r):
-			return -1
-		}
-		return r
-	}, strings.ReplaceAll(text, "\r\n", "\n"))
-}
+// Other breaks become spaces, so that the words around them stay apart.
+func clean(text string) string { return printable.Clean(breaks.Replace(text)) }
+
+var breaks = strings.NewReplacer("\r\n", "\n", "\r", " ", "\u2028", " ", "\u2029", " ")
 
 func cleanLines(text string) []string {
 	return strings.Split(strings.TrimSuffix(clean(text), "\n"), "\n")

@@ -1,25 +1,7 @@
 package remote
 
-import (
-	"regexp"
-	"strings"
-	"unicode"
-)
-
-// escapeCodes matches control sequences, control strings (which a newline
-// ends here, so that an unfinished one hides no more than a line) and the
-// short escapes of ECMA-48.
-var escapeCodes = regexp.MustCompile(`(?:\x1b\[|\x{9b})[0-?]*[ -/]*[@-~]?` +
-	`|(?:\x1b[\]PX^_]|[\x{90}\x{98}\x{9d}-\x{9f}])[^\x07\x1b\x{9c}\n]*` +
-	`|\x1b[ -/]*[0-~]`)
+import "github.com/installer/installer/internal/printable"
 
 // Clean makes what a host printed safe to show. It removes escape codes,
 // changes of text direction, and control characters other than \n and \t.
-func Clean(s string) string {
-	return strings.Map(func(r rune) rune {
-		if r != '\n' && r != '\t' && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)) {
-			return -1
-		}
-		return r
-	}, escapeCodes.ReplaceAllString(strings.ToValidUTF8(s, "\uFFFD"), ""))
-}
+func Clean(s string) string { return printable.Clean(s) }
