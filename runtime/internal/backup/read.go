@@ -132,7 +132,7 @@ func (b *Backup) check(plain *meter) error {
 			return fmt.Errorf("no backup has an entry like %q", name)
 		case name == snapshotName:
 			hash := sha256.New()
-			b.Size, err = io.Copy(hash, checked(archive, header.Size))
+			b.Size, err = io.Copy(hash, Checked(archive, header.Size))
 			b.Sum = hex.EncodeToString(hash.Sum(nil))
 			sums[name] = b.Sum
 		default:

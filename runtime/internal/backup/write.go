@@ -51,7 +51,7 @@ func Write(w io.Writer, c Contents, size int64, snapshot io.Reader, recipients [
 	for _, path := range slices.Sorted(maps.Keys(c.Secrets)) {
 		small(strings.TrimPrefix(path, render.Kubernetes), c.Secrets[path])
 	}
-	add(snapshotName, size, checked(snapshot, size))
+	add(snapshotName, size, Checked(snapshot, size))
 	small(sumsName, sums)
 	if err != nil {
 		return err
@@ -59,8 +59,8 @@ func Write(w io.Writer, c Contents, size int64, snapshot io.Reader, recipients [
 	return archive.Close()
 }
 
-// checked passes a snapshot on, and ends with an error unless it closes with the SHA-256 of all before, as etcd sends it.
-func checked(snapshot io.Reader, size int64) io.Reader {
+// Checked passes a snapshot on, and ends with an error unless it closes with the SHA-256 of all before, as etcd sends it.
+func Checked(snapshot io.Reader, size int64) io.Reader {
 	hash := sha256.New()
 	var stated bytes.Buffer
 	return io.MultiReader(

@@ -13,8 +13,9 @@ import (
 )
 
 // Stream gives use a healthy member's snapshot, with the checksum that ends it, and tells its size beforehand.
-func (c *Client) Stream(ctx context.Context, use func(size int64, snapshot io.Reader) error) error {
-	return c.change(ctx, netip.Addr{}, func(quorum.Members) (call, error) {
+// The member at avoid, if there is one, is not asked.
+func (c *Client) Stream(ctx context.Context, avoid netip.Addr, use func(size int64, snapshot io.Reader) error) error {
+	return c.change(ctx, avoid, func(quorum.Members) (call, error) {
 		return func(client *clientv3.Client) error {
 			// A member that lags must catch up first, and a linearizable read waits for that.
 			if _, err := client.MemberList(ctx); err != nil {

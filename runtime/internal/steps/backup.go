@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"strings"
@@ -40,21 +41,10 @@ func (r *Runner) backUp(ctx context.Context, s plan.Step, progress Progress) err
 		}
 		path = filepath.Join(r.Backups.Dir, backup.Name(contents.Manifest, len(r.Backups.Recipients) > 0))
 	}
-	// A large database takes longer than the single try of a wait may.
-	streaming, cancel := context.WithTimeout(ctx, snapshotLimit)
-	defer cancel()
-	err = wait.For(ctx, callLimit, func(context.Context) error {
-		try, end := context.WithCancel(streaming)
-		defer end()
-		err := backup.Save(path, func(w io.Writer) error {
-			return r.Gateway.Etcd.Stream(try, func(size int64, snapshot io.Reader) error {
-				return backup.Write(w, contents, size, &counting{Reader: snapshot, total: size, progress: progress}, r.Backups.Recipients)
-			})
+	err = r.fetchSnapshot(ctx, netip.Addr{}, func(size int64, snapshot io.Reader) error {
+		return backup.Save(path, func(w io.Writer) error {
+			return backup.Write(w, contents, size, &counting{Reader: snapshot, total: size, progress: progress}, r.Backups.Recipients)
 		})
-		if local, ok := errors.AsType[*fs.PathError](err); ok {
-			return wait.Final(local)
-		}
-		return err
 	})
 	if err != nil {
 		return err
@@ -64,6 +54,22 @@ func (r *Runner) backUp(ctx context.Context, s plan.Step, progress Progress) err
 	}
 	r.Note("the backup is in " + path)
 	return backup.Prune(r.Backups.Dir, filepath.Base(path))
+}
+
+// fetchSnapshot tries until save has taken a whole snapshot, or has failed for a reason on this machine.
+func (r *Runner) fetchSnapshot(ctx context.Context, avoid netip.Addr, save func(size int64, snapshot io.Reader) error) error {
+	// A large database takes longer than the single try of a wait may.
+	streaming, cancel := context.WithTimeout(ctx, snapshotLimit)
+	defer cancel()
+	return wait.For(ctx, callLimit, func(context.Context) error {
+		try, end := context.WithCancel(streaming)
+		defer end()
+		err := r.Gateway.Etcd.Stream(try, avoid, save)
+		if local, ok := errors.AsType[*fs.PathError](err); ok {
+			return wait.Final(local)
+		}
+		return err
+	})
 }
 
 func (r *Runner) backupContents(ctx context.Context) (backup.Contents, error) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -11,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/installer/installer/runtime/internal/backup"
 	"github.com/installer/installer/runtime/internal/plan"
 	"github.com/installer/installer/runtime/internal/record"
 	"github.com/installer/installer/runtime/internal/wait"
@@ -38,15 +40,13 @@ func (r *Runner) snapshotEtcd(ctx context.Context, s plan.Step) error {
 	}
 	partial := filepath.Join(r.SnapshotDir, "partial")
 	defer os.Remove(partial)
-	// A large database takes longer than the single try of a wait may.
-	streaming, cancel := context.WithTimeout(ctx, snapshotLimit)
-	defer cancel()
-	err := wait.For(ctx, callLimit, func(context.Context) error {
-		file, err := os.OpenFile(partial, os.O_RDWR|os.O_CREATE|os.O_TRUNC, 0o600)
+	err := r.fetchSnapshot(ctx, s.Node.IP(), func(size int64, snapshot io.Reader) error {
+		file, err := os.OpenFile(partial, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 		if err != nil {
-			return wait.Final(err)
+			return err
 		}
-		return errors.Join(r.Gateway.Etcd.Snapshot(streaming, s.Node.IP(), file), file.Sync(), file.Close())
+		_, err = io.Copy(file, backup.Checked(snapshot, size))
+		return errors.Join(err, file.Sync(), file.Close())
 	})
 	if err != nil {
 		return err
