@@ -54,7 +54,7 @@ func (s *session) observe(ctx context.Context, intent *plan.Intent, look scope) 
 		if intent.Targets, err = look(ctx, s); err != nil || intent.Verb == plan.Reset || intent.Verb == plan.Push {
 			return err
 		}
-		if intent.Verb != plan.Delete {
+		if intent.Verb == plan.Apply || intent.Verb == plan.Join {
 			// A host that boots late may be a master, whose record names further hosts.
 			if err := s.observer.AwaitNewHosts(ctx, s.Wait); err != nil {
 				return err

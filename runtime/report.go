@@ -148,7 +148,10 @@ func (r *Report) addHost(snap *snapshot.Snapshot, identity record.Identity, h *s
 		}
 	case h.Facts == nil:
 		host.State = "unreachable"
-		r.problem("%s: %s", label, h.Failure)
+		// With no cluster, the first problem has named the silent masters.
+		if snap.Record != nil || !strings.Contains(r.Problems[0], label+": "+h.Failure) {
+			r.problem("%s: %s", label, h.Failure)
+		}
 	case snap.Foreign(h, identity) != "":
 		host.State = "foreign"
 		r.problem("%s: %s", label, snap.Foreign(h, identity))

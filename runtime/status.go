@@ -2,14 +2,11 @@ package runtime
 
 import (
 	"context"
-	"encoding/base64"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/installer/installer/pkg/clusterfile"
-	"github.com/installer/installer/runtime/internal/pki"
 	"github.com/installer/installer/runtime/internal/plan"
 	"github.com/installer/installer/runtime/internal/snapshot"
 	"github.com/installer/installer/runtime/internal/wait"
@@ -54,15 +51,13 @@ func (s *session) expiries(ctx context.Context, hosts []*snapshot.Host) map[stri
 	first := map[string]time.Time{}
 	wait.Each(ctx, s.Concurrency, hosts, func(ctx context.Context, h *snapshot.Host) {
 		out, _ := s.fleet.Host(h.ID()).Read(ctx, "certificates")
+		certs, _ := parseCertificates(string(out), nil, time.Now(), 0)
+		if len(certs) == 0 {
+			return
+		}
 		mu.Lock()
 		defer mu.Unlock()
-		for line := range strings.Lines(string(out)) {
-			_, encoded, _ := strings.Cut(strings.TrimSpace(line), " ")
-			cert, _ := base64.StdEncoding.DecodeString(encoded)
-			if expiry, err := pki.Expiry(cert); err == nil && (first[h.ID()].IsZero() || expiry.Before(first[h.ID()])) {
-				first[h.ID()] = expiry
-			}
-		}
+		first[h.ID()] = slices.MinFunc(certs, func(a, b Certificate) int { return a.Expires.Compare(b.Expires) }).Expires
 	})
 	return first
 }

@@ -42,10 +42,10 @@ func TestBadFlagsAndAlmightyUsersStopBeforeAnyHost(t *testing.T) {
 	}
 }
 
-func TestWithNoHostAnsweringBothReportsFailAndSayWhy(t *testing.T) {
+func TestWithNoHostAnsweringReportsFailAndSayWhyOnce(t *testing.T) {
 	sandbox(t)
 	write(t, "Clusterfile", minimal)
-	for _, line := range []string{"certs check", "support --out a.tar.gz"} {
+	for _, line := range []string{"status", "certs check", "support --out a.tar.gz"} {
 		var stdout, stderr strings.Builder
 		if code := run(strings.Fields(line), nil, &stdout, &stderr); code != exitFailed || strings.Count(stdout.String(), "127.0.0.1:1: cannot reach") != 1 {
 			t.Errorf("%s: exit %d:\n%s%s", line, code, &stdout, &stderr)
