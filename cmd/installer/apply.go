@@ -1,9 +1,6 @@
 package main
 
 import (
-	"errors"
-	"fmt"
-	"io"
 	"slices"
 	"strconv"
 	"strings"
@@ -134,61 +131,4 @@ func removalFlags(command *cobra.Command, force string) func() runtime.Removal {
 		}
 		return r
 	}
-}
-
-// changing gives the options of a command that alters the cluster: it keeps a log, and asks before it disrupts.
-func (a *app) changing(file *clusterfile.Cluster, command *cobra.Command) (runtime.Options, error) {
-	o := a.options()
-	o.Approve = a.approve
-	return o, a.keepLog(file.Metadata.Name, command.Name())
-}
-
-func (a *app) approve(p *runtime.Plan) error {
-	return a.confirm(p, "Go on? [y/N] ", func(s string) bool { return strings.EqualFold(s, "y") || strings.EqualFold(s, "yes") })
-}
-
-func (a *app) confirm(p *runtime.Plan, question string, agrees func(string) bool) error {
-	if !p.Disrupts {
-		return nil
-	}
-	if a.yes || !a.interactive() {
-		a.view.Note(strings.TrimSuffix(p.String(), "\n"))
-	}
-	if a.yes {
-		return nil
-	}
-	if !a.interactive() {
-		return exit{exitRefused, errors.New("the plan removes or restarts something, and there is no terminal to ask on\n  to go on, add --yes")}
-	}
-	if answer, err := a.ask("\n" + p.String() + "\n" + question); err != nil || !agrees(answer) {
-		return exit{exitRefused, errors.New("the plan was not confirmed")}
-	}
-	return nil
-}
-
-// report prints what a planned command did, or would do, and passes its error on.
-func (a *app) report(done *runtime.Result, failure error, headline string) error {
-	if done == nil || exitCode(failure) == exitRefused {
-		return failure
-	}
-	if done.Plan.Changes && !a.dryRun {
-		a.noteSlowest()
-	}
-	return errors.Join(failure, result(a, done, func(w io.Writer) {
-		switch {
-		case a.dryRun && done.Plan.Changes:
-			fmt.Fprint(w, done.Plan)
-		case failure != nil:
-		case !done.Plan.Changes:
-			fmt.Fprintln(w, "Nothing to change.")
-		default:
-			fmt.Fprintln(w, headline)
-		}
-		if done.Kubeconfig != "" {
-			fmt.Fprintf(w, "Admin kubeconfig: %s\n", done.Kubeconfig)
-		}
-		if a.logFile != nil && failure == nil && done.Plan.Changes {
-			fmt.Fprintf(w, "Log: %s\n", a.logFile.Name())
-		}
-	}))
 }

@@ -127,7 +127,7 @@ with the login from Docker's config and helpers.`,
 			if *ca != "" || to.PlainHTTP || to.Only != nil {
 				return usage("--ca-file, --plain-http and --only go with --to")
 			}
-			return a.pushToCluster(command)
+			return a.change(command, runtime.PushBundle, "Every master of cluster %s has the bundle's images.")
 		}
 		if *ca != "" {
 			if to.CA, err = os.ReadFile(*ca); err != nil {
@@ -141,19 +141,6 @@ with the login from Docker's config and helpers.`,
 		return a.listImages(pushed)
 	}
 	return command
-}
-
-func (a *app) pushToCluster(command *cobra.Command) error {
-	file, err := a.load()
-	if err != nil {
-		return err
-	}
-	o, err := a.changing(file, command)
-	if err != nil {
-		return err
-	}
-	done, err := runtime.PushBundle(command.Context(), file, o)
-	return a.report(done, err, "Every master of cluster "+file.Metadata.Name+" has the bundle's images.")
 }
 
 func (a *app) imagesCommand() *cobra.Command {

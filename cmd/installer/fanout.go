@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/pkg/remote"
 	"github.com/installer/installer/runtime"
 )
@@ -17,7 +18,8 @@ import (
 // longestLine bounds what is held back of a host's line that does not end.
 const longestLine = 64 << 10
 
-func (a *app) selectionFlags(command *cobra.Command) func() (runtime.Selection, error) {
+// selectionFlags adds the flags that choose hosts, and gives the file with that choice once they are parsed.
+func (a *app) selectionFlags(command *cobra.Command) func() (*clusterfile.Cluster, runtime.Selection, error) {
 	var on runtime.Selection
 	var lists []string
 	command.Flags().BoolVar(&on.Masters, "masters-only", false, "only the masters")
@@ -25,9 +27,11 @@ func (a *app) selectionFlags(command *cobra.Command) func() (runtime.Selection, 
 	command.Flags().StringArrayVar(&lists, "hosts", nil, "only these `hosts`, by address or node name")
 	exclude(command, "masters-only", "nodes-only", "hosts")
 	a.dryRunFlag(command)
-	return func() (_ runtime.Selection, err error) {
-		on.Hosts, err = parseHosts("--hosts", lists...)
-		return on, err
+	return func() (file *clusterfile.Cluster, _ runtime.Selection, err error) {
+		if on.Hosts, err = parseHosts("--hosts", lists...); err == nil {
+			file, err = a.load()
+		}
+		return file, on, err
 	}
 }
 
@@ -45,11 +49,7 @@ host. It exits 1 if the command fails anywhere.`,
 	command.Flags().SetInterspersed(false)
 	selection := a.selectionFlags(command)
 	command.RunE = func(command *cobra.Command, args []string) error {
-		on, err := selection()
-		if err != nil {
-			return err
-		}
-		file, err := a.load()
+		file, on, err := selection()
 		if err != nil {
 			return err
 		}
@@ -83,11 +83,7 @@ func (a *app) copyCommand() *cobra.Command {
 	}
 	selection := a.selectionFlags(command)
 	command.RunE = func(command *cobra.Command, args []string) error {
-		on, err := selection()
-		if err != nil {
-			return err
-		}
-		file, err := a.load()
+		file, on, err := selection()
 		if err != nil {
 			return err
 		}

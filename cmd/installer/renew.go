@@ -16,16 +16,7 @@ cluster whose certificates have expired.`,
 		Example: "  installer certs renew --yes",
 		Args:    arguments(),
 		RunE: func(command *cobra.Command, _ []string) error {
-			file, err := a.load()
-			if err != nil {
-				return err
-			}
-			o, err := a.changing(file, command)
-			if err != nil {
-				return err
-			}
-			done, err := runtime.RenewCertificates(command.Context(), file, o)
-			return a.report(done, err, "Cluster "+file.Metadata.Name+" has new certificates.")
+			return a.change(command, runtime.RenewCertificates, "Cluster %s has new certificates.")
 		},
 	}
 	a.changeFlags(command)
