@@ -2,9 +2,6 @@ package runtime
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
-	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -17,6 +14,7 @@ import (
 	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/pkg/progress"
 	"github.com/installer/installer/pkg/remote"
+	"github.com/installer/installer/runtime/internal/artifacts"
 	"github.com/installer/installer/runtime/internal/fleet"
 )
 
@@ -60,7 +58,7 @@ func localFiles(source, target string) (files []remote.File, err error) {
 		if err != nil {
 			return err
 		}
-		sum, err := fileSum(name)
+		sum, err := artifacts.HashFile(name)
 		files = append(files, remote.File{
 			Path: path.Join(target, filepath.ToSlash(below)), Mode: info.Mode().Perm(), Size: info.Size(), SHA256: sum,
 			Open: func() (io.ReadCloser, error) { return os.Open(name) },
@@ -71,14 +69,4 @@ func localFiles(source, target string) (files []remote.File, err error) {
 		err = fmt.Errorf("%s holds no files", source)
 	}
 	return files, err
-}
-
-func fileSum(name string) (string, error) {
-	file, err := os.Open(name)
-	if err != nil {
-		return "", err
-	}
-	hash := sha256.New()
-	_, err = io.Copy(hash, file)
-	return hex.EncodeToString(hash.Sum(nil)), errors.Join(err, file.Close())
 }

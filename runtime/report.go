@@ -120,9 +120,12 @@ func newReport(file *clusterfile.Cluster, snap *snapshot.Snapshot, expiries map[
 	}
 	for _, m := range snap.Etcd {
 		r.Etcd = append(r.Etcd, EtcdMember{m.Name, m.IP, m.Leader, m.Learner, m.Healthy})
-		if !m.Healthy || m.Learner {
+		if !m.Healthy && m.Alarm == "" || m.Learner {
 			r.problem("etcd's member %s is not a healthy voter", m)
 		}
+	}
+	if err := snap.Etcd.CheckAlarms(); err != nil {
+		r.problem("%v", err)
 	}
 	for _, h := range snap.Hosts {
 		r.addHost(snap, identity, h, expiries[h.ID()])

@@ -143,12 +143,15 @@ func (s *session) observeRestore(ctx context.Context, intent *plan.Intent, survi
 		}
 	}
 	if survivor != nil {
-		_, ids, err := s.find(Hosts{Masters: []clusterfile.Host{*survivor}})
-		if err != nil {
-			return err
+		h, err := plan.Find(s.file, s.snap.Record, *survivor)
+		if err == nil && h.Role != record.Master {
+			err = fmt.Errorf("%s is a worker, and holds no data of etcd\n  name a master as the survivor", h.ID())
 		}
-		intent.Source.Survivor = ids[0]
-		if s.snap.Host(ids[0]) == nil {
+		if err != nil {
+			return marked{err, ErrNoSuchHost}
+		}
+		intent.Source.Survivor = h.ID()
+		if s.snap.Host(h.ID()) == nil {
 			return marked{fmt.Errorf("%s was removed from the cluster", survivor.Address), ErrNoSuchHost}
 		}
 	}

@@ -50,6 +50,8 @@ func (s *session) expiries(ctx context.Context, hosts []*snapshot.Host) map[stri
 	var mu sync.Mutex
 	first := map[string]time.Time{}
 	wait.Each(ctx, s.Concurrency, hosts, func(ctx context.Context, h *snapshot.Host) {
+		ctx, cancel := context.WithTimeout(ctx, probeLimit)
+		defer cancel()
 		out, _ := s.fleet.Host(h.ID()).Read(ctx, "certificates")
 		certs, _ := parseCertificates(string(out), nil, time.Now(), 0)
 		if len(certs) == 0 {

@@ -17,7 +17,12 @@ value() {
 # take_turn: let a command of an earlier run finish, or end it. Its processes all hold descriptor 8.
 take_turn() {
 	exec 8>>"$run/work"
+	rounds=0
 	until flock -w 10 8; do
+		if [ $((rounds += 1)) -gt 6 ]; then
+			echo "a command of an earlier run cannot be ended; look for a mount or a disk that hangs, or reboot the host" >&2
+			exit 1
+		fi
 		for fd in /proc/[0-9]*/fd/8; do
 			pid=${fd#/proc/} && pid=${pid%%/*}
 			# shellcheck disable=SC3013 # dash, bash and busybox all have -ef

@@ -21,6 +21,7 @@ const (
 	processHarmed faultKind = "a process frozen, stopped or killed"
 	tableFlushed  faultKind = "the VIP's table flushed"
 	hostSpoilt    faultKind = "a host's settings, files or ports spoilt"
+	alarmRaised   faultKind = "an alarm raised in etcd"
 	certsExpired  faultKind = "a cluster's certificates left to expire"
 )
 

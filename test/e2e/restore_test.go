@@ -155,6 +155,18 @@ func TestRestore(t *testing.T) {
 		carriesOn(l)
 	})
 	l.check("pods reach Services", func(l lab) { l.podReachesService("m1", "n1") })
+	l.check("a full etcd is named, keeps its members, and can still be backed up", func(l lab) {
+		alarm := func(action string) {
+			l.etcd("m1", "maintenance/alarm", `{"action": "`+action+`", "alarm": "NOSPACE", "memberID": "`+l.members("m1")[0].ID+`"}`)
+		}
+		alarm("ACTIVATE")
+		injected[alarmRaised]++
+		l.mentions("the status", l.installer(failed, "status").stdout, "the alarm NOSPACE")
+		l.mentions("the refusal", l.installer(refused, "delete", "--masters", "m3", "--yes", "--force").stderr, "the alarm NOSPACE")
+		l.installer(done, "backup", "--out", "full.backup")
+		alarm("DEACTIVATE")
+		l.eventually("the cluster is healthy", time.Minute, func(l lab) { l.status(done) })
+	})
 }
 
 func TestRestoreResumes(t *testing.T) {

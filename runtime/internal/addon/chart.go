@@ -159,7 +159,7 @@ func (c *Cluster) release(ctx context.Context, a *Addon) error {
 }
 
 // Uninstall removes an add-on's release, if the installer made it.
-func (c *Cluster) Uninstall(r record.Addon) error {
+func (c *Cluster) Uninstall(ctx context.Context, r record.Addon) error {
 	helm, last, err := c.helm(r)
 	if err != nil || last == nil || last.Labels[ownerLabel] == "" {
 		return err
@@ -167,6 +167,16 @@ func (c *Cluster) Uninstall(r record.Addon) error {
 	uninstall := action.NewUninstall(helm)
 	uninstall.IgnoreNotFound, uninstall.DeletionPropagation = true, "background"
 	uninstall.WaitStrategy, uninstall.Timeout = kube.StatusWatcherStrategy, 5*time.Minute
-	_, err = uninstall.Run(r.Name)
-	return err
+	// Helm takes no context here. A later run finishes a release that is left half removed.
+	ended := make(chan error, 1)
+	go func() {
+		_, err := uninstall.Run(r.Name)
+		ended <- err
+	}()
+	select {
+	case err := <-ended:
+		return err
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
 }

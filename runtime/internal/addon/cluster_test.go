@@ -141,7 +141,7 @@ func TestOnARealAPIServer(t *testing.T) {
 		if got := must(c.typed.CoreV1().ConfigMaps("charts").Get(ctx, "web", metav1.GetOptions{})); got.Data["v"] != "2" || len(deployed.Items) != 1 {
 			t.Errorf("got %v and %d releases", got.Data, len(deployed.Items))
 		}
-		expect(t, errors.Join(c.Uninstall(a.Record), c.Uninstall(a.Record)), "")
+		expect(t, errors.Join(c.Uninstall(t.Context(), a.Record), c.Uninstall(t.Context(), a.Record)), "")
 		_, err = c.typed.CoreV1().ConfigMaps("charts").Get(ctx, "web", metav1.GetOptions{})
 		expect(t, err, "not found")
 	})

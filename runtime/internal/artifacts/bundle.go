@@ -84,7 +84,7 @@ func (s *Store) bundledImage(named reference.Named, arch Arch) (Image, error) {
 		mediaType: cmp.Or(types.MediaType(found.Manifest.MediaType), types.OCIManifestSchema1),
 	}
 	for _, b := range append([]bundle.Blob{found.Manifest}, found.Parts...) {
-		img.blobs, img.Size = append(img.blobs, s.inBundle(b)), img.Size+b.Size
+		img.blobs = append(img.blobs, s.inBundle(b))
 	}
 	return img, nil
 }

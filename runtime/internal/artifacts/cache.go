@@ -59,7 +59,8 @@ func isSHA256(s string) bool {
 	return err == nil && len(raw) == sha256.Size && hex.EncodeToString(raw) == s
 }
 
-func hashFile(path string) (string, error) {
+// HashFile gives the SHA-256 of a file.
+func HashFile(path string) (string, error) {
 	f, err := os.Open(path)
 	if err != nil {
 		return "", err
@@ -121,7 +122,7 @@ func (c *cache) blob(digest string, size int64) (Blob, bool) {
 	if info.ModTime().Equal(time.Unix(sealed, 0)) && info.Size() == size {
 		return b, true
 	}
-	if got, err := hashFile(path); err != nil || got != digest {
+	if got, err := HashFile(path); err != nil || got != digest {
 		c.evict(b)
 		return Blob{}, false
 	}

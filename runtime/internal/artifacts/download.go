@@ -153,11 +153,11 @@ func (f onWrite) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func (s *Store) fetchSmall(ctx context.Context, src source) (data []byte, err error) {
+func (s *Store) fetchSmall(ctx context.Context, src source, limit int) (data []byte, err error) {
 	err = s.retry(ctx, src, func() (int64, error) {
 		return 0, s.get(ctx, src, 0, func(_ *http.Response, body io.Reader) (err error) {
-			if data, err = io.ReadAll(io.LimitReader(body, smallLimit+1)); len(data) > smallLimit {
-				return contentError("the answer is far too large for what was asked")
+			if data, err = io.ReadAll(io.LimitReader(body, int64(limit)+1)); len(data) > limit {
+				return contentError(fmt.Sprintf("it is larger than %d MiB", limit>>20))
 			}
 			return err
 		})

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"net/http"
 	"net/url"
 	"slices"
 
@@ -16,7 +15,7 @@ import (
 const FileLimit = 16 << 20
 
 // Fetch downloads a file that has no checksum, so it is not cached. artifacts.mirrors applies to its host.
-func (s *Store) Fetch(ctx context.Context, address string) (data []byte, err error) {
+func (s *Store) Fetch(ctx context.Context, address string) ([]byte, error) {
 	u, err := url.Parse(address)
 	if err != nil {
 		return nil, err
@@ -28,16 +27,7 @@ func (s *Store) Fetch(ctx context.Context, address string) (data []byte, err err
 	if _, mirrored := s.opts.Mirrors[u.Host]; !mirrored {
 		o.base.Scheme = u.Scheme
 	}
-	src := s.fileSource(o, u.RequestURI())
-	err = s.retry(ctx, src, func() (int64, error) {
-		return 0, s.get(ctx, src, 0, func(_ *http.Response, body io.Reader) (err error) {
-			if data, err = io.ReadAll(io.LimitReader(body, FileLimit+1)); len(data) > FileLimit {
-				return contentError("it is larger than 16 MiB")
-			}
-			return err
-		})
-	})
-	return data, err
+	return s.fetchSmall(ctx, s.fileSource(o, u.RequestURI()), FileLimit)
 }
 
 // Chart downloads the archive of a Helm chart that a registry holds as HOST/PATH:VERSION.

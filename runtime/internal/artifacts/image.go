@@ -23,7 +23,6 @@ type Image struct {
 	Ref    string // normalized
 	Digest string // sha256:HEX of this platform's manifest, which is what `ctr images ls` shows
 	Arch   Arch
-	Size   int64 // of manifest, config and layers
 
 	// pinnedRef is REPO@DIGEST with the registry's digest, which for several platforms is the index's.
 	pinnedRef string
@@ -116,7 +115,7 @@ func (p *pull) resolve(ctx context.Context) (Blob, error) {
 		d := pinned.Digest()
 		return p.fetch(ctx, "manifests", v1.Descriptor{Digest: v1.Hash{Algorithm: d.Algorithm().String(), Hex: d.Encoded()}, Size: -1}, nil)
 	}
-	data, err := p.store.fetchSmall(ctx, p.repo.source("manifests", p.ref.(reference.Tagged).Tag()))
+	data, err := p.store.fetchSmall(ctx, p.repo.source("manifests", p.ref.(reference.Tagged).Tag()), smallLimit)
 	if err != nil {
 		return Blob{}, err
 	}
@@ -241,9 +240,6 @@ func (p *pull) gather(ctx context.Context, top Blob) (Image, error) {
 	}
 	if img.mediaType == "" {
 		img.mediaType = types.OCIManifestSchema1 // only OCI lets a manifest leave it out
-	}
-	for _, b := range img.blobs {
-		img.Size += b.Size
 	}
 	return img, nil
 }

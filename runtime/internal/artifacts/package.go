@@ -71,7 +71,7 @@ func (s *Store) Package(ctx context.Context, r Release, p Package, arch Arch) (B
 
 	// The mirror is part of the name: what a test mirror served must never reach a cluster that does not use it.
 	return s.derive(ctx, contents+" from "+file.url, func() (Blob, error) {
-		listing, err := s.fetchSmall(ctx, checksums)
+		listing, err := s.fetchSmall(ctx, checksums, smallLimit)
 		if err != nil {
 			return Blob{}, err
 		}

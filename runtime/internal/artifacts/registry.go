@@ -62,7 +62,7 @@ func (r *repository) connect(ctx context.Context) (*http.Client, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.client == nil {
-		inner := fixedScheme{r.store.transport, r.registry.RegistryStr(), r.origin.base.Scheme}
+		inner := FixScheme(r.store.transport, r.registry.RegistryStr(), r.origin.base.Scheme)
 		t, err := transport.NewWithContext(ctx, r.registry, r.login(ctx), inner, []string{"repository:" + r.path + ":pull"})
 		if err != nil {
 			return nil, err
@@ -87,7 +87,11 @@ func (r *repository) login(ctx context.Context) authn.Authenticator {
 	return auth
 }
 
-// fixedScheme stops the library's guessing, which would fall back to plain HTTP on private addresses.
+// FixScheme stops the registry library's guessing, which would fall back to plain HTTP on private addresses.
+func FixScheme(inner http.RoundTripper, host, scheme string) http.RoundTripper {
+	return fixedScheme{inner, host, scheme}
+}
+
 type fixedScheme struct {
 	inner        http.RoundTripper
 	host, scheme string

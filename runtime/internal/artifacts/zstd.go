@@ -67,10 +67,7 @@ func (s *Store) HostImage(ctx context.Context, ref string, arch Arch) (Image, er
 		return Image{}, err
 	}
 	img.blobs[0], err = s.derive(ctx, "manifest sha256:"+sum(manifest), func() (Blob, error) { return s.cache.put(manifest) })
-	img.Digest, img.mediaType, img.Size = "sha256:"+img.blobs[0].SHA256, doc.MediaType, 0
-	for _, b := range img.blobs {
-		img.Size += b.Size
-	}
+	img.Digest, img.mediaType = "sha256:"+img.blobs[0].SHA256, doc.MediaType
 	return img, err
 }
 

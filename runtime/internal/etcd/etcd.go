@@ -10,6 +10,7 @@ import (
 	"net/netip"
 	"net/url"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -130,10 +131,12 @@ func (c *Client) Members(ctx context.Context) (quorum.Members, error) {
 				if err != nil {
 					return err
 				}
-				if status.Header.MemberId != m.ID || status.Leader == 0 || len(status.Errors) > 0 {
+				if status.Header.MemberId != m.ID || status.Leader == 0 {
 					return errors.New("not healthy")
 				}
-				m.Leader = status.Leader == m.ID
+				if m.Leader, m.Alarm = status.Leader == m.ID, alarmIn(status.Errors); len(status.Errors) > 0 {
+					return errors.New("not healthy")
+				}
 				return nil
 			})
 		})
@@ -142,11 +145,21 @@ func (c *Client) Members(ctx context.Context) (quorum.Members, error) {
 	return members, err
 }
 
-// survivor picks a healthy voter other than the one at ip, one of the seeds if it can.
+// alarmIn picks the graver alarm. Every member reports all of the cluster's.
+func alarmIn(reported []string) quorum.Alarm {
+	for _, alarm := range []quorum.Alarm{quorum.Corrupt, quorum.NoSpace} {
+		if slices.ContainsFunc(reported, func(text string) bool { return strings.Contains(text, string(alarm)) }) {
+			return alarm
+		}
+	}
+	return ""
+}
+
+// survivor picks a readable voter other than the one at ip, one of the seeds if it can.
 func (c *Client) survivor(members quorum.Members, ip netip.Addr) (quorum.Member, error) {
 	others := members.Without(ip)
 	for _, candidate := range append(c.Seeds(), others.Voters()...) {
-		if m, ok := others.At(candidate); ok && m.Healthy && !m.Learner {
+		if m, ok := others.At(candidate); ok && m.Readable() {
 			return m, nil
 		}
 	}

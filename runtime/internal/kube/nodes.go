@@ -64,7 +64,6 @@ func describe(node *corev1.Node) snapshot.Node {
 		Managed: strings.Fields(node.Annotations[managedAnnotation]), Draining: node.Annotations[drainingAnnotation] != "",
 	}
 	n.Silent = condition(node, corev1.NodeReady).Status == corev1.ConditionUnknown
-	_, n.Master = node.Labels[controlPlaneRole]
 	for _, t := range node.Spec.Taints {
 		n.Marks.Taints = append(n.Marks.Taints, clusterfile.Taint{Key: t.Key, Value: t.Value, Effect: string(t.Effect)})
 	}

@@ -21,6 +21,9 @@ import (
 	"github.com/installer/installer/runtime/internal/wait"
 )
 
+// usualProbeLimit leaves time to answer a prompt for sudo's password.
+const usualProbeLimit = 5 * time.Minute
+
 // Observer fills in one snapshot.
 type Observer struct {
 	File        *clusterfile.Cluster
@@ -28,7 +31,7 @@ type Observer struct {
 	Concurrency int
 	// Paths are probed besides the installer's own.
 	Paths []string
-	// ProbeLimit, if set, is how long a host may take over the probe before it counts as silent.
+	// ProbeLimit is how long a host may take over the probe before it counts as failed. Zero means the usual limit.
 	ProbeLimit time.Duration
 	// Lock, if set, is called for each host that answers, before it is probed.
 	Lock func(context.Context, *fleet.Host) error
@@ -138,16 +141,18 @@ func (o *Observer) probe(ctx context.Context, hosts []*snapshot.Host) error {
 	}
 	args := slices.Concat([]string{files.EtcdDir(), files.VIPDir()}, paths, o.Paths)
 	wait.Each(ctx, o.Concurrency, hosts, func(ctx context.Context, h *snapshot.Host) {
-		if o.ProbeLimit > 0 {
-			var cancel context.CancelFunc
-			ctx, cancel = context.WithTimeout(ctx, o.ProbeLimit)
-			defer cancel()
-		}
+		limit := cmp.Or(o.ProbeLimit, usualProbeLimit)
+		stuck := fmt.Errorf("it did not describe itself within %s; look for a mount or a program that hangs there", limit)
+		ctx, cancel := context.WithTimeoutCause(ctx, limit, stuck)
+		defer cancel()
 		host := o.Fleet.Host(h.ID())
 		out, err := host.Read(ctx, "probe", args...)
 		if err == nil {
 			h.Peer = host.Peer()
 			h.Facts, err = parseFacts(out)
+		}
+		if err != nil && errors.Is(context.Cause(ctx), stuck) {
+			err = stuck
 		}
 		fail(h, err)
 	})

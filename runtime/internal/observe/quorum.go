@@ -13,7 +13,7 @@ import (
 func (o *Observer) Quorum(ctx context.Context, patience time.Duration) error {
 	s := &o.Snapshot
 	err := o.Cluster(ctx, 0)
-	if err != nil || !s.HasPKI || s.Etcd != nil || patience == 0 || len(o.current(o.masters())) == 0 {
+	if err != nil || !s.HasPKI || s.Etcd != nil || patience == 0 || o.settings().Spec.Etcd.External.Enabled() || len(o.current(o.masters())) == 0 {
 		return err
 	}
 	if wait.For(ctx, patience, func(ctx context.Context) error { _, err := o.Gateway.Etcd.List(ctx); return err }) != nil {

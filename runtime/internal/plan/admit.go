@@ -44,6 +44,9 @@ func NoCluster(file *clusterfile.Cluster, snap *snapshot.Snapshot) error {
 	if _, err := snap.Identify(file.Metadata.Name); err != nil {
 		return err
 	}
+	if silent := silentMasters(snap); silent != "" && !slices.ContainsFunc(snap.Hosts, func(h *snapshot.Host) bool { return h.Role == record.Master && h.Facts != nil }) {
+		return fmt.Errorf("no master of cluster %s can be reached%s", file.Metadata.Name, silent)
+	}
 	return fmt.Errorf("no listed master that answers holds a cluster named %s%s",
 		file.Metadata.Name, cmp.Or(silentMasters(snap), "\n  to create it, run: installer apply"))
 }

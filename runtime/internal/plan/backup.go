@@ -80,7 +80,7 @@ func (p *planner) backUp() {
 	}
 	for _, seen := range p.snap.Hosts {
 		if h := p.known(seen); h.Master && h.ours() && !p.snap.Superseded(seen) {
-			if member, _ := p.snap.Etcd.At(h.IP()); member.Healthy && !member.Learner {
+			if member, _ := p.snap.Etcd.At(h.IP()); member.Readable() {
 				p.Via = append(p.Via, h.Node)
 			}
 		}

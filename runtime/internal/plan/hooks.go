@@ -4,7 +4,6 @@ import (
 	"strings"
 
 	"github.com/installer/installer/pkg/clusterfile"
-	"github.com/installer/installer/runtime/internal/record"
 	"github.com/installer/installer/runtime/internal/snapshot"
 )
 
@@ -17,8 +16,7 @@ func (p *planner) hooks(h *host, when clusterfile.HookTime) (steps []Step) {
 		return nil
 	}
 	for _, hook := range p.intent.Site.Hooks {
-		forRole := hook.Role == "" || (hook.Role == string(record.Master)) == h.Master
-		if hook.When != when || !forRole || h.facts.Stamps[hook.Stamp()] == hook.Digest {
+		if hook.When != when || !h.Takes(hook.Role) || h.facts.Stamps[hook.Stamp()] == hook.Digest {
 			continue
 		}
 		var targets []string

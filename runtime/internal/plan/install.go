@@ -24,7 +24,7 @@ func (p *planner) equip(h *host) []Step {
 	}
 	// A record from an earlier try names another CA, which would make the host look foreign once it has joined.
 	unclaimed := !h.ours() || h.facts.Record.Cluster != p.Record.Cluster
-	if mode := p.Settings.Spec.Network.ProxyMode; h.Record.ProxyImage != "" || mode != "iptables" && mode != clusterfile.NoProxy {
+	if h.Record.ProxyImage != "" || p.files.ProxyLeavesState() {
 		// A wipe must find the image, and those of earlier releases may be collected.
 		unclaimed, h.Record.ProxyImage = unclaimed || h.Record.ProxyImage != p.files.Release.Proxy(), p.files.Release.Proxy()
 	}

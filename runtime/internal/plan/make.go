@@ -42,6 +42,10 @@ func Make(file *clusterfile.Cluster, snap *snapshot.Snapshot, intent Intent) (*P
 	p := &planner{file: file, snap: snap, intent: intent, etcd: snap.Etcd}
 	for _, phase := range p.phases() {
 		if phase(); len(p.refusal) > 0 {
+			// An alarm makes every member count as down, which alone would mislead.
+			if err := snap.Etcd.CheckAlarms(); err != nil {
+				p.refuse("%v", err)
+			}
 			return nil, p.refusal
 		}
 	}

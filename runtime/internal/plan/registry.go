@@ -15,11 +15,14 @@ import (
 
 func (p *planner) hasReplica(h *host) bool { return h.Master && p.Settings.Spec.Registry.Local.Enabled }
 
+func isSettledMaster(h *host) bool {
+	return h.Master && h.ours() && h.member.State == record.Active && !h.facts.Stamped(snapshot.Wiping)
+}
+
 // fullest finds the master whose replica has all that any has. It is nil if no master of the cluster answers.
 func (p *planner) fullest() (best *host) {
 	for _, h := range p.hosts {
-		usable := h.Master && h.ours() && h.member.State == record.Active && !h.facts.Stamped(snapshot.Wiping)
-		if usable && (best == nil || h.facts.Held.Serial > best.facts.Held.Serial) {
+		if isSettledMaster(h) && (best == nil || h.facts.Held.Serial > best.facts.Held.Serial) {
 			best = h
 		}
 	}
@@ -149,9 +152,7 @@ func (p *planner) push() {
 		p.refuse("cluster %s has no local registry\n  enable spec.registry.local and run installer apply, or name another registry with --to", p.identity.Name)
 		return
 	}
-	p.wanted = filter(p.hosts, func(h *host) bool {
-		return h.Master && h.ours() && h.member.State == record.Active && !h.facts.Stamped(snapshot.Wiping)
-	})
+	p.wanted = filter(p.hosts, isSettledMaster)
 	var lanes []Lane
 	for _, h := range p.wanted {
 		lanes = append(lanes, Lane{h.Label(), p.catchUp(h)})

@@ -242,7 +242,7 @@ func (p *planner) interrupted() []*host {
 
 // settleUpdates keeps or takes back each interrupted update. What follows depends on which, so it is planned afterwards.
 func (p *planner) settleUpdates() {
-	p.Record, p.Again, p.Problems = *p.snap.Record, true, nil
+	p.Record, p.Again, p.Problems, p.Removes = *p.snap.Record, true, nil, nil
 	p.Via = nodes(filter(p.hosts, p.serves))
 	var lanes []Lane
 	for _, h := range p.interrupted() {

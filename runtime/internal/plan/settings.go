@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/installer/installer/pkg/clusterfile"
+	"github.com/installer/installer/runtime/internal/record"
 	"github.com/installer/installer/runtime/internal/render"
 )
 
@@ -15,6 +16,7 @@ func (p *planner) chooseSettings() {
 	p.check = "settings"
 	settings, live := *p.file, p.snap.Live
 	if live != nil {
+		live = p.withLogins(*live)
 		if p.intent.Verb != Apply {
 			settings = p.liveSettings()
 		}
@@ -34,9 +36,25 @@ func (p *planner) chooseSettings() {
 	}
 }
 
+// withLogins puts back the passwords in containerd's config, which the record leaves out, if all else in it is the file's.
+func (p *planner) withLogins(live clusterfile.Cluster) *clusterfile.Cluster {
+	asked := p.file.Spec.Containerd.Config
+	if asked == live.Spec.Containerd.Config {
+		return &live
+	}
+	// Settings that cannot be stored fail where they are saved.
+	if text, err := p.file.Marshal(); err == nil {
+		stored, err := (&record.Cluster{Clusterfile: string(text)}).Live()
+		if err == nil && stored.Spec.Containerd.Config == live.Spec.Containerd.Config {
+			live.Spec.Containerd.Config = asked
+		}
+	}
+	return &live
+}
+
 // liveSettings are the cluster's own, apart from those that are about this machine and this run.
 func (p *planner) liveSettings() clusterfile.Cluster {
-	settings, file := *p.snap.Live, p.file.Spec
+	settings, file := *p.withLogins(*p.snap.Live), p.file.Spec
 	settings.Spec.SSH, settings.Spec.Proxy = file.SSH, file.Proxy
 	settings.Spec.Artifacts, settings.Spec.Preflight = file.Artifacts, file.Preflight
 	if p.intent.Verb == Renew {

@@ -6,9 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/installer/installer/pkg/clusterfile"
+	"github.com/installer/installer/runtime/internal/wait"
 )
 
 // Again runs the named checks on hosts that are in the cluster.
@@ -17,16 +16,10 @@ func Again(ctx context.Context, cluster *clusterfile.Cluster, hosts []Host, conc
 		return nil
 	}
 	s := newSurvey(cluster, hosts)
-	var group errgroup.Group
-	group.SetLimit(max(concurrency, 1))
 	for _, h := range s.hosts {
 		h.Examine, h.Claimed = true, true
-		group.Go(func() error {
-			h.facts, h.err = s.probe(ctx, h, rand.Text(), time.Minute)
-			return nil
-		})
 	}
-	_ = group.Wait() // each host keeps its own error
+	wait.Each(ctx, concurrency, s.hosts, func(ctx context.Context, h *subject) { h.facts, h.err = s.probe(ctx, h, rand.Text(), time.Minute) })
 	for _, h := range s.hosts {
 		// A new release needs as much room as the first did, beside the old.
 		h.Claimed = false

@@ -69,7 +69,7 @@ func Run(ctx context.Context, cluster *clusterfile.Cluster, hosts []Host, concur
 // survey is all that is known about a cluster's hosts.
 type survey struct {
 	spec    clusterfile.Spec
-	kubelet kubeletSettings
+	kubelet Kubelet
 	hosts   []*subject
 	// usualMTU remembers the answer of usualMTUHost.
 	usualMTU *subject
@@ -88,7 +88,8 @@ type subject struct {
 }
 
 func newSurvey(cluster *clusterfile.Cluster, hosts []Host) *survey {
-	s := &survey{spec: cluster.Spec, kubelet: readKubeletSettings(cluster)}
+	kubelet, _ := ReadKubelet(cluster) // A bad document is for validation to report.
+	s := &survey{spec: cluster.Spec, kubelet: kubelet}
 	for _, h := range hosts {
 		s.hosts = append(s.hosts, &subject{Host: h})
 	}

@@ -116,9 +116,6 @@ func KubeadmIgnores(ignore []string) []string {
 	}
 	var all []string
 	for _, name := range ignore {
-		if strings.EqualFold(name, "all") {
-			return []string{"all"} // kubeadm refuses other names beside it
-		}
 		theirs := ours[name]
 		if strings.IndexFunc(name, unicode.IsUpper) == 0 {
 			theirs = []string{name}
@@ -139,30 +136,29 @@ func (s *survey) ignores(check string) bool {
 // waives says whether the user lets kubeadm's check of that name pass, so that our copy of it must too.
 func (s *survey) waives(kubeadmCheck string) bool {
 	return slices.ContainsFunc(KubeadmIgnores(s.spec.Preflight.Ignore), func(name string) bool {
-		return name == "all" || strings.EqualFold(name, kubeadmCheck)
+		return strings.EqualFold(name, kubeadmCheck)
 	})
 }
 
-// kubeletSettings are the fields of the user's KubeletConfiguration that change a verdict.
-type kubeletSettings struct {
+// Kubelet holds the fields of the user's KubeletConfiguration that change a verdict or a host's files.
+type Kubelet struct {
 	FailCgroupV1 *bool   `json:"failCgroupV1"`
 	FailSwapOn   *bool   `json:"failSwapOn"`
 	ResolvConf   *string `json:"resolvConf"`
 }
 
-// readKubeletSettings falls back on kubelet's defaults: a bad document is for validation to report.
-func readKubeletSettings(cluster *clusterfile.Cluster) kubeletSettings {
-	var settings kubeletSettings
+// ReadKubelet gives the fields that the user has set.
+func ReadKubelet(cluster *clusterfile.Cluster) (k Kubelet, err error) {
 	merged, err := cluster.Merge([]byte("kind: KubeletConfiguration"))
-	if err != nil || yaml.Unmarshal(merged, &settings) != nil {
-		return kubeletSettings{}
+	if err == nil {
+		err = yaml.Unmarshal(merged, &k)
 	}
-	return settings
+	return k, err
 }
 
 const defaultResolvConf = "/etc/resolv.conf"
 
-func (k kubeletSettings) resolvConf() string {
+func (k Kubelet) resolvConf() string {
 	if k.ResolvConf == nil {
 		return defaultResolvConf
 	}

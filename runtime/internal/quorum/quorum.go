@@ -19,6 +19,28 @@ type Member struct {
 	Started bool
 	Healthy bool
 	Leader  bool
+	// Alarm is set if an alarm of the cluster is all that keeps the member from being healthy.
+	Alarm Alarm
+}
+
+// Alarm is a state in which etcd refuses writes, until someone disarms it.
+type Alarm string
+
+// etcd's alarms.
+const (
+	NoSpace Alarm = "NOSPACE"
+	Corrupt Alarm = "CORRUPT"
+)
+
+// Readable says whether the member is a voter whose data can be trusted. That of a full one can.
+func (m Member) Readable() bool { return !m.Learner && (m.Healthy || m.Alarm == NoSpace) }
+
+// CheckAlarms fails if a member reports an alarm.
+func (ms Members) CheckAlarms() error {
+	if i := slices.IndexFunc(ms, func(m Member) bool { return m.Alarm != "" }); i >= 0 {
+		return fmt.Errorf("etcd has raised the alarm %s, and takes no writes\n  mend its cause and disarm it; see docs/recovery.md", ms[i].Alarm)
+	}
+	return nil
 }
 
 // Members is etcd's member list.

@@ -21,6 +21,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
+	"github.com/installer/installer/runtime/internal/artifacts"
 	"github.com/installer/installer/runtime/internal/bundle"
 )
 
@@ -53,22 +54,9 @@ func NewTarget(address string, ca []byte, plainHTTP bool) (*Target, error) {
 		}
 		inner.TLSClientConfig = &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}
 	}
-	pusher, err := remote.NewPusher(remote.WithAuthFromKeychain(authn.DefaultKeychain), remote.WithTransport(oneScheme{inner, registry.RegistryStr(), scheme}))
+	fixed := artifacts.FixScheme(inner, registry.RegistryStr(), scheme)
+	pusher, err := remote.NewPusher(remote.WithAuthFromKeychain(authn.DefaultKeychain), remote.WithTransport(fixed))
 	return &Target{registry, prefix, pusher}, err
-}
-
-// oneScheme keeps the library from falling back to plain HTTP on private addresses.
-type oneScheme struct {
-	http.RoundTripper
-	host, scheme string
-}
-
-func (t oneScheme) RoundTrip(req *http.Request) (*http.Response, error) {
-	if req.URL.Host == t.host {
-		req = req.Clone(req.Context())
-		req.URL.Scheme = t.scheme
-	}
-	return t.RoundTripper.RoundTrip(req)
 }
 
 // Push copies the platforms of one image, and returns its name there. A registry refuses an index whose platforms

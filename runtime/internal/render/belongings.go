@@ -190,7 +190,7 @@ func (c *Cluster) Belongings(n Node, f *snapshot.Facts) (r record.Host, inTheWay
 	if n.Master {
 		r.Role = record.Master
 	}
-	if mode := c.Spec.Network.ProxyMode; mode != "iptables" && mode != clusterfile.NoProxy {
+	if c.ProxyLeavesState() {
 		r.ProxyImage = c.Release.Proxy()
 	}
 	if r.Files, err = c.files(n); err != nil {
@@ -233,4 +233,9 @@ func (c *Cluster) Belongings(n Node, f *snapshot.Facts) (r record.Host, inTheWay
 		}
 	}
 	return r, inTheWay, nil
+}
+
+// ProxyLeavesState says whether a wipe needs kube-proxy's own image to clean up after it.
+func (c *Cluster) ProxyLeavesState() bool {
+	return c.Spec.Network.ProxyMode != "iptables" && c.Spec.Network.ProxyMode != clusterfile.NoProxy
 }

@@ -61,7 +61,7 @@ func (c *Cluster) Preview(n Node, founders []record.Peer) ([]File, error) {
 	}
 	for _, hook := range c.Spec.Hooks {
 		for _, f := range hook.Files {
-			if hook.Role == "" || (hook.Role == string(record.Master)) == n.Master {
+			if n.Takes(hook.Role) {
 				files = append(files, File{f.Target, 0o600, []byte("a copy of " + f.Source + "\n")})
 			}
 		}
@@ -70,4 +70,9 @@ func (c *Cluster) Preview(n Node, founders []record.Peer) ([]File, error) {
 		files = append(files, File{path, 0o600, []byte("made at install time\n")})
 	}
 	return files, nil
+}
+
+// Takes says whether a hook for this role, or for any if it is empty, runs on the node.
+func (n Node) Takes(role string) bool {
+	return role == "" || (role == string(record.Master)) == n.Master
 }

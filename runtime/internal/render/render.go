@@ -15,6 +15,7 @@ import (
 
 	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/runtime/internal/artifacts"
+	"github.com/installer/installer/runtime/internal/preflight"
 	"github.com/installer/installer/templates"
 )
 
@@ -65,7 +66,7 @@ func New(settings *clusterfile.Cluster) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	kubelet, err := userKubelet(settings)
+	kubelet, err := preflight.ReadKubelet(settings)
 	if err != nil {
 		return nil, err
 	}

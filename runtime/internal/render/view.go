@@ -9,9 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"sigs.k8s.io/yaml"
-
-	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/runtime/internal/artifacts"
 	"github.com/installer/installer/runtime/internal/preflight"
 )
@@ -30,20 +27,6 @@ type view struct {
 }
 
 type variable struct{ Name, Value string }
-
-type kubeletChoices struct {
-	FailSwapOn *bool   `json:"failSwapOn"`
-	ResolvConf *string `json:"resolvConf"`
-}
-
-func userKubelet(settings *clusterfile.Cluster) (kubeletChoices, error) {
-	var choices kubeletChoices
-	merged, err := settings.Merge([]byte("kind: KubeletConfiguration"))
-	if err != nil {
-		return choices, err
-	}
-	return choices, yaml.Unmarshal(merged, &choices)
-}
 
 // Endpoint is the API's name and port on every host.
 func (c *Cluster) Endpoint() string { return fmt.Sprintf("%s:%d", c.Spec.API.Domain, APIPort) }

@@ -65,10 +65,9 @@ type API struct {
 
 // Node is a Node object.
 type Node struct {
-	Name   string
-	IPs    []netip.Addr
-	Master bool
-	Ready  bool
+	Name  string
+	IPs   []netip.Addr
+	Ready bool
 	// Silent says that kubelet has stopped reporting.
 	Silent     bool
 	Version    string

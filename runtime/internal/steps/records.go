@@ -49,9 +49,7 @@ func clusterFile(c record.Cluster) render.File {
 
 // claim writes the host's record before anything else, and gives a master what it needs to lead a later run.
 func (r *Runner) claim(ctx context.Context, s plan.Step) error {
-	cluster, host := r.Record(), s.Node.Record
-	host.Cluster = cluster.Cluster
-	files := []render.File{{Path: record.HostPath, Mode: 0o600, Data: record.Encode(host)}}
+	cluster, files := r.Record(), []render.File{r.hostRecord(s)}
 	if !s.Node.Master {
 		return r.host(s).Send(ctx, "write", files)
 	}

@@ -57,7 +57,7 @@ func (r *Runner) pruneAddon(ctx context.Context, s plan.Step) error {
 		return err
 	}
 	if s.Addon.Chart {
-		err = cluster.Uninstall(s.Addon)
+		err = cluster.Uninstall(ctx, s.Addon)
 	} else {
 		err = cluster.Prune(ctx, s.Addon.Name, s.Objects, s.Keep)
 	}

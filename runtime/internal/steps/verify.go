@@ -40,6 +40,9 @@ func (r *Runner) checkEtcd(ctx context.Context, nodes []plan.Node) error {
 	if err != nil {
 		return err
 	}
+	if err := members.CheckAlarms(); err != nil {
+		return err
+	}
 	for _, n := range nodes {
 		if m, _ := members.At(n.IP()); n.Master && (!m.Healthy || m.Learner) {
 			err = errors.Join(err, fmt.Errorf("%s: its etcd is not a healthy voter", n.Label()))
