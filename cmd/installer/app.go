@@ -75,11 +75,11 @@ func (a *app) waitFlag(command *cobra.Command) {
 	command.Flags().DurationVar(&a.wait, "wait", time.Minute, "time for a new host to finish booting")
 }
 
-func (a *app) checkFlags() error {
+func (a *app) checkFlags(command *cobra.Command) error {
 	formats := []string{"text", "json"}
 	switch {
 	case !slices.Contains(formats, a.output):
-		return usage("--output is text or json, not %q", a.output)
+		return usage("--output is text or json, not %q%s", a.output, meantOut(command))
 	case !slices.Contains(formats, a.logFormat):
 		return usage("--log-format is text or json, not %q", a.logFormat)
 	case a.concurrency < 1:
@@ -147,7 +147,7 @@ func (a *app) warn(warnings ...string) {
 		if a.logFormat == "json" {
 			a.logger().Warn(warning)
 		} else {
-			fmt.Fprintln(a.stderr, a.paint(yellow, "warning:"), remote.Clean(warning))
+			fmt.Fprintln(a.stderr, a.headed(yellow, "warning:", " "+remote.Clean(warning)))
 		}
 	}
 }

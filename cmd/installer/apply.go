@@ -18,7 +18,7 @@ func (a *app) applyCommand() *cobra.Command {
 	var unavailable string
 	command := &cobra.Command{
 		Use:        "apply",
-		SuggestFor: []string{"create", "install", "run", "up", "update", "upgrade"},
+		SuggestFor: []string{"create", "install", "run", "up"},
 		Short:      "Make the cluster match the file",
 		Long: `Create the cluster, add the hosts that it lacks, repair those that were
 reimaged or half joined, set labels and taints, and roll out changed settings
@@ -107,6 +107,7 @@ etcd is not touched. To remove only some hosts, use delete.`,
 		},
 	}
 	a.changeFlags(command)
+	command.Flags().Lookup("yes").Usage = "destroy the cluster without asking for its name"
 	command.Flags().BoolVar(&o.Force, "force", false, "go on without hosts that cannot be reached")
 	return command
 }

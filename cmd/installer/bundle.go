@@ -82,7 +82,7 @@ func (a *app) inspectCommand() *cobra.Command {
 		Args:    arguments("FILE"),
 	}
 	a.outputFlag(command)
-	verify := command.Flags().Bool("verify", false, "read every byte")
+	verify := command.Flags().Bool("verify", false, "check every file against its digest")
 	command.RunE = func(command *cobra.Command, args []string) error {
 		found, err := runtime.InspectBundle(command.Context(), args[0], *verify)
 		if err != nil {

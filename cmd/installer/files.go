@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -51,9 +52,17 @@ host. A host may also be written as user@name:port or [v6]:port.`,
 			return err
 		}
 		a.warn(written.Warnings...)
-		return a.create(a.path, text, fmt.Sprintf("Read it through, then run:\n  installer check -f %[1]s\n  installer apply -f %[1]s", a.path))
+		return a.create(a.path, text, fmt.Sprintf("Read it through, then run:\n  installer check -f %[1]s\n  installer apply -f %[1]s", typed(a.path)))
 	}
 	return command
+}
+
+// typed gives a path as one would type it into a shell.
+func typed(path string) string {
+	if !strings.ContainsAny(path, " \t\n'\"\\$`*?;&|<>(){}[]#~!") {
+		return path
+	}
+	return "'" + strings.ReplaceAll(path, "'", `'\''`) + "'"
 }
 
 // create writes a new file, or prints it for "-" and --dry-run. It never replaces one.
@@ -76,7 +85,7 @@ func (a *app) validateCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "validate",
 		Short: "Check the file, without a network",
-		Long:  "Report every fault in the file. With -o json, print the effective cluster,\nwith its secrets masked.",
+		Long:  "Report every fault in the file. With -o json, print the effective cluster,\nwith its secrets masked. The files that it names are left for check to open.",
 		Example: `  installer validate -f Clusterfile
   installer validate -o json`,
 		Args: arguments(),

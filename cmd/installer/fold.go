@@ -15,8 +15,25 @@ func planFor(w io.Writer, p *runtime.Plan) string {
 	return fold(p.String(), cols)
 }
 
+// headed lays a message out for standard error. Lines that may hold something to paste stay whole:
+// those with one of our commands, and the indented ones, which have remedies and what hosts printed.
+func (a *app) headed(c color, heading, text string) string {
+	cols, _ := size(a.stderr)
+	return strings.Replace(foldMessage(heading+text, cols), heading, a.paint(c, heading), 1)
+}
+
+func foldMessage(text string, cols int) string {
+	var folded strings.Builder
+	for line := range strings.Lines(text) {
+		if !strings.HasPrefix(line, " ") && !strings.Contains(line, ": installer ") {
+			line = fold(line, cols)
+		}
+		folded.WriteString(line)
+	}
+	return folded.String()
+}
+
 // fold breaks long lines at spaces, and indents the rest past the line's mark. A word is never cut.
-// Errors are not folded, so that the commands in them can be pasted.
 func fold(text string, cols int) string {
 	if cols <= 0 {
 		return text

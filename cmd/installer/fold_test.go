@@ -20,3 +20,10 @@ func TestAPlanIsFoldedBetweenWords(t *testing.T) {
 		}
 	}
 }
+
+func TestWhatCanBePastedFromAnErrorStaysWhole(t *testing.T) {
+	const pasted = "\n  ssh-keygen -R 192.0.2.11\nwipe it: installer delete --nodes n1"
+	if got := foldMessage("Error: the host key has changed"+pasted, 20); got != "Error: the host key\n  has changed"+pasted {
+		t.Errorf("got %q", got)
+	}
+}

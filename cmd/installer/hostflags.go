@@ -17,7 +17,7 @@ type hostLists struct{ masters, nodes []string }
 
 func hostFlags(command *cobra.Command) *hostLists {
 	l := &hostLists{}
-	command.Flags().StringArrayVarP(&l.masters, "masters", "m", nil, "`hosts`: ip, ip:port, name or ipA-ipB, with commas")
+	command.Flags().StringArrayVarP(&l.masters, "masters", "m", nil, "control plane `hosts`: ip, ip:port, name or ipA-ipB, with commas")
 	command.Flags().StringArrayVarP(&l.nodes, "nodes", "n", nil, "worker `hosts`, written the same way")
 	return l
 }
@@ -95,7 +95,7 @@ func (l *login) hide(command *cobra.Command) {
 func (l *login) settings() (ssh clusterfile.SSH, err error) {
 	if l.password != "" {
 		return ssh, usage("a password on the command line can be seen by other users and stays in the shell's history\n" +
-			"  use --ask-password, --password-env NAME or --password-file PATH")
+			"  use --ask-password, --password-env NAME or --password-file PATH; the SSH port is --port")
 	}
 	if l.passphrase != "" {
 		return ssh, usage("a passphrase on the command line can be seen by other users and stays in the shell's history\n" +

@@ -80,9 +80,9 @@ and run the same command again.`,
   installer check
   installer apply`,
 		SilenceErrors: true, SilenceUsage: true,
-		PersistentPreRunE: func(*cobra.Command, []string) error {
+		PersistentPreRunE: func(command *cobra.Command, _ []string) error {
 			a.began = true
-			return a.checkFlags()
+			return a.checkFlags(command)
 		},
 	})
 	root.SetIn(a.stdin)
@@ -126,7 +126,7 @@ func (a *app) finish(err error) int {
 			a.log.WithField("code", code).Error(text)
 		}
 		if a.log == nil || a.logFormat != "json" {
-			fmt.Fprintln(a.stderr, a.headed(text, code))
+			fmt.Fprintln(a.stderr, a.failure(text, code))
 			if code == exitFailed && a.logFile != nil {
 				fmt.Fprintln(a.stderr, "Full log:", a.logFile.Name())
 			}
@@ -153,15 +153,15 @@ func advised(err error) string {
 	return text
 }
 
-// headed starts a refusal, or a list of faults, on a line of its own.
-func (a *app) headed(text string, code int) string {
+// failure starts a refusal, or a list of faults, on a line of its own.
+func (a *app) failure(text string, code int) string {
 	switch {
 	case code == exitRefused:
-		return a.paint(red, "Refused; nothing was changed.") + "\n" + text
+		return a.headed(red, "Refused; nothing was changed.", "\n"+text)
 	case strings.Contains(strings.ReplaceAll(text, "\n ", ""), "\n"):
-		return a.paint(red, "Error:") + "\n" + text
+		return a.headed(red, "Error:", "\n"+text)
 	}
-	return a.paint(red, "Error:") + " " + text
+	return a.headed(red, "Error:", " "+text)
 }
 
 func exitCode(err error) int {

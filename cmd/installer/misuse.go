@@ -30,12 +30,37 @@ func arguments(names ...string) cobra.PositionalArgs {
 		case len(args) == len(names):
 			return nil
 		case len(names) == 0:
-			return fmt.Errorf("%s takes only flags, not %q", command.Name(), args[0])
+			return fmt.Errorf("%s takes only flags, not %q%s", command.Name(), args[0], strayWord(command))
 		case strings.HasSuffix(names[len(names)-1], "..."):
 			return nil
 		}
 		return fmt.Errorf("%s takes only %s, not also %q", command.Name(), strings.Join(names, " and "), args[len(names)])
 	}
+}
+
+// strayWord explains the usual ways in which a word comes loose from its flag.
+func strayWord(command *cobra.Command) (advice string) {
+	for _, name := range []string{"masters", "nodes", "hosts"} {
+		lists, _ := command.Flags().GetStringArray(name) // A command without the flag has no lists.
+		for _, list := range lists {
+			switch {
+			case strings.HasPrefix(list, "-"):
+				return "\n  --" + name + " has no value; is a variable of the shell empty?"
+			case list == name[1:]:
+				return "\n  write --" + name + " with two dashes"
+			}
+			advice = "\n  join hosts with commas and no spaces: 192.0.2.11,192.0.2.12"
+		}
+	}
+	return advice
+}
+
+// meantOut advises those who take -o for --out.
+func meantOut(command *cobra.Command) string {
+	if command.Flags().Lookup("out") == nil {
+		return ""
+	}
+	return "\n  to say where to write, use --out"
 }
 
 // parent makes a command that only holds others show its help, and refuse a word that names none of them.
@@ -53,7 +78,15 @@ func parent(command *cobra.Command) *cobra.Command {
 }
 
 func unknownCommand(under *cobra.Command, word string) error {
-	return fmt.Errorf("%s has no command %q%s", under.Name(), word, suggest(under, word, under.CommandPath()+" "))
+	const edit = "set spec.kubernetes in the Clusterfile, then run: installer apply"
+	advice := map[string]string{
+		"upgrade": edit, "update": edit, "plan": "run: installer apply --dry-run", "diff": "run: installer apply --dry-run",
+		"info": "run: installer status", "logs": "run: installer support", "ssh": "run: installer exec", "rm": "run: installer delete",
+	}[word]
+	if advice == "" || under.HasParent() {
+		return fmt.Errorf("%s has no command %q%s", under.Name(), word, suggest(under, word, under.CommandPath()+" "))
+	}
+	return fmt.Errorf("%s has no command %q\n  %s", under.Name(), word, advice)
 }
 
 // explainFlag rewords the parser's errors.
@@ -78,6 +111,8 @@ func explainFlag(command *cobra.Command, err error) error {
 
 func nearFlag(command *cobra.Command, name string) string {
 	switch {
+	case name == "o":
+		return meantOut(command)
 	case len(name) < 3:
 		return ""
 	case name == "version" && !command.HasParent():

@@ -10,7 +10,15 @@ func TestAMistakeInTheCommandLineSaysWhatToTypeInstead(t *testing.T) {
 	for line, want := range map[string]string{
 		"aply":                               "did you mean installer apply?",
 		"aply --dry-run":                     "did you mean installer apply?",
-		"upgrade":                            "did you mean installer apply?",
+		"upgrade":                            "set spec.kubernetes",
+		"plan":                               "installer apply --dry-run",
+		"init --masters a b":                 "commas and no spaces",
+		"init --masters --nodes b":           "--masters has no value",
+		"init -masters a":                    "two dashes",
+		"init -f - -m a -p 2222":             "--port",
+		"init -f - -m a --kubernetes 1.37":   "such as v1.37.2",
+		"backup -o prod.backup":              "use --out",
+		"render -o rendered":                 "use --out",
 		"certs chek":                         "did you mean installer certs check?",
 		"bundle biuld --out a":               "did you mean installer bundle build?",
 		"help restor":                        "did you mean installer restore?",
@@ -43,4 +51,39 @@ func TestInitWarnsOfWhatValidateWould(t *testing.T) {
 	if code != 0 || !strings.Contains(stderr.String(), "warning:") || strings.Contains(stdout.String(), "warning:") {
 		t.Errorf("exit %d:\n%s%s", code, &stdout, &stderr)
 	}
+}
+
+func TestInitKeepsTheSubnetsOffTheHostsAndItsLinesShort(t *testing.T) {
+	for hosts, want := range map[string]string{
+		"-m 192.0.2.11":               "\n  #   serviceSubnet: 10.96.0.0/12\n",
+		"-m 10.100.0.11":              "\n    serviceSubnet: 172.29.0.0/16\n",
+		"-m 10.244.0.1 -n 172.29.0.1": "\n    podSubnet: 100.64.0.0/16\n",
+	} {
+		for line := range strings.SplitSeq(expect(t, "init -f - "+hosts, "", 0, want), "\n") {
+			if len(line) > 80 {
+				t.Errorf("too wide: %s", line)
+			}
+		}
+	}
+}
+
+func TestAVariableInPlaceOfAPasswordGetsAWarning(t *testing.T) {
+	for password, warns := range map[string]bool{"${PW}": true, "$SSH_PASSWORD": true, "$ecret": false} {
+		var stdout, stderr strings.Builder
+		file := strings.NewReader(strings.Replace(minimal, "hunter2", "'"+password+"'", 1))
+		if code := run(strings.Fields("validate -f -"), file, &stdout, &stderr); code != 0 || strings.Contains(stderr.String(), "not expanded") != warns {
+			t.Errorf("%s: exit %d:\n%s", password, code, &stderr)
+		}
+	}
+}
+
+func TestInitsAdviceCanBePasted(t *testing.T) {
+	sandbox(t)
+	expect(t, "init -m a -f it's", "", 0, `installer check -f 'it'\''s'`)
+}
+
+func TestAWorkerIsNoSurvivor(t *testing.T) {
+	sandbox(t)
+	write(t, "Clusterfile", minimal+"  nodes: ['127.0.0.2:1']\n")
+	expect(t, "restore --from-survivor 127.0.0.2:1", "", exitUsage, "127.0.0.2:1 is a worker")
 }

@@ -18,7 +18,7 @@ func (a *app) checkCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:     "check",
 		Short:   "List every problem on every host, changing nothing",
-		Long:    "Run the preflight checks that apply and join run first. It exits 1 if any\nfails. spec.preflight.ignore skips a check by the name in brackets.",
+		Long:    "Run the preflight checks that apply and join run first. It exits 1 if any\nfails. spec.preflight.ignore skips a check by the name in brackets, except\naccess and inputs.",
 		Example: "  installer check -f Clusterfile",
 		Args:    arguments(),
 		RunE: func(command *cobra.Command, _ []string) error {

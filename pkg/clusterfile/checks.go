@@ -19,11 +19,12 @@ import (
 )
 
 var (
-	userName     = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.@\\$-]{0,127}$`)
-	envName      = regexp.MustCompile(`^[A-Za-z_]\w*$`)
-	dirName      = regexp.MustCompile(`^/[\w./-]*$`)
-	noProxyEntry = regexp.MustCompile(`^[\w.*:/\[\]-]+$`)
-	kubeadmCheck = regexp.MustCompile(`^[A-Z][\w.-]*$`)
+	userName      = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.@\\$-]{0,127}$`)
+	envName       = regexp.MustCompile(`^[A-Za-z_]\w*$`)
+	shellVariable = regexp.MustCompile(`^\$(\{\w+\}|[A-Z][A-Z_]+)$`)
+	dirName       = regexp.MustCompile(`^/[\w./-]*$`)
+	noProxyEntry  = regexp.MustCompile(`^[\w.*:/\[\]-]+$`)
+	kubeadmCheck  = regexp.MustCompile(`^[A-Z][\w.-]*$`)
 )
 
 // textCheck returns the function that a check tag names. It gives a value's canonical form or its fault.
@@ -233,6 +234,8 @@ func checkCheckName(s string) (string, error) {
 	switch {
 	case strings.EqualFold(s, "all"):
 		return "", errors.New("checks cannot all be skipped; name each one")
+	case s == "access" || s == "inputs":
+		return "", fmt.Errorf("%s cannot be skipped, since no run can do without it; mend what it reports", s)
 	case slices.Contains(ours, s), kubeadmCheck.MatchString(s):
 		return s, nil
 	}

@@ -159,7 +159,9 @@ func (d *decoder) text(n *tree.Node, tag reflect.StructTag) (value string) {
 		if enum := tag.Get("enum"); enum != "" {
 			known := strings.Split(enum, ",")
 			i := slices.IndexFunc(known, func(k string) bool { return strings.EqualFold(k, s) })
-			if i < 0 {
+			if i < 0 && n.Path() == "spec.network.cni" && tree.Nearest(s, known) == "" {
+				return errors.New(tree.OneOf(s, known) + "; for another pod network, set none and add it to spec.addons with podNetwork: true")
+			} else if i < 0 {
 				return errors.New(tree.OneOf(s, known))
 			}
 			s = known[i]
@@ -187,32 +189,10 @@ func (d *decoder) object(n *tree.Node, v reflect.Value) {
 	for _, kid := range n.Kids {
 		if i := slices.Index(names, kid.Key); i >= 0 {
 			d.decode(kid, fields[i])
-		} else if meant := d.unknown(kid, names); meant != "" {
+		} else if meant := d.stray(kid, names, v.Type()); meant != "" {
 			d.excuse(kid, fields[slices.Index(names, meant)].value)
 		}
 	}
-}
-
-// unknown reports a key that does not belong, and returns the one that was likely meant.
-func (d *decoder) unknown(n *tree.Node, names []string) string {
-	synonyms := map[string]string{
-		"version": "kubernetes", "kubernetesversion": "kubernetes", "workers": "nodes", "controlplane": "masters",
-		"passwd": "password", "pk": "keyFile", "key": "keyFile", "identityfile": "keyFile", "pkpasswd": "passphrase",
-		"username": "user", "ip": "address", "host": "address", "podcidr": "podSubnet", "servicecidr": "serviceSubnet",
-		"certsans": "extraSANs", "networking": "network",
-	}
-	if meant := synonyms[strings.ToLower(n.Key)]; slices.Contains(names, meant) {
-		d.Fault(n, "unknown field; did you mean %q?", meant)
-		return meant
-	}
-	// A missing space after a colon makes a key of "password:hunter2".
-	if key, _, glued := strings.Cut(n.Key, ":"); glued {
-		hidden := *n
-		hidden.Key = key
-		d.Fault(&hidden, "unknown field; a space must follow the colon")
-		return tree.Nearest(key, names)
-	}
-	return d.Unknown(n, names)
 }
 
 // excuse counts v and all in it as given at n, where a fault was already reported.
@@ -285,7 +265,9 @@ func (d *decoder) secret(n *tree.Node, s *Secret) {
 	case n.Scalar() && strings.ContainsAny(n.Text, "\r\n\x00"):
 		d.Fault(n, "a secret cannot hold a line break or a NUL")
 	case n.Scalar():
-		*s = LiteralSecret(n.Text)
+		if *s = LiteralSecret(n.Text); shellVariable.MatchString(n.Text) {
+			d.Warn(n, "is taken as it stands, since variables are not expanded; for one, write {env: NAME}")
+		}
 	case !n.Is(tree.Map) || len(n.Kids) != 1:
 		d.Fault(n, forms)
 	case slices.Contains(known, n.Kids[0].Key) && !n.Kids[0].Absent():

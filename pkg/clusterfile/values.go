@@ -43,6 +43,8 @@ func ParseVersion(s string) (Version, error) {
 		return Version{}, fmt.Errorf("%s is not supported; choose a Kubernetes release from v1.%d to v1.%d", m[0], OldestMinor, NewestMinor)
 	}
 	if m[3] == "" {
+		// The newest patches that the installer was run with.
+		v.Patch = map[int]int{33: 4, 34: 3, 36: 3, 37: 2}[v.Minor]
 		return Version{}, fmt.Errorf("%s has no patch number; name the exact release, such as %s", m[0], v)
 	}
 	return v, nil

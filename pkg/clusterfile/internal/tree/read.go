@@ -128,6 +128,9 @@ func (b *builder) fillMap(n *Node, source *yaml.Node, depth int) {
 			merged = append(merged, kid.Kids...)
 		case key.ShortTag() == "!!merge":
 			merged = append(merged, kid)
+		case twice && n.Parent == nil && kid.Key == "apiVersion":
+			b.stop(kid.Line, "a second document seems to start here; put a line with --- before it")
+			return
 		case twice:
 			b.report.Fault(kid, "this key is also on line %d; keep one of them", first)
 		default:

@@ -19,6 +19,8 @@ const (
 var (
 	yamlError  = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)`)
 	idleTabs   = regexp.MustCompile(`(?m)^[ \t]*\t[ \t]*(#|\r?$)`)
+	gluedValue = regexp.MustCompile(`^ *[A-Za-z]+:[^\s/]`)
+	bareEntry  = regexp.MustCompile(`^ *- +[^\s#]*[^\s#:]\s*(#.*)?$`)
 	indentTabs = regexp.MustCompile(`^ *(- *)?\t\s*[^\s#]`)
 )
 
@@ -86,7 +88,7 @@ func explain(text string, err error, r *Report) {
 		r.Fault(&Node{Line: line}, tooDeep, MaxDepth)
 		return
 	}
-	source := ""
+	var source, above string
 	if len(text) < 256<<10 {
 		// The parser names where the enclosing block began. The shortest start of the file that
 		// fails in the same way ends at the line to mend.
@@ -97,6 +99,10 @@ func explain(text string, err error, r *Report) {
 			return shorter != nil && shorter.Error() == err.Error()
 		})
 		source = lines[line-1]
+		// A line that is no key and value runs on into the next, and it is there that the parser stumbles.
+		if strings.Contains(problem, "mapping values") && line > 1 {
+			above = strings.TrimRight(lines[line-2], "\r\n")
+		}
 	}
 	if strings.Contains(problem, "tab char") || strings.Contains(problem, "cannot start") || indentTabs.MatchString(source) {
 		number, before := 0, len(r.Faults)
@@ -119,6 +125,10 @@ func explain(text string, err error, r *Report) {
 		// The parser often stumbles only on a later line.
 		first := 1 + strings.Count(text[:strings.IndexAny(text, oddSpaces)], "\n")
 		advice = "line " + strconv.Itoa(first) + " has a no-break or wide space, so use ordinary ones; also " + advice
+	case gluedValue.MatchString(above):
+		line, problem, advice = line-1, "a space must follow the colon", "add one"
+	case bareEntry.MatchString(above):
+		advice = "an entry with fields starts with one too, as in \"- address: HOST\"; else " + advice
 	case strings.Contains(problem, "anchor"):
 		problem, advice = "an alias (*) has no anchor (&)", "put quotes round a value that starts with *"
 	case strings.Contains(problem, "cannot start"):
