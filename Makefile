@@ -55,7 +55,7 @@ lab:
 demo: build lab
 	bin/lab up
 	bin/lab run -- installer apply -f Clusterfile
-	@echo 'The lab stays up: try "bin/lab run -- installer status", and end with "bin/lab down".'
+	@echo 'The lab stays up until "bin/lab down". Try: bin/lab run -- installer status'
 	bin/lab run -- kubectl get nodes
 
 test:

@@ -181,6 +181,7 @@ func result[T any](a *app, value T, text func(io.Writer)) error {
 	}
 	var out bytes.Buffer
 	text(&out)
-	_, err := io.WriteString(a.stdout, remote.Clean(out.String()))
+	cols, _ := size(a.stdout)
+	_, err := io.WriteString(a.stdout, foldMessage(remote.Clean(out.String()), cols))
 	return err
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"io"
+	"regexp"
 	"strings"
 
 	"github.com/mattn/go-runewidth"
@@ -15,17 +16,19 @@ func planFor(w io.Writer, p *runtime.Plan) string {
 	return fold(p.String(), cols)
 }
 
-// headed lays a message out for standard error. Lines that may hold something to paste stay whole:
-// those with one of our commands, and the indented ones, which have remedies and what hosts printed.
+// headed lays a message out for standard error.
 func (a *app) headed(c color, heading, text string) string {
 	cols, _ := size(a.stderr)
 	return strings.Replace(foldMessage(heading+text, cols), heading, a.paint(c, heading), 1)
 }
 
+// unfoldable matches a line with a command to paste, known by our name or by a flag, and a row of a table.
+var unfoldable = regexp.MustCompile(`(^ +|: )installer [a-z]|\w -[a-zA-Z] |\w --[a-z-]+=|\S  +\S`)
+
 func foldMessage(text string, cols int) string {
 	var folded strings.Builder
 	for line := range strings.Lines(text) {
-		if !strings.HasPrefix(line, " ") && !strings.Contains(line, ": installer ") {
+		if !unfoldable.MatchString(line) {
 			line = fold(line, cols)
 		}
 		folded.WriteString(line)

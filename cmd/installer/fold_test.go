@@ -21,8 +21,8 @@ func TestAPlanIsFoldedBetweenWords(t *testing.T) {
 	}
 }
 
-func TestWhatCanBePastedFromAnErrorStaysWhole(t *testing.T) {
-	const pasted = "\n  ssh-keygen -R 192.0.2.11\nwipe it: installer delete --nodes n1"
+func TestCommandsAndTablesInAMessageStayWhole(t *testing.T) {
+	const pasted = "\n  ssh-keygen -R 192.0.2.11\nwipe it: installer delete --nodes n1\n  firewall-cmd --add-port=6443/tcp\nm1  192.0.2.11  master  ready"
 	if got := foldMessage("Error: the host key has changed"+pasted, 20); got != "Error: the host key\n  has changed"+pasted {
 		t.Errorf("got %q", got)
 	}
