@@ -78,6 +78,9 @@ restart_kubelet() {
 	systemctl stop kubelet
 	# This zeroes systemd's count of restarts, which tells the installer of a crash loop.
 	systemctl reset-failed kubelet 2>/dev/null || true
+	# A Node's reports are dated in whole seconds, so the old kubelet's last must not share one with the new one's start.
+	stopped=$(date +%s)
+	while [ "$(date +%s)" = "$stopped" ]; do sleep 0.05; done
 	date +%s >"$folder/restarted"
 	systemctl start kubelet
 }

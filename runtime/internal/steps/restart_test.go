@@ -1,9 +1,13 @@
 package steps
 
 import (
+	"os/exec"
 	"reflect"
+	"regexp"
 	"testing"
 	"time"
+
+	"github.com/installer/installer/templates"
 )
 
 const looked = `kubelet ActiveState active
@@ -41,4 +45,14 @@ func FuzzParseCondition(f *testing.F) {
 			t.Errorf("kubelet passes for active after %q", out)
 		}
 	})
+}
+
+func TestTheOldKubeletsLastReportIsDatedBeforeTheRestart(t *testing.T) {
+	function := regexp.MustCompile(`(?ms)^restart_kubelet\(\) \{.*?^\}`).FindString(templates.Text("scripts/update.sh"))
+	const stand = `set -eu; folder=$1; systemctl() { date +%s >"$folder/$1"; }` + "\n"
+	const check = "\n" + `restart_kubelet; cd "$folder"; grep . stop restarted start
+		[ "$(cat stop)" -lt "$(cat restarted)" ] && [ "$(cat restarted)" -le "$(cat start)" ]`
+	if out, err := exec.CommandContext(t.Context(), "sh", "-c", stand+function+check, "sh", t.TempDir()).CombinedOutput(); err != nil {
+		t.Errorf("%v:\n%s", err, out)
+	}
 }
