@@ -58,8 +58,10 @@ demo: build lab
 	@echo 'The lab stays up until "bin/lab down". Try: bin/lab run -- installer status'
 	bin/lab run -- kubectl get nodes
 
+# The race detector needs cgo, and makes the planner's tests about ten times slower.
+test: CGO_ENABLED = $(if $(filter -race,$(GOFLAGS)),1,0)
 test:
-	go test ./...
+	go test -timeout 30m ./...
 	cd test && go test ./cmd/... ./internal/...
 
 smoke: build lab
