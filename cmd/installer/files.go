@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -45,7 +46,7 @@ host. A host may also be written as user@name:port or [v6]:port.`,
 		}
 		text, err := clusterfile.Starter(*name, version, hosts.Masters, hosts.Nodes, ssh)
 		if err != nil {
-			return exit{exitUsage, err}
+			return exit{exitUsage, byFlag(err)}
 		}
 		written, err := a.parse(text)
 		if err != nil {
@@ -55,6 +56,16 @@ host. A host may also be written as user@name:port or [v6]:port.`,
 		return a.create(a.path, text, fmt.Sprintf("Read it through, then run:\n  installer check -f %[1]s\n  installer apply -f %[1]s", typed(a.path)))
 	}
 	return command
+}
+
+// byFlag names the faults of a file that was never written after the flags that caused them.
+func byFlag(err error) error {
+	flags := map[string]string{"metadata.name": "--name", "spec.ssh.user": "--user", "spec.ssh.password.env": "--password-env"}
+	faults, _ := errors.AsType[clusterfile.Faults](err)
+	for i, fault := range faults {
+		faults[i].Field = cmp.Or(flags[fault.Field], fault.Field)
+	}
+	return err
 }
 
 // typed gives a path as one would type it into a shell.
@@ -108,7 +119,7 @@ func (a *app) renderCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:     "render --out DIR",
 		Short:   "Write the files that each host would get, touching no host",
-		Long:    "Write a folder for each host. Placeholders stand for secrets, and for what\nonly the host can tell, such as its name.",
+		Long:    "Write a folder for each host. Placeholders stand for secrets, and for what\nonly the host can tell, such as its name. It removes nothing that the folder\nalready has.",
 		Example: "  installer render --out rendered",
 		Args:    arguments(),
 	}
