@@ -52,6 +52,15 @@ routes() {
 	done
 }
 
+# After a boot, kubelet waits for two calls through the VIP to time out, a minute in all, before it starts the VIP's pod.
+# If this fails, that pod still does the work.
+vip() {
+	program=/usr/local/bin/installer-vip config=/etc/installer/vip/config.json
+	if timeout 10 $program status --config $config 2>/dev/null | grep -q '"mode": *"none"'; then
+		timeout 20 $program sync --config $config || true
+	fi
+}
+
 case ${1:-all} in
 undo) hosts '' && routes undo ;;
 hosts) hosts "${HOSTS_ENTRY:?}" ;;
@@ -59,5 +68,6 @@ all)
 	hosts "${HOSTS_ENTRY:?}"
 	kernel
 	routes add
+	vip
 	;;
 esac

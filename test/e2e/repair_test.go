@@ -52,6 +52,15 @@ func TestRepair(t *testing.T) {
 		l.apply()
 		l.routes(masters, "s1")
 	})
+	l.check("a worker that boots has its VIP before kubelet needs it", func(l lab) {
+		// With the pod out of the way, nothing else can have made the table.
+		const manifest = kubeDir + "manifests/installer-vip.yaml"
+		l.sh("s1", `mv "$1" /root/vip.yaml`, manifest)
+		defer l.sh("s1", `mv /root/vip.yaml "$1"`, manifest)
+		l.strike("stop", "s1")
+		l.lab("start", "s1")
+		l.routes(masters, "s1")
+	})
 	l.check("a reimaged worker rejoins and keeps others' labels", func(l lab) {
 		l.kubectl("label", "node", "s1", "theirs=kept")
 		l.strike("wipe", "s1")
