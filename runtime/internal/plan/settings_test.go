@@ -3,6 +3,8 @@ package plan_test
 import (
 	"strings"
 	"testing"
+
+	"github.com/installer/installer/runtime/internal/render"
 )
 
 func TestAPasswordInContainerdsConfigIsNoDriftAndReachesNewHosts(t *testing.T) {
@@ -26,4 +28,16 @@ func TestAPasswordInContainerdsConfigIsNoDriftAndReachesNewHosts(t *testing.T) {
 	}
 	w.do(t, changed)
 	w.wantSettled(t, changed)
+}
+
+func TestAnEarlierReleasesScriptsAreReplacedWithNoRestart(t *testing.T) {
+	w := cluster(t, "m1 w1")
+	for _, name := range []string{"m1", "w1"} {
+		w.host(name).Stamps[string(render.System)], w.host(name).Sums["/etc/installer/prepare.sh"] = "earlier", "earlier"
+	}
+	if p := must(w.plan(apply("m1 w1"))); !p.Changes() || p.Disrupts() {
+		t.Errorf("got:\n%s", show(p))
+	}
+	w.do(t, apply("m1 w1"))
+	w.wantSettled(t, apply("m1 w1"))
 }
