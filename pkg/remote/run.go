@@ -17,7 +17,8 @@ type Command struct {
 	// Args reach the program unchanged. They may hold any byte but NUL. Other
 	// users and sudo's log can see them, so secrets belong in Stdin.
 	Args []string
-	// Stdin is streamed, and may stay open. Run does not wait for a Read that blocks.
+	// Stdin is streamed, and may stay open. Run does not wait for a Read that blocks,
+	// so one may still be under way when Run returns and the caller closes Stdin.
 	Stdin io.Reader
 	// Stdout and Stderr may be nil, or the same writer.
 	Stdout, Stderr io.Writer

@@ -9,6 +9,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"sync"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/types"
@@ -82,8 +83,10 @@ func layout(images []Image) ([]part, error) {
 	return append(parts, part{text: make([]byte, 2*tarBlock)}), err
 }
 
-// archiveReader holds one file open at a time, and no goroutine or buffer.
+// archiveReader holds one file open at a time, and no goroutine or buffer. Like a file, it may be closed during a
+// Read, which happens when the command that it feeds ends early.
 type archiveReader struct {
+	mu      sync.Mutex
 	store   *Store
 	parts   []part
 	current io.ReadCloser
@@ -92,6 +95,8 @@ type archiveReader struct {
 }
 
 func (r *archiveReader) Read(p []byte) (n int, err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	// Filling p keeps headers and padding from costing a packet each.
 	for n < len(p) && r.err == nil {
 		if r.left == 0 {
@@ -135,6 +140,8 @@ func (r *archiveReader) release() {
 }
 
 func (r *archiveReader) Close() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	r.release()
 	r.err = io.ErrClosedPipe
 	return nil

@@ -6,6 +6,7 @@ import (
 	"debug/elf"
 	"encoding/binary"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -14,6 +15,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -159,6 +161,27 @@ func TestALayerResumesAndIsFetchedAgainWhenDamaged(t *testing.T) {
 		wantError(t, err, "damaged")
 		check(t, r.Close())
 		unpack(t, store, must(store.Image(t.Context(), "app:1", AMD64)))
+	}
+}
+
+func TestAnArchiveMayBeClosedWhileItIsRead(t *testing.T) {
+	parts := slices.Repeat([]part{{text: []byte("x")}}, 1<<14)
+	for range 20 {
+		r := &archiveReader{parts: parts}
+		reading, ended := make(chan struct{}), make(chan error)
+		go func() {
+			close(reading)
+			_, err := io.Copy(io.Discard, r)
+			ended <- err
+		}()
+		<-reading
+		check(t, r.Close())
+		if err := <-ended; err != nil && !errors.Is(err, io.ErrClosedPipe) {
+			t.Fatalf("the read ended with %v", err)
+		}
+		if n, err := r.Read(make([]byte, 1)); n != 0 || !errors.Is(err, io.ErrClosedPipe) {
+			t.Fatalf("a read after Close gave %d bytes and %v", n, err)
+		}
 	}
 }
 
