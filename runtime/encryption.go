@@ -8,6 +8,7 @@ import (
 	"filippo.io/age"
 
 	"github.com/installer/installer/pkg/clusterfile"
+	"github.com/installer/installer/runtime/internal/inputs"
 )
 
 // ErrBadKey marks a recipient, identity or passphrase that cannot be used as it was given.
@@ -72,11 +73,8 @@ func (o RestoreOptions) unlock(passphrase bool) (all []age.Identity, err error) 
 }
 
 func reveal(secret clusterfile.Secret, prompt func(string) (string, error), question string) (string, error) {
-	switch {
-	case !secret.Prompt:
-		return secret.Reveal()
-	case prompt == nil:
+	if secret.Prompt && prompt == nil {
 		return "", errors.New("there is no terminal to ask for the passphrase on\n  give it with --passphrase-file or --passphrase-env")
 	}
-	return prompt(question)
+	return inputs.Reveal(secret, prompt, question)
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/runtime/internal/artifacts"
+	"github.com/installer/installer/runtime/internal/checksum"
 	"github.com/installer/installer/runtime/internal/plan"
 	"github.com/installer/installer/runtime/internal/registry"
 	"github.com/installer/installer/runtime/internal/render"
@@ -107,7 +108,7 @@ func (s *session) describeSite(ctx context.Context, site *plan.Site) error {
 func (s *session) registrySums(files *render.Cluster) map[string]string {
 	sums := map[string]string{}
 	for _, f := range files.Registries(s.inputs.Credentials) {
-		sums[f.Path] = render.Sum(f.Data)
+		sums[f.Path] = checksum.Of(f.Data)
 	}
 	return sums
 }

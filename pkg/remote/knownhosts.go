@@ -16,6 +16,8 @@ import (
 
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/knownhosts"
+
+	"github.com/installer/installer/internal/shell"
 )
 
 // knownHosts is the known_hosts files, each read once, and the keys learnt
@@ -176,7 +178,7 @@ func (k *knownHosts) check(r *route, key ssh.PublicKey) error {
 		old := lines[max(0, slices.IndexFunc(lines, func(l knownKey) bool { return l.key.Type() == key.Type() }))]
 		return fail(ErrHostKey, "the host key of %s has changed\n  known:   %s\n  offered: %s\n"+
 			"someone may be intercepting the connection; if the host was reinstalled, forget its old key:\n  ssh-keygen -R %s -f %s",
-			name, fingerprint(old.key), fingerprint(key), quote(name), quote(old.file))
+			name, fingerprint(old.key), fingerprint(key), shell.Quote(name), shell.Quote(old.file))
 	}
 	if r.strict {
 		return fail(ErrHostKey, "the host key of %s, %s, is not in known_hosts, and host keys are checked strictly\n"+

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"golang.org/x/crypto/ssh"
+
+	"github.com/installer/installer/internal/shell"
 )
 
 const startTimeout = 2 * time.Minute
@@ -29,7 +31,7 @@ func (h *Host) start(ctx context.Context, args []string, lasting, sudo bool) (*p
 	f, tty := newFrame(), h.sudo.needsTTY.Load()
 	script := "set -- " + quoteAll(args) + "; " + f.script()
 	if sudo {
-		script = h.sudoScript(f, "/bin/sh -c "+quote(f.script())+" sh "+quoteAll(args), tty)
+		script = h.sudoScript(f, "/bin/sh -c "+shell.Quote(f.script())+" sh "+quoteAll(args), tty)
 	}
 	if strings.ContainsRune(script, 0) {
 		return nil, errors.New("an argument has a NUL byte in it, which no program can be given")

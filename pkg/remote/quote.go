@@ -3,15 +3,14 @@ package remote
 import (
 	"fmt"
 	"strings"
-)
 
-// quote makes s one word for a POSIX shell.
-func quote(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }
+	"github.com/installer/installer/internal/shell"
+)
 
 func quoteAll(args []string) string {
 	words := make([]string, len(args))
 	for i, arg := range args {
-		words[i] = quote(arg)
+		words[i] = shell.Quote(arg)
 	}
 	return strings.Join(words, " ")
 }

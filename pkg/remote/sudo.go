@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"strings"
 	"sync/atomic"
+
+	"github.com/installer/installer/internal/shell"
 )
 
 // sudoState is what has been learnt about a host's sudo.
@@ -70,7 +72,7 @@ func (h *Host) sudoScript(f frame, words string, tty bool) string {
 	// An SSH terminal would merge the streams and has no binary-safe end of
 	// input. script(1) gives sudo a terminal of its own, while the three
 	// streams pass by it on other descriptors.
-	return path + `INSTALLER_SUDO=` + quote(`unset INSTALLER_SUDO; exec <&3 >&4 2>&5 3<&- 4>&- 5>&-; `+script) +
+	return path + `INSTALLER_SUDO=` + shell.Quote(`unset INSTALLER_SUDO; exec <&3 >&4 2>&5 3<&- 4>&- 5>&-; `+script) +
 		` SHELL=/bin/sh; export INSTALLER_SUDO SHELL; exec script -qec 'eval "$INSTALLER_SUDO"' /dev/null 3<&0 4>&1 5>&2 </dev/null >/dev/null`
 }
 

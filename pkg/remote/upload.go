@@ -17,6 +17,8 @@ import (
 
 	"github.com/pkg/sftp"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/installer/installer/internal/shell"
 )
 
 // File is a file to put on a host.
@@ -68,7 +70,7 @@ func (h *Host) Upload(ctx context.Context, files ...File) error {
 	for len(files) > 0 {
 		b := batch{host: h, id: rand.Text()[:10]}
 		for size := 0; len(files) > 0 && size < batchBytes; files = files[1:] {
-			size += len(forAnyShell(quote(quoteAll(b.add(files[0])))))
+			size += len(forAnyShell(shell.Quote(quoteAll(b.add(files[0])))))
 		}
 		if err := h.upload(ctx, b); err != nil {
 			return err

@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -22,6 +21,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"github.com/installer/installer/pkg/clusterfile"
+	"github.com/installer/installer/runtime/internal/checksum"
 	"github.com/installer/installer/runtime/internal/record"
 )
 
@@ -78,7 +78,7 @@ func New(spec clusterfile.Addon, content []byte, values [][]byte, fill *strings.
 			a.Record.Objects = append(a.Record.Objects, a.identify(object))
 		}
 	}
-	a.Record.Digest = hex.EncodeToString(digest.Sum(nil))
+	a.Record.Digest = checksum.Hex(digest)
 	return a, nil
 }
 

@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"hash"
 	"io"
 	"os"
 	"path/filepath"
@@ -16,6 +15,8 @@ import (
 
 	"github.com/gofrs/flock"
 	"github.com/sirupsen/logrus"
+
+	"github.com/installer/installer/runtime/internal/checksum"
 )
 
 // Blob is a file in the cache.
@@ -47,13 +48,6 @@ func newCache(dir string, log logrus.FieldLogger) *cache {
 	return c
 }
 
-func sum(data []byte) string {
-	s := sha256.Sum256(data)
-	return hex.EncodeToString(s[:])
-}
-
-func hexOf(h hash.Hash) string { return hex.EncodeToString(h.Sum(nil)) }
-
 func isSHA256(s string) bool {
 	raw, err := hex.DecodeString(s)
 	return err == nil && len(raw) == sha256.Size && hex.EncodeToString(raw) == s
@@ -68,7 +62,7 @@ func HashFile(path string) (string, error) {
 	defer f.Close()
 	h := sha256.New()
 	_, err = io.Copy(h, f)
-	return hexOf(h), err
+	return checksum.Hex(h), err
 }
 
 func (c *cache) path(folder, name string) string { return filepath.Join(c.dir, folder, name) }
@@ -98,7 +92,7 @@ func (c *cache) lock(ctx context.Context, key string) (unlock func(), err error)
 	if err := c.prepare(); err != nil {
 		return nil, err
 	}
-	l := flock.New(c.path("locks", sum([]byte(key))))
+	l := flock.New(c.path("locks", checksum.Of([]byte(key))))
 	if _, err := l.TryLockContext(ctx, 25*time.Millisecond); err != nil {
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
@@ -142,7 +136,7 @@ func (c *cache) evict(b Blob) {
 // read gives a small blob, always checked.
 func (c *cache) read(b Blob) ([]byte, bool) {
 	data, err := os.ReadFile(b.Path)
-	if err != nil || sum(data) != b.SHA256 {
+	if err != nil || checksum.Of(data) != b.SHA256 {
 		c.evict(b)
 		return nil, false
 	}
@@ -197,7 +191,7 @@ func (c *cache) create(fill func(io.Writer) error) (Blob, error) {
 	if err := fill(io.MultiWriter(diskWriter{f}, h)); err != nil {
 		return Blob{}, err
 	}
-	return c.commit(f, hexOf(h))
+	return c.commit(f, checksum.Hex(h))
 }
 
 func (c *cache) put(data []byte) (Blob, error) {
@@ -216,7 +210,7 @@ type record struct {
 // recall finds the blob of that name. A record that cannot be read is as good as none.
 func (c *cache) recall(name string) (Blob, bool) {
 	var r record
-	data, err := os.ReadFile(c.path("names", sum([]byte(name))))
+	data, err := os.ReadFile(c.path("names", checksum.Of([]byte(name))))
 	if err != nil || json.Unmarshal(data, &r) != nil || r.Name != name {
 		return Blob{}, false
 	}
@@ -231,7 +225,7 @@ func (c *cache) remember(name string, b Blob) error {
 	defer os.Remove(f.Name())
 	err = errors.Join(json.NewEncoder(f).Encode(record{name, b.SHA256, b.Size}), f.Close())
 	if err == nil {
-		err = os.Rename(f.Name(), c.path("names", sum([]byte(name))))
+		err = os.Rename(f.Name(), c.path("names", checksum.Of([]byte(name))))
 	}
 	if err != nil {
 		return cacheError{err}
@@ -252,31 +246,19 @@ func (s *Store) Open(b Blob) (io.ReadCloser, error) {
 	if _, ok := s.cache.hashed.Load(b.SHA256); ok {
 		return f, nil
 	}
-	return &checkedReader{file: f, blob: b, cache: s.cache, hash: sha256.New()}, nil
+	checked := checksum.Reader(f, b.SHA256, b.Size, func(fault error) error { return s.cache.judge(b, fault) })
+	return struct {
+		io.Reader
+		io.Closer
+	}{checked, f}, nil
 }
 
-type checkedReader struct {
-	file  *os.File
-	blob  Blob
-	cache *cache
-	hash  hash.Hash
-	read  int64
-}
-
-func (r *checkedReader) Close() error { return r.file.Close() }
-
-func (r *checkedReader) Read(p []byte) (int, error) {
-	n, err := r.file.Read(p)
-	r.hash.Write(p[:n])
-	r.read += int64(n)
-	// Judged at the last byte too, since a caller who knows the size never asks for EOF.
-	if err == nil && r.read < r.blob.Size {
-		return n, nil
+// judge acts on what reading a blob to its end has shown.
+func (c *cache) judge(b Blob, fault error) error {
+	if fault != nil {
+		c.evict(b)
+		return fmt.Errorf("the cache entry %s was damaged and has been dropped\n  run the same command again to fetch it anew", b.Path)
 	}
-	if hexOf(r.hash) != r.blob.SHA256 {
-		r.cache.evict(r.blob)
-		return 0, fmt.Errorf("the cache entry %s was damaged and has been dropped\n  run the same command again to fetch it anew", r.blob.Path)
-	}
-	r.cache.hashed.Store(r.blob.SHA256, true)
-	return n, err
+	c.hashed.Store(b.SHA256, true)
+	return nil
 }

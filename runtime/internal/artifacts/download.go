@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
+
+	"github.com/installer/installer/runtime/internal/checksum"
 )
 
 const (
@@ -221,13 +223,13 @@ func (p *partial) empty() error {
 }
 
 func (s *Store) complete(ctx context.Context, src source, p *partial) error {
-	for hexOf(p.hash) != p.digest {
+	for checksum.Hex(p.hash) != p.digest {
 		resumed := p.have > 0
 		err := s.get(ctx, src, p.have, p.receive)
 		if err != nil && (!resumed || statusOf(err) != http.StatusRequestedRangeNotSatisfiable) {
 			return err
 		}
-		got := hexOf(p.hash)
+		got := checksum.Hex(p.hash)
 		if got == p.digest {
 			break
 		}

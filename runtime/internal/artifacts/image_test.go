@@ -29,6 +29,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
 	"github.com/installer/installer/internal/vip"
+	"github.com/installer/installer/runtime/internal/checksum"
 )
 
 func registrySite(t *testing.T) *site {
@@ -59,7 +60,7 @@ func unpack(t *testing.T, store *Store, images ...Image) (names map[string]strin
 	}
 	content := func(d v1.Descriptor) io.Reader {
 		data := files["blobs/sha256/"+d.Digest.Hex]
-		if sum(data) != d.Digest.Hex || int64(len(data)) != d.Size {
+		if checksum.Of(data) != d.Digest.Hex || int64(len(data)) != d.Size {
 			t.Fatalf("%s is missing or wrong", d.Digest)
 		}
 		return bytes.NewReader(data)
@@ -73,7 +74,7 @@ func unpack(t *testing.T, store *Store, images ...Image) (names map[string]strin
 			if manifest.Layers[i].MediaType == types.OCILayerZStd {
 				inflate = unzstd
 			}
-			if sum(inflate(must(io.ReadAll(content(manifest.Layers[i]))))) != diffID.Hex {
+			if checksum.Of(inflate(must(io.ReadAll(content(manifest.Layers[i]))))) != diffID.Hex {
 				t.Errorf("layer %d is not what the config names", i)
 			}
 		}
@@ -140,7 +141,7 @@ func TestALayerResumesAndIsFetchedAgainWhenDamaged(t *testing.T) {
 	data := must(io.ReadAll(must(layer.Compressed())))
 	s.set(func(w http.ResponseWriter, r *http.Request, serve handler) {
 		switch {
-		case !strings.HasSuffix(r.URL.Path, sum(data)):
+		case !strings.HasSuffix(r.URL.Path, checksum.Of(data)):
 			serve(w, r)
 		case r.Header.Get("Range") == "":
 			sendPart(w, data, 5000)
@@ -231,12 +232,12 @@ func TestAnHTTPSMirrorIsNeverAskedInPlainText(t *testing.T) {
 
 func TestReferencesAreNamedAsContainerdNamesThem(t *testing.T) {
 	for ref, want := range map[string]string{
-		"x":                          "docker.io/library/x:latest",
-		"index.docker.io/a/b:1":      "docker.io/a/b:1",
-		"localhost:5000/x":           "localhost:5000/x:latest",
-		"x:1@sha256:" + sum(nil):     "docker.io/library/x@sha256:" + sum(nil),
-		VIPImage():                   VIPImage(),
-		"no reference, left as this": "no reference, left as this",
+		"x":                              "docker.io/library/x:latest",
+		"index.docker.io/a/b:1":          "docker.io/a/b:1",
+		"localhost:5000/x":               "localhost:5000/x:latest",
+		"x:1@sha256:" + checksum.Of(nil): "docker.io/library/x@sha256:" + checksum.Of(nil),
+		VIPImage():                       VIPImage(),
+		"no reference, left as this":     "no reference, left as this",
 	} {
 		if got := Normalize(ref); got != want {
 			t.Errorf("%s: got %s", ref, got)

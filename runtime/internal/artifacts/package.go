@@ -17,6 +17,8 @@ import (
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/pgzip"
+
+	"github.com/installer/installer/runtime/internal/checksum"
 )
 
 // upstream is where a package is published.
@@ -220,5 +222,5 @@ func (s *Store) pack(fill func(*tar.Writer) error) (b Blob, diffID string, err e
 		}
 		return err
 	})
-	return b, hexOf(inner), err
+	return b, checksum.Hex(inner), err
 }

@@ -20,6 +20,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/installer/installer/runtime/internal/checksum"
 )
 
 const kubeletPath = "/release/v1.34.3/bin/linux/amd64/kubelet"
@@ -154,16 +156,16 @@ func fileSite(t *testing.T) *site {
 		runc + "amd64":              programOf("runc"),
 	}
 	for name, data := range maps.Clone(files) {
-		line := []byte(sum(data) + "  " + path.Base(name) + "\n")
+		line := []byte(checksum.Of(data) + "  " + path.Base(name) + "\n")
 		switch {
 		case name == cni:
 			files[name+".sha256"] = line
 		case strings.HasPrefix(name, containerd):
 			files[name+".sha256sum"] = line
 		case strings.HasPrefix(name, runc):
-			files[runc+"sha256sum"] = fmt.Appendf(nil, "-----BEGIN PGP SIGNED MESSAGE-----\nHash: SHA256\n\n%s  runc.arm64\n%s", sum(nil), line)
+			files[runc+"sha256sum"] = fmt.Appendf(nil, "-----BEGIN PGP SIGNED MESSAGE-----\nHash: SHA256\n\n%s  runc.arm64\n%s", checksum.Of(nil), line)
 		default:
-			files[name+".sha256"] = []byte(sum(data))
+			files[name+".sha256"] = []byte(checksum.Of(data))
 		}
 	}
 	return newSite(t, func(w http.ResponseWriter, r *http.Request) {
@@ -195,7 +197,7 @@ func wantPackage(t *testing.T, b Blob, p Package) {
 	t.Helper()
 	data := must(os.ReadFile(b.Path))
 	files := untar(t, must(gzip.NewReader(bytes.NewReader(data))), 0o755)
-	if sum(data) != b.SHA256 || int64(len(data)) != b.Size || len(files) != len(p.Paths()) {
+	if checksum.Of(data) != b.SHA256 || int64(len(data)) != b.Size || len(files) != len(p.Paths()) {
 		t.Fatalf("%+v does not match its file, which holds %v", b, slices.Collect(maps.Keys(files)))
 	}
 	for _, name := range p.Paths() {
@@ -330,7 +332,7 @@ func TestFailuresNameTheURLButNotTheLogin(t *testing.T) {
 		{401, 1, "", "login"},
 		{500, attempts, "", "500"},
 		{200, 1, "<html>", "no SHA-256 checksum for kubelet"},
-		{200, 2, sum(nil)[1:] + "0", "its checksum is"},
+		{200, 2, checksum.Of(nil)[1:] + "0", "its checksum is"},
 	} {
 		s := newSite(t, func(w http.ResponseWriter, r *http.Request) {
 			if _, password, _ := r.BasicAuth(); password != "s3cret/" {
@@ -380,7 +382,7 @@ func TestADamagedPackageIsFetchedAgain(t *testing.T) {
 }
 
 func FuzzOnlyAChecksumFromTheListingIsFound(f *testing.F) {
-	f.Add(sum(nil) + " *runc.amd64\r\n")
+	f.Add(checksum.Of(nil) + " *runc.amd64\r\n")
 	f.Fuzz(func(t *testing.T, listing string) {
 		if got, err := findChecksum(listing, "runc.amd64"); err == nil && (!isSHA256(got) || !strings.Contains(strings.ToLower(listing), got)) {
 			t.Errorf("got %q", got)

@@ -19,6 +19,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
 	"github.com/installer/installer/internal/vip"
+	"github.com/installer/installer/runtime/internal/checksum"
 )
 
 const (
@@ -139,7 +140,7 @@ func findVIP(dir string, arch Arch) (program, error) {
 				err = checkVIP(content, arch)
 			}
 			if err == nil {
-				return program{content, sum(content)}, nil
+				return program{content, checksum.Of(content)}, nil
 			}
 			if !errors.Is(err, fs.ErrNotExist) {
 				fmt.Fprintf(&unfit, "\n  %s: %v", path, err)

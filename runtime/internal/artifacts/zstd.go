@@ -12,6 +12,8 @@ import (
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/installer/installer/runtime/internal/checksum"
 )
 
 // Inflating gzip is most of what a host does before Kubernetes starts. So what many hosts get is compressed again,
@@ -66,7 +68,7 @@ func (s *Store) HostImage(ctx context.Context, ref string, arch Arch) (Image, er
 	if err != nil {
 		return Image{}, err
 	}
-	img.blobs[0], err = s.derive(ctx, "manifest sha256:"+sum(manifest), func() (Blob, error) { return s.cache.put(manifest) })
+	img.blobs[0], err = s.derive(ctx, "manifest sha256:"+checksum.Of(manifest), func() (Blob, error) { return s.cache.put(manifest) })
 	img.Digest, img.mediaType = "sha256:"+img.blobs[0].SHA256, doc.MediaType
 	return img, err
 }

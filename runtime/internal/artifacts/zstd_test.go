@@ -10,6 +10,8 @@ import (
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
+
+	"github.com/installer/installer/runtime/internal/checksum"
 )
 
 func unzstd(data []byte) []byte {
@@ -28,7 +30,7 @@ func TestAZstdPackageHoldsTheSameTar(t *testing.T) {
 	quick, isZstd, err := store.ZstdPackage(t.Context(), release, Containerd, AMD64)
 	check(t, err)
 	data := must(os.ReadFile(quick.Path))
-	if !isZstd || sum(data) != quick.SHA256 || !bytes.Equal(unzstd(data), gunzip(must(os.ReadFile(plain.Path)))) {
+	if !isZstd || checksum.Of(data) != quick.SHA256 || !bytes.Equal(unzstd(data), gunzip(must(os.ReadFile(plain.Path)))) {
 		t.Errorf("%+v is not %+v in zstd", quick, plain)
 	}
 }

@@ -18,6 +18,7 @@ import (
 	"filippo.io/age"
 
 	"github.com/installer/installer/pkg/clusterfile"
+	"github.com/installer/installer/runtime/internal/checksum"
 	"github.com/installer/installer/runtime/internal/record"
 	"github.com/installer/installer/runtime/internal/render"
 )
@@ -57,7 +58,7 @@ func read(data []byte, identities ...age.Identity) (*Backup, error) {
 }
 
 func intact(b *Backup) bool {
-	return reflect.DeepEqual(b.Contents, contents()) && b.Sum == render.Sum(database()) && bytes.Equal(must(io.ReadAll(must(b.Snapshot()))), database())
+	return reflect.DeepEqual(b.Contents, contents()) && b.Sum == checksum.Of(database()) && bytes.Equal(must(io.ReadAll(must(b.Snapshot()))), database())
 }
 
 func TestAnEncryptedBackupOpensOnlyWithItsKey(t *testing.T) {
@@ -208,7 +209,7 @@ func FuzzRead(f *testing.F) {
 	f.Add(written())
 	f.Add([]byte(ageMagic + "-> scrypt "))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if b, err := read(data); err == nil && render.Sum(must(io.ReadAll(must(b.Snapshot())))) != b.Sum {
+		if b, err := read(data); err == nil && checksum.Of(must(io.ReadAll(must(b.Snapshot())))) != b.Sum {
 			t.Error("the snapshot is not the one that was checked")
 		}
 	})

@@ -12,8 +12,8 @@ import (
 	"filippo.io/age"
 
 	"github.com/installer/installer/pkg/clusterfile"
+	"github.com/installer/installer/runtime/internal/checksum"
 	"github.com/installer/installer/runtime/internal/record"
-	"github.com/installer/installer/runtime/internal/render"
 )
 
 // People keep backups for years, so the samples are never edited. All three hold the same.
@@ -47,7 +47,7 @@ func TestBackupsOfFormat1Open(t *testing.T) {
 			t.Errorf("%s: taken as encrypted: %t, with a passphrase: %t", name, sealed, passphrase)
 		}
 		snapshot := must(io.ReadAll(must(b.Snapshot())))
-		if !reflect.DeepEqual(b.Contents, want) || !bytes.Equal(snapshot, database()) || b.Size != 40 || b.Sum != render.Sum(snapshot) {
+		if !reflect.DeepEqual(b.Contents, want) || !bytes.Equal(snapshot, database()) || b.Size != 40 || b.Sum != checksum.Of(snapshot) {
 			t.Errorf("%s: got %+v with the snapshot %q", name, b, snapshot)
 		}
 	}

@@ -6,7 +6,6 @@ import (
 	"bytes"
 	"context"
 	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -15,6 +14,7 @@ import (
 
 	"filippo.io/age"
 
+	"github.com/installer/installer/runtime/internal/checksum"
 	"github.com/installer/installer/runtime/internal/format"
 	"github.com/installer/installer/runtime/internal/record"
 	"github.com/installer/installer/runtime/internal/render"
@@ -121,7 +121,7 @@ func (b *Backup) check(plain *meter) error {
 	if b.Manifest, err = decodeManifest(manifest); err != nil {
 		return err
 	}
-	small, sums := map[string][]byte{}, map[string]string{manifestName: render.Sum(manifest)}
+	small, sums := map[string][]byte{}, map[string]string{manifestName: checksum.Of(manifest)}
 	for room := int64(smallLimit); small[sumsName] == nil; {
 		header, err := archive.Next()
 		if err != nil {
@@ -133,11 +133,11 @@ func (b *Backup) check(plain *meter) error {
 		case name == snapshotName:
 			hash := sha256.New()
 			b.Size, err = io.Copy(hash, Checked(archive, header.Size))
-			b.Sum = hex.EncodeToString(hash.Sum(nil))
+			b.Sum = checksum.Hex(hash)
 			sums[name] = b.Sum
 		default:
 			small[name], err = io.ReadAll(archive)
-			sums[name], room = render.Sum(small[name]), room-header.Size
+			sums[name], room = checksum.Of(small[name]), room-header.Size
 		}
 		if err != nil {
 			return err

@@ -4,13 +4,13 @@
 package bundle
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
 	"fmt"
 	"regexp"
 	"slices"
 
 	"github.com/distribution/reference"
+
+	"github.com/installer/installer/runtime/internal/checksum"
 )
 
 // Format is the version that this release writes, and the newest that it reads.
@@ -64,8 +64,7 @@ func (i Image) Manifests() []Blob { return append(slices.Clone(i.Indexes), i.Man
 
 // BlobOf describes data.
 func BlobOf(data []byte) Blob {
-	sum := sha256.Sum256(data)
-	return Blob{SHA256: hex.EncodeToString(sum[:]), Size: int64(len(data))}
+	return Blob{SHA256: checksum.Of(data), Size: int64(len(data))}
 }
 
 // use is a blob, and what people know it as.

@@ -4,17 +4,15 @@ import (
 	"archive/tar"
 	"bytes"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"hash"
 	"io"
 	"os"
 	"slices"
 	"strings"
 
+	"github.com/installer/installer/runtime/internal/checksum"
 	"github.com/installer/installer/runtime/internal/format"
 )
 
@@ -235,22 +233,13 @@ func (b *Bundle) Lacks(things ...string) error {
 		b.Path, b.Kubernetes, strings.Join(b.Architectures, " and "), strings.Join(things, "\n    "))
 }
 
-func checked(r io.Reader, blob Blob) io.Reader { return &checker{r, blob, sha256.New()} }
-
-type checker struct {
-	io.Reader
-	left Blob
-	hash hash.Hash
-}
-
-func (c *checker) Read(p []byte) (int, error) {
-	n, err := c.Reader.Read(p)
-	c.hash.Write(p[:n])
-	// Judged at the last byte too, since a caller who knows the size never asks for EOF.
-	if c.left.Size -= int64(n); (errors.Is(err, io.EOF) || c.left.Size <= 0) && hex.EncodeToString(c.hash.Sum(nil)) != c.left.SHA256 {
-		return 0, fmt.Errorf("sha256:%s: %w", c.left.SHA256, errDigest)
-	}
-	return n, err
+func checked(r io.Reader, blob Blob) io.Reader {
+	return checksum.Reader(r, blob.SHA256, blob.Size, func(fault error) error {
+		if errors.Is(fault, checksum.ErrMismatch) {
+			return fmt.Errorf("sha256:%s: %w", blob.SHA256, errDigest)
+		}
+		return fault
+	})
 }
 
 // Is says whether the file starts as a bundle does, whatever state the rest is in.

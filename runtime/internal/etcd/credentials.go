@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/installer/installer/runtime/internal/checksum"
 	"github.com/installer/installer/runtime/internal/render"
 )
 
@@ -47,7 +48,7 @@ func (c *Credentials) Expiry() time.Time { return c.pair.Leaf.NotAfter }
 func (c *Credentials) Sums() map[string]string {
 	sums := map[string]string{}
 	for _, f := range c.Files {
-		sums[f.Path] = render.Sum(f.Data)
+		sums[f.Path] = checksum.Of(f.Data)
 	}
 	return sums
 }

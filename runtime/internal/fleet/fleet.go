@@ -3,11 +3,11 @@ package fleet
 
 import (
 	"crypto/rand"
-	"errors"
 	"sync"
 
 	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/pkg/remote"
+	"github.com/installer/installer/runtime/internal/inputs"
 )
 
 // Fleet is the hosts of one run.
@@ -100,15 +100,7 @@ func (f *Fleet) secret(question string, source clusterfile.Secret) remote.Secret
 	}
 	key := secretKey{question, source}
 	if f.secrets[key] == nil {
-		f.secrets[key] = sync.OnceValues(func() (string, error) {
-			switch {
-			case !source.Prompt:
-				return source.Reveal()
-			case f.prompt == nil:
-				return "", errors.New("the file asks for a prompt and there is no terminal; use {env: NAME} or {file: PATH}")
-			}
-			return f.prompt(question)
-		})
+		f.secrets[key] = sync.OnceValues(func() (string, error) { return inputs.Reveal(source, f.prompt, question) })
 	}
 	return f.secrets[key]
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/installer/installer/pkg/remote"
+	"github.com/installer/installer/runtime/internal/checksum"
 	"github.com/installer/installer/runtime/internal/render"
 	"github.com/installer/installer/templates"
 )
@@ -64,7 +65,7 @@ func (h *Host) Send(ctx context.Context, name string, files []render.File, args 
 	}
 	for _, f := range files {
 		name := strings.TrimPrefix(f.Path, "/")
-		fmt.Fprintf(&sums, "%s  %s\n", render.Sum(f.Data), name)
+		fmt.Fprintf(&sums, "%s  %s\n", checksum.Of(f.Data), name)
 		if err := add(name, f); err != nil {
 			return err
 		}

@@ -16,6 +16,7 @@ import (
 	"github.com/installer/installer/runtime/internal/addon"
 	"github.com/installer/installer/runtime/internal/artifacts"
 	"github.com/installer/installer/runtime/internal/bundle"
+	"github.com/installer/installer/runtime/internal/checksum"
 	"github.com/installer/installer/runtime/internal/render"
 )
 
@@ -57,7 +58,7 @@ func (in *Inputs) LoadHooks(times ...clusterfile.HookTime) (failures error) {
 		if spec.Script != "" {
 			hook.Program = read("script "+filepath.Base(spec.Script), spec.Script)
 		}
-		described := fmt.Sprintf("%s %s\n", spec.When, render.Sum(hook.Program))
+		described := fmt.Sprintf("%s %s\n", spec.When, checksum.Of(hook.Program))
 		for _, f := range spec.Files {
 			mode, err := strconv.ParseUint(f.Mode, 8, 32)
 			if err != nil {
@@ -65,9 +66,9 @@ func (in *Inputs) LoadHooks(times ...clusterfile.HookTime) (failures error) {
 			}
 			placed := render.File{Path: f.Target, Mode: fs.FileMode(mode), Data: read("file "+f.Target, f.Source)}
 			hook.Placed = append(hook.Placed, placed)
-			described += fmt.Sprintf("%s %o %s\n", f.Target, mode, render.Sum(placed.Data))
+			described += fmt.Sprintf("%s %o %s\n", f.Target, mode, checksum.Of(placed.Data))
 		}
-		hook.Digest = render.Sum([]byte(described))
+		hook.Digest = checksum.Of([]byte(described))
 		in.Hooks = append(in.Hooks, hook)
 	}
 	return failures
@@ -92,10 +93,7 @@ func (in *Inputs) LoadCAs() (failures error) {
 // LoadPasswords reads the registries' passwords. prompt may be nil.
 func (in *Inputs) LoadPasswords(prompt func(string) (string, error)) (failures error) {
 	reveal := func(registry string, secret clusterfile.Secret) string {
-		value, err := secret.Reveal()
-		if secret.Prompt && prompt != nil {
-			value, err = prompt("Password for " + registry + ": ")
-		}
+		value, err := Reveal(secret, prompt, "Password for "+registry+": ")
 		if err != nil {
 			failures = errors.Join(failures, fmt.Errorf("the password for %s: %w", registry, err))
 		}

@@ -18,7 +18,7 @@ import (
 	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/runtime/internal/addon"
 	"github.com/installer/installer/runtime/internal/artifacts"
-	"github.com/installer/installer/runtime/internal/render"
+	"github.com/installer/installer/runtime/internal/checksum"
 )
 
 var errTooLarge = errors.New("it is larger than 16 MiB")
@@ -138,7 +138,7 @@ func (in *Inputs) fromRepository(ctx context.Context, source, version string) ([
 			return in.Store.Chart(ctx, address.Host+address.Path)
 		}
 		data, err := in.Store.Fetch(ctx, address.String())
-		if err == nil && entry.Digest != "" && strings.TrimPrefix(entry.Digest, "sha256:") != render.Sum(data) {
+		if err == nil && entry.Digest != "" && strings.TrimPrefix(entry.Digest, "sha256:") != checksum.Of(data) {
 			err = errors.New("its archive does not match the digest in the repository's index")
 		}
 		return data, err

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/installer/installer/runtime/internal/checksum"
 	"github.com/installer/installer/runtime/internal/record"
 	"github.com/installer/installer/runtime/internal/render"
 	"github.com/installer/installer/runtime/internal/snapshot"
@@ -110,7 +111,7 @@ func (p *planner) schedule() {
 	group := p.files.Schedule()
 	var lanes []Lane
 	for _, h := range filter(p.wanted, isMaster) {
-		altered := func(f render.File) bool { return h.facts.Sums[f.Path] != render.Sum(f.Data) }
+		altered := func(f render.File) bool { return h.facts.Sums[f.Path] != checksum.Of(f.Data) }
 		others := filter(h.Record.Files, func(path string) bool { return !slices.Contains(render.SchedulePaths(), path) })
 		switch {
 		case len(group.Files) == 0 && len(others) < len(h.Record.Files):

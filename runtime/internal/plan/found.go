@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/installer/installer/pkg/clusterfile"
+	"github.com/installer/installer/runtime/internal/checksum"
 	"github.com/installer/installer/runtime/internal/record"
 	"github.com/installer/installer/runtime/internal/render"
 	"github.com/installer/installer/runtime/internal/snapshot"
@@ -159,7 +160,7 @@ func (p *planner) mustStart(h *host) bool {
 
 func (p *planner) configChanged(h *host) bool {
 	config, err := p.files.Kubeadm(h.Node.Node)
-	return err != nil || h.facts.Sums[config.Path] != render.Sum(config.Data)
+	return err != nil || h.facts.Sums[config.Path] != checksum.Of(config.Data)
 }
 
 func (p *planner) wantedMembers() []record.Member {

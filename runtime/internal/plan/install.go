@@ -7,6 +7,7 @@ import (
 
 	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/runtime/internal/artifacts"
+	"github.com/installer/installer/runtime/internal/checksum"
 	"github.com/installer/installer/runtime/internal/record"
 	"github.com/installer/installer/runtime/internal/render"
 	"github.com/installer/installer/runtime/internal/snapshot"
@@ -75,7 +76,7 @@ func (p *planner) changedGroups(h *host) (quiet, restarts []render.GroupName) {
 	}
 	started := h.facts.Stamped(snapshot.Started)
 	for _, g := range groups {
-		altered := func(f render.File) bool { return h.facts.Sums[f.Path] != render.Sum(f.Data) }
+		altered := func(f render.File) bool { return h.facts.Sums[f.Path] != checksum.Of(f.Data) }
 		stopped := g.Name == render.Containerd && !h.facts.Runs("containerd") || g.Name == render.Kubelet && started && !h.facts.Runs("kubelet")
 		switch {
 		case !stopped && h.facts.Stamps[string(g.Name)] == g.Sum() && !slices.ContainsFunc(g.Files, altered):
@@ -150,7 +151,7 @@ func (p *planner) finish(h *host, sofar []Step, starts bool) []Step {
 	}
 	if p.Settings.Spec.Network.CNI == clusterfile.Flannel {
 		file := render.PodNetwork(h.Node.Node, render.SubnetNames(node.PodSubnets))
-		steps = append(steps, when(starts || h.facts.Sums[file.Path] != render.Sum(file.Data), h.step(PodNetwork))...)
+		steps = append(steps, when(starts || h.facts.Sums[file.Path] != checksum.Of(file.Data), h.step(PodNetwork))...)
 	}
 	steps = append(steps, when(len(sofar) > 0 || !node.Ready && len(steps) > 0, h.step(AwaitNode))...)
 	return slices.Concat(steps, p.rearmHooks(h), p.hooks(h, clusterfile.AfterInstall))

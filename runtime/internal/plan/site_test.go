@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/installer/installer/runtime/internal/checksum"
 	"github.com/installer/installer/runtime/internal/plan"
 	"github.com/installer/installer/runtime/internal/record"
 	"github.com/installer/installer/runtime/internal/registry"
@@ -47,7 +48,7 @@ func onSite(c command) command {
 		},
 	}
 	for _, f := range must(render.New(c.file)).Registries(render.Credentials{}) {
-		c.Site.Registries[f.Path] = render.Sum(f.Data)
+		c.Site.Registries[f.Path] = checksum.Of(f.Data)
 	}
 	for _, hook := range c.file.Spec.Hooks {
 		c.Site.Hooks = append(c.Site.Hooks, plan.Hook{Hook: hook, Digest: "1"})

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/installer/installer/pkg/clusterfile"
+	"github.com/installer/installer/runtime/internal/checksum"
 	"github.com/installer/installer/runtime/internal/plan"
 	"github.com/installer/installer/runtime/internal/quorum"
 	"github.com/installer/installer/runtime/internal/record"
@@ -125,7 +126,7 @@ func (m *machine) put(paths ...string) {
 
 func (m *machine) write(files ...render.File) {
 	for _, f := range files {
-		m.Paths[f.Path], m.Sums[f.Path] = snapshot.File, render.Sum(f.Data)
+		m.Paths[f.Path], m.Sums[f.Path] = snapshot.File, checksum.Of(f.Data)
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/installer/installer/internal/vip"
 	"github.com/installer/installer/pkg/clusterfile"
+	"github.com/installer/installer/runtime/internal/checksum"
 	"github.com/installer/installer/templates"
 )
 
@@ -48,9 +49,9 @@ type Group struct {
 func (g Group) Sum() string {
 	var all []byte
 	for _, f := range g.Files {
-		all = fmt.Appendf(all, "%s %s\n", Sum(f.Data), f.Path)
+		all = fmt.Appendf(all, "%s %s\n", checksum.Of(f.Data), f.Path)
 	}
-	return Sum(all)
+	return checksum.Of(all)
 }
 
 // Host gives the files that a host needs before kubeadm runs on it.
@@ -91,7 +92,7 @@ func (c *Cluster) Host(n Node) ([]Group, error) {
 			Format: vip.Format, VIP: c.Spec.API.VIP, Port: APIPort, NodeIP: n.IP(), Mode: string(c.Spec.API.VIPMode),
 			ServerName: c.Spec.API.Domain, CAFile: VIPCAPath, StateDir: c.VIPDir(), Listen: c.Spec.API.VIPMetrics, Registry: c.RegistryName(),
 		})
-		v.VIPConfigSum = Sum(config)
+		v.VIPConfigSum = checksum.Of(config)
 		groups = append(groups, Group{VIP, []File{
 			{"/etc/installer/vip/config.json", 0o644, config},
 			{Kubernetes + "manifests/installer-vip.yaml", 0o644, expand("manifests/vip.yaml", v)},

@@ -13,6 +13,7 @@ import (
 
 	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/runtime/internal/artifacts"
+	"github.com/installer/installer/runtime/internal/checksum"
 )
 
 // Part is something that kubeadm or the installer makes from the settings, and makes again when they change.
@@ -79,7 +80,7 @@ func (c *Cluster) SharedSums() Sums {
 		sums[ProxyPart] = c.Release.Kubernetes + " " + c.flat.sum(proxyDocument)
 	}
 	if c.Spec.Network.CNI == clusterfile.Flannel {
-		sums[FlannelPart] = artifacts.FlannelVersion + " " + Sum(c.Flannel())
+		sums[FlannelPart] = artifacts.FlannelVersion + " " + checksum.Of(c.Flannel())
 	}
 	return sums
 }
@@ -185,5 +186,5 @@ func (s values) sum(prefixes ...string) string {
 			all = fmt.Appendf(all, "%q %s\n", path, s[path])
 		}
 	}
-	return Sum(all)
+	return checksum.Of(all)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/installer/installer/internal/vip"
 	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/runtime/internal/artifacts"
+	"github.com/installer/installer/runtime/internal/checksum"
 )
 
 // Where containerd learns of registries, and the local registry's own files on a master.
@@ -55,7 +56,7 @@ func (v view) HostNames() string {
 func (c *Cluster) Replica(n Node, certificate []byte) Group {
 	v := view{Cluster: c, Node: n}
 	config := expand("host/registry.yaml", v)
-	v.RegistrySum = Sum(slices.Concat(config, certificate))
+	v.RegistrySum = checksum.Of(slices.Concat(config, certificate))
 	return Group{Name: "registry", Files: []File{{RegistryConfig, 0o644, config}, {RegistryManifest, 0o644, expand("manifests/registry.yaml", v)}}}
 }
 

@@ -3,8 +3,6 @@ package render
 
 import (
 	"bytes"
-	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"fmt"
 	"io/fs"
@@ -13,6 +11,7 @@ import (
 	"text/template"
 	"time"
 
+	"github.com/installer/installer/internal/shell"
 	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/runtime/internal/artifacts"
 	"github.com/installer/installer/runtime/internal/preflight"
@@ -79,12 +78,6 @@ func New(settings *clusterfile.Cluster) (*Cluster, error) {
 	return c, err
 }
 
-// Sum is the SHA-256 of data, as sha256sum prints it.
-func Sum(data []byte) string {
-	sum := sha256.Sum256(data)
-	return hex.EncodeToString(sum[:])
-}
-
 // expand fills in a template. Templates and their data are both ours, so a failure is a bug.
 func expand[T view | string | podNetwork](name string, data T) []byte {
 	var out bytes.Buffer
@@ -100,7 +93,7 @@ func quoting() template.FuncMap {
 	return template.FuncMap{
 		"quote": quote,
 		"join":  strings.Join,
-		"sh":    func(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" },
+		"sh":    shell.Quote,
 		"env": func(s string) string {
 			return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "$", `\$`, "`", "\\`").Replace(s) + `"`
 		},
