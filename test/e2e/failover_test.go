@@ -26,13 +26,19 @@ func faults() []fault {
 	return []fault{
 		{"stopped", 3, func(l lab, master string) { l.strike("stop", master) }, func(l lab, master string) { l.lab("start", master) }},
 		{"black-holed", 3, func(l lab, master string) { l.strike("cut", master) }, func(l lab, master string) { l.lab("heal", master) }},
-		{"etcd frozen", 1,
-			func(l lab, master string) {
-				l.harm(processHarmed, master, `pgrep -x etcd >/run/frozen; kill -STOP "$(cat /run/frozen)"`)
-			},
-			// kubelet may have replaced it by now.
-			func(l lab, master string) { l.trySh(master, `kill -CONT "$(cat /run/frozen)"`) }},
+		{"etcd frozen", 1, lab.freezeEtcd, lab.thawEtcd},
 	}
+}
+
+func (l lab) freezeEtcd(master string) {
+	l.t.Helper()
+	l.harm(processHarmed, master, `pgrep -x etcd >/run/frozen; kill -STOP "$(cat /run/frozen)"`)
+}
+
+// thawEtcd may find nothing to do: kubelet replaces an etcd that stays frozen.
+func (l lab) thawEtcd(master string) {
+	l.t.Helper()
+	l.trySh(master, `kill -CONT "$(cat /run/frozen)"`)
 }
 
 // measurements holds times to recover, by what was measured.

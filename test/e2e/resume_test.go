@@ -130,6 +130,12 @@ func TestResume(t *testing.T) {
 		l.workersHoldNoKeys("m1", "n1", "s1", "s2")
 		l.equal("bootstrap tokens", l.kubectl("get", "secrets", "-n", "kube-system", "-o", "name", "--field-selector", "type=bootstrap.kubernetes.io/token"), "")
 	})
+	l.check("a run that starts just as a master loses its etcd reads the cluster from another", func(l lab) {
+		// Since m1 joined again, m2 is the first in the file.
+		l.freezeEtcd("m2")
+		defer l.thawEtcd("m2")
+		l.mentions("the plan", l.installer(done, "delete", "--masters", l.ip("m2"), "--dry-run").stdout, "remove the etcd member of m2")
+	})
 }
 
 // occupy makes the unit "squatter" listen on a TCP port.

@@ -18,8 +18,6 @@ import (
 	"github.com/installer/installer/runtime/internal/wait"
 )
 
-const readyLimit = 4 * time.Second
-
 // Cluster adds etcd and the API to the snapshot, allowing them patience to get over an election.
 // If they stay silent, the snapshot says why.
 func (o *Observer) Cluster(ctx context.Context, patience time.Duration) error {
@@ -104,7 +102,7 @@ func (o *Observer) ask(ctx context.Context, masters []*snapshot.Host) (err error
 		asking.Go(func() { s.Etcd, etcdErr = o.Gateway.Etcd.Members(ctx) })
 	}
 	wait.Each(ctx, len(masters), masters, func(ctx context.Context, h *snapshot.Host) {
-		ctx, cancel := context.WithTimeout(ctx, readyLimit)
+		ctx, cancel := context.WithTimeout(ctx, gateway.ReadyLimit)
 		defer cancel()
 		h.APIReady = o.Gateway.Ready(ctx, o.master(h)) == nil
 	})
@@ -116,19 +114,29 @@ func (o *Observer) ask(ctx context.Context, masters []*snapshot.Host) (err error
 			ready = append(ready, o.master(h))
 		}
 	}
-	if s.API = nil; len(ready) == 0 {
-		return cmp.Or(etcdErr, errors.New("no API server is ready"))
+	s.API = nil
+	failed, apiErr := o.Gateway.Read(ctx, ready, o.readAPI)
+	for _, h := range masters {
+		if slices.ContainsFunc(failed, func(m gateway.Master) bool { return m.IP == o.master(h).IP }) {
+			h.APIReady = false
+		}
 	}
-	o.Gateway.Use(ready...)
+	return cmp.Or(etcdErr, apiErr)
+}
+
+func (o *Observer) readAPI(ctx context.Context) error {
 	api := &snapshot.API{Losses: map[string][]snapshot.Loss{}}
 	var nodesErr, listErr, addonsErr error
+	var asking sync.WaitGroup
 	asking.Go(func() { api.Addons, addonsErr = o.Gateway.API.Addons(ctx) })
 	asking.Go(func() { api.Nodes, nodesErr = o.Gateway.API.Nodes(ctx) })
 	api.Published, listErr = o.Gateway.API.Published(ctx)
-	if asking.Wait(); nodesErr == nil && listErr == nil && addonsErr == nil {
-		s.API = api
+	asking.Wait()
+	err := cmp.Or(nodesErr, listErr, addonsErr)
+	if err == nil {
+		o.Snapshot.API = api
 	}
-	return cmp.Or(etcdErr, nodesErr, listErr, addonsErr)
+	return err
 }
 
 // Losses adds what would go with each of the named nodes.
