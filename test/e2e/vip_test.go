@@ -57,9 +57,15 @@ func (l lab) restartProxy(mode string, workers []string) {
 	}
 	for _, worker := range workers {
 		// The first sync is when kube-proxy removes what it did not make, and it needs the API for that.
-		l.eventually("kube-proxy on "+worker+" has synced in "+mode+" mode", 3*time.Minute, func(l lab) {
-			l.equal("its mode", l.sh(worker, "curl -fsS -m 10 http://127.0.0.1:10249/proxyMode"), mode)
-			l.sh(worker, `curl -fsS -m 10 http://127.0.0.1:10249/metrics | grep '^kubeproxy_sync_proxy_rules_last_timestamp_seconds.* [1-9]'`)
+		// The host itself polls: on an emulated VM a login costs seconds of the one CPU that kube-proxy needs to start.
+		l.eventually("kube-proxy on "+worker+" has synced in "+mode+" mode", 6*time.Minute, func(l lab) {
+			l.sh(worker, `ask() { curl -fsS -m 10 "http://127.0.0.1:10249/$1"; }
+				for try in 1 2 3 4 5 6; do
+					sleep 5
+					running=$(ask proxyMode) && [ "$running" = "$1" ] &&
+						ask metrics | grep '^kubeproxy_sync_proxy_rules_last_timestamp_seconds.* [1-9]' && exit
+				done
+				echo "after $try tries its mode is: $running"; exit 1`, mode)
 		})
 	}
 }
