@@ -7,11 +7,18 @@ import (
 )
 
 const (
-	// ReadyLimit is how long an API server may take to say that it is ready.
-	ReadyLimit = 4 * time.Second
+	// readyLimit is how long an API server may take to say that it is ready.
+	readyLimit = 4 * time.Second
 	// recheck is how long an API server repeats its last verdict on etcd.
 	recheck = time.Second
 )
+
+// IsReady is Ready for those who will not wait: a server that is slow to say so is not ready.
+func (g *Gateway) IsReady(ctx context.Context, m Master) bool {
+	ctx, cancel := context.WithTimeout(ctx, readyLimit)
+	defer cancel()
+	return g.Ready(ctx, m) == nil
+}
 
 // Read runs read, which asks g.API, through one ready master after another until it succeeds. It returns the masters
 // that failed before that, and goes on using the others.
@@ -48,9 +55,7 @@ func (g *Gateway) awaitUnready(ctx context.Context, m Master) {
 			return
 		case <-time.After(recheck):
 		}
-		asking, cancel := context.WithTimeout(ctx, ReadyLimit)
-		err := g.Ready(asking, m)
-		if cancel(); err != nil {
+		if !g.IsReady(ctx, m) {
 			return
 		}
 	}

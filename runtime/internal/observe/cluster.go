@@ -102,9 +102,7 @@ func (o *Observer) ask(ctx context.Context, masters []*snapshot.Host) (err error
 		asking.Go(func() { s.Etcd, etcdErr = o.Gateway.Etcd.Members(ctx) })
 	}
 	wait.Each(ctx, len(masters), masters, func(ctx context.Context, h *snapshot.Host) {
-		ctx, cancel := context.WithTimeout(ctx, gateway.ReadyLimit)
-		defer cancel()
-		h.APIReady = o.Gateway.Ready(ctx, o.master(h)) == nil
+		h.APIReady = o.Gateway.IsReady(ctx, o.master(h))
 	})
 	asking.Wait()
 
@@ -118,7 +116,8 @@ func (o *Observer) ask(ctx context.Context, masters []*snapshot.Host) (err error
 	failed, apiErr := o.Gateway.Read(ctx, ready, o.readAPI)
 	for _, h := range masters {
 		if slices.ContainsFunc(failed, func(m gateway.Master) bool { return m.IP == o.master(h).IP }) {
-			h.APIReady = false
+			// One failed request does not make a master unready, so it is asked.
+			h.APIReady = o.Gateway.IsReady(ctx, o.master(h))
 		}
 	}
 	return cmp.Or(etcdErr, apiErr)
