@@ -53,7 +53,14 @@ func (l lab) restartProxy(mode string, workers []string) {
 	l.ok(err)
 	l.kubectl("patch", "-n", "kube-system", "configmap", "kube-proxy", "--type=merge", "-p", string(patch))
 	for _, worker := range workers {
-		l.kubectl("delete", "-n", "kube-system", "pods", "--wait=false", "-l", "k8s-app=kube-proxy", "--field-selector", "spec.nodeName="+worker)
+		pods := []string{"pods", "-n", "kube-system", "-l", "k8s-app=kube-proxy", "--field-selector", "spec.nodeName=" + worker}
+		// kube-proxy reads its file once. kubelet takes that from a cache, which lags by up to a minute after its
+		// connections were cut, and writes it again whenever the pod changes.
+		l.eventually("kubelet on "+worker+" has seen the new mode", 3*time.Minute, func(l lab) {
+			l.kubectl(slices.Concat([]string{"annotate"}, pods, []string{"--overwrite", "asked=" + time.Now().Format(time.RFC3339Nano)})...)
+			l.sh(worker, `timeout 10 sh -c 'until grep -qsx "mode: $0" /var/lib/kubelet/pods/*/volumes/*configmap/kube-proxy/config.conf; do sleep 1; done' "$1"`, mode)
+		})
+		l.kubectl(slices.Concat([]string{"delete", "--wait=false"}, pods)...)
 	}
 	for _, worker := range workers {
 		// The first sync is when kube-proxy removes what it did not make, and it needs the API for that.
