@@ -182,7 +182,11 @@ func TestRestoreResumes(t *testing.T) {
 	l.setSecret("second")
 	if strings.HasPrefix(l.kubernetes, "v1.33.") {
 		// As in some official images of etcd 3.5.
-		l.mentions("what was removed", l.sh("m1", "find /var/lib/containerd -name etcdutl -print -delete"), "etcdutl")
+		l.eventually("etcdutl is removed", time.Minute, func(l lab) {
+			// find fails if containerd removes a folder meanwhile, so it deletes nothing itself.
+			found := lines(l.sh("m1", "find /var/lib/containerd -name etcdutl"))
+			l.sh("m1", `rm -- "$@"`, found...)
+		})
 	}
 
 	command := []string{"restore", "--from", "lab.age", "--passphrase-file", "passphrase", "--yes"}

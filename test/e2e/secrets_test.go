@@ -65,7 +65,10 @@ func (l lab) logsHoldNoSecret(more map[string]string, hosts ...string) {
 		logs[file] = l.read(strings.TrimPrefix(file, l.home))
 	}
 	for _, host := range hosts {
-		logs["the logs on "+host] = l.sh(host, `journalctl --no-pager --all -o cat; find /var/log -name '*.log' -type f -exec cat {} +`)
+		// kubelet removes a deleted pod's logs when it likes, which fails a reading that has listed them.
+		l.eventually("all logs on "+host+" are read", 2*time.Minute, func(l lab) {
+			logs["the logs on "+host] = l.sh(host, `journalctl --no-pager --all -o cat; find /var/log -name '*.log' -type f -exec cat {} +`)
+		})
 	}
 	// Events are named like tokens too, but with a hexadecimal time.
 	token, notToken := regexp.MustCompile(`\b[a-z0-9]{6}\.[a-z0-9]{16}\b`), regexp.MustCompile(`\.[0-9a-f]+$|^\D+$`)
