@@ -56,7 +56,8 @@ func (l Layout) clusterfile() (string, error) {
 	values := struct {
 		Kubernetes, Files, Registry string
 		Masters, Nodes, Bastions    []netip.Addr
-	}{Kubernetes: string(l.Kubernetes), Files: filesAddress, Registry: registryAddress}
+		HasVMs                      bool
+	}{Kubernetes: string(l.Kubernetes), Files: filesAddress, Registry: registryAddress, HasVMs: l.VMs > 0}
 	for _, h := range l.hosts() {
 		switch h.kind {
 		case master:

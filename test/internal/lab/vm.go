@@ -58,7 +58,8 @@ func (v virtualMachine) qemuArgs(kvm bool, kernelOptions string) []string {
 	// One only: of two, each spins while the other waits for the busy machine, and the guest stalls.
 	args := []string{"-accel", "tcg", "-cpu", "Westmere", "-smp", "1"}
 	// Translated code is reused only at the same address, and any clock but the TSC costs a system call and a device read.
-	emulated := "norandmaps tsc=reliable clocksource=tsc init_on_alloc=0 nowatchdog audit=0 "
+	// With precise timers, the microsecond sleeps of Go programs raise thousands of interrupts a second.
+	emulated := "norandmaps tsc=reliable clocksource=tsc highres=off init_on_alloc=0 nowatchdog audit=0 "
 	if kvm {
 		args, emulated = []string{"-accel", "kvm", "-cpu", "host", "-smp", "2"}, ""
 	}
