@@ -147,9 +147,13 @@ func pasteable(args []string) string {
 	return strings.Join(words, " ")
 }
 
+// runLimit is there to end a run that hangs. An install on an emulated VM takes about six minutes, and so can the
+// masters' part of an upgrade on a busy machine.
+const runLimit = 20 * time.Minute
+
 func (l lab) try(args ...string) result {
 	l.t.Helper()
-	limit := 20 * time.Minute // An install on an emulated VM takes about six.
+	limit := runLimit
 	if args[0] == "up" {
 		limit = time.Hour // It may have to build Kubernetes.
 	} else if l.polling {

@@ -163,8 +163,7 @@ func events(p *process) (all []event) {
 // reach waits for a run to come to any of the points and returns its index, or -1 if the run ends first.
 func (l lab) reach(run *process, points ...point) int {
 	l.t.Helper()
-	const limit = 5 * time.Minute
-	look, deadline := time.NewTicker(10*time.Millisecond), time.After(limit)
+	look, deadline := time.NewTicker(10*time.Millisecond), time.After(runLimit)
 	defer look.Stop()
 	for {
 		select {
@@ -172,7 +171,7 @@ func (l lab) reach(run *process, points ...point) int {
 			return -1
 		case <-deadline:
 			run.kill()
-			l.failf("none of %v came in %s:\n%s", points, limit, run.wait())
+			l.failf("none of %v came in %s:\n%s", points, runLimit, run.wait())
 		case <-look.C:
 		}
 		seen := events(run)
