@@ -1,6 +1,7 @@
 #!/bin/sh
 # update.sh ACTION FOLDER NODE [KIND:VALUE]...: change a running host so that the change can be taken back.
-#   begin   keep each file:PATH as it is, mark each part:NAME as changing, and note the update as way:back or way:none
+#   begin   keep each file:PATH as it is, mark each part:NAME as changing, and note the update as way:back or way:none;
+#           with pods:restart, every restart of kubelet in this update first ends the static pods
 #   apply   take the files on standard input; make each part:NAME again; set etcd:IMAGE; use client:new; try:vip; restart:kubelet
 #   resume  restart what an interrupted update may have changed
 #   commit  forget the kept files, write each stamp:NAME=VALUE, and let kubelet collect each unpin:IMAGE
@@ -74,6 +75,30 @@ note_containers() {
 	done
 }
 
+# end_noted POD...: end the containers that ran before the change. kubelet makes new ones.
+end_noted() {
+	for pod; do
+		for id in $(containers "$pod"); do
+			grep -q "^$id " "$known" || continue
+			echo "$id outdated" >>"$known"
+			ctr -n k8s.io tasks kill "$id" 2>/dev/null || true
+		done
+	done
+}
+
+stale_have_ended() { ! for pod in $(pods); do describe "$pod"; done | grep -q ' running stale$'; }
+
+# A kubelet of another minor replaces every static pod, but only some seconds after it has reported, and it starts the
+# new containers while the old ones hold the ports. Ended here, they go in order, and cannot pass for the new ones.
+end_pods() {
+	[ -e "$kept/restart-pods" ] || return 0
+	systemctl stop kubelet
+	end_noted installer-vip kube-controller-manager kube-scheduler kube-apiserver
+	briefly stale_have_ended
+	end_noted etcd
+	briefly stale_have_ended
+}
+
 restart_kubelet() {
 	systemctl stop kubelet
 	# This zeroes systemd's count of restarts, which tells the installer of a crash loop.
@@ -90,6 +115,7 @@ restart_kept() {
 	if grep -q '^/etc/containerd/\|/bin/containerd$' "$kept/list"; then
 		restart containerd || true
 	fi
+	end_pods
 	# A kubelet that was long without its API server also takes a minute to report again, unless it starts anew.
 	restart_kubelet
 }
@@ -126,6 +152,7 @@ begin)
 	for path in $(value file "$@"); do keep "$path"; done
 	for name in $(value part "$@"); do keep "$stamps/$name"; done
 	if etcd_restarts; then keep "$manifests/kube-apiserver.yaml"; fi
+	[ "$(value pods "$@")" != restart ] || touch "$kept/restart-pods"
 	sync -f "$kept"
 	stamp updating "$(value way "$@")"
 	# The version stays in front, since it tells a later run whether the node must be drained.
@@ -145,6 +172,7 @@ apply)
 	for name in $(value part "$@"); do make_part "$name"; done
 	start_api
 	sync -f /etc/kubernetes /var/lib/kubelet
+	end_pods
 	[ "$(value restart "$@")" != kubelet ] || restart_kubelet
 	;;
 resume)
@@ -182,10 +210,7 @@ renew)
 	receive
 	use_new_client_certificate
 	# etcd and the API server reload their certificates. These two hold theirs in kubeconfigs, which they read once.
-	for id in $(containers kube-controller-manager) $(containers kube-scheduler); do
-		echo "$id outdated" >>"$known"
-		ctr -n k8s.io tasks kill "$id" 2>/dev/null || true
-	done
+	end_noted kube-controller-manager kube-scheduler
 	restart_kubelet
 	write_stamps "$@"
 	;;

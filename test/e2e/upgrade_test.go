@@ -23,6 +23,10 @@ nodeRegistration:
     - {name: v, value: "1"}
 `
 
+// startOrder says when a program started, against the end of the host's last update of kubelet.
+const startOrder = `started=$(date -d "$(ps -o lstart= -C "$1")" +%s) updated=$(stat -c %Y /etc/installer/done/kubelet-config)
+	if [ "$started" -le "$updated" ]; then echo before; else echo "$((started - updated)) s after"; fi`
+
 func TestUpgrade(t *testing.T) {
 	upgradeStory(t, upgrade{from: "v1.33.4", to: "v1.34.3", patch: "3.5.33", etcd: "3.6.5", bundled: true})
 }
@@ -100,6 +104,17 @@ func upgradeStory(t *testing.T, u upgrade) {
 		l.holdsAllWrites(writer, masters)
 		answered, all, gap := l.longestGap(poller)
 		l.t.Logf("MEASURED the Service answered %d of %d requests, at most %.1f s apart", answered, all, gap.Seconds())
+	})
+	l.check("no static pod restarts once its host counts as upgraded", func(l lab) {
+		for _, host := range hosts {
+			programs := []string{"installer-vip"}
+			if slices.Contains(masters, host) {
+				programs = []string{"etcd", "kube-apiserver"}
+			}
+			for _, program := range programs {
+				l.equal("the start of "+program+" on "+host, l.sh(host, startOrder, program), "before")
+			}
+		}
 	})
 	l.check("everything has the new version", func(l lab) {
 		l.runsVersion(u.to, hosts...)

@@ -22,6 +22,9 @@ type Change struct {
 	OneWay bool
 	// Renews says that the certificates of what restarts are renewed on the way.
 	Renews bool
+	// RestartsPods says that kubelet changes its minor. A static pod's UID is a hash of kubelet's own type for pods,
+	// which grows with each minor, so the new kubelet replaces them all.
+	RestartsPods bool
 	// Last says that no master has the old control plane after this one.
 	Last bool
 	// Unpin are the images of earlier releases, which kubelet may then collect.
@@ -74,7 +77,7 @@ func (p *planner) updateEtcd(h *host) []Step {
 		return nil
 	}
 	step := h.step(Update)
-	step.Parts, step.EtcdTag, step.Disrupts = []render.Part{render.EtcdPart}, p.files.Release.EtcdTag, p.restarts(etcdRestart)
+	step.Parts, step.EtcdTag, step.Disrupts = []render.Part{render.EtcdPart}, p.files.Release.EtcdTag, p.restartsEtcd(etcdRestart)
 	if artifacts.Older(step.EtcdTag, h.facts.EtcdTag) {
 		step.EtcdTag = h.facts.EtcdTag
 	}
@@ -84,15 +87,20 @@ func (p *planner) updateEtcd(h *host) []Step {
 
 func (p *planner) updateControlPlane(h *host) []Step {
 	step := h.step(Update)
-	step.Parts, step.Disrupts = []render.Part{render.ControlPlanePart}, p.restarts("those of its pods that change")
+	step.Parts, step.Disrupts = []render.Part{render.ControlPlanePart}, restarts("those of its pods that change", len(p.etcd.Voters()) == 1)
 	step.Renews = p.behind(h, render.ControlPlanePart)
 	return when(p.outdated(h, render.ControlPlanePart), step)
 }
 
 const etcdRestart = "etcd and the API server"
 
-func (p *planner) restarts(what string) string {
-	if masters := len(p.etcd.Voters()); masters == 1 || masters == 2 && what == etcdRestart {
+func (p *planner) restartsEtcd(what string) string {
+	masters := len(p.etcd.Voters())
+	return restarts(what, masters == 1 || masters == 2 && !p.external())
+}
+
+func restarts(what string, pauses bool) string {
+	if pauses {
 		return "restarts " + what + ", and the API pauses meanwhile"
 	}
 	return "restarts " + what
@@ -102,24 +110,29 @@ func (p *planner) restarts(what string) string {
 func (p *planner) updateNode(h *host) []Step {
 	step := h.step(Update)
 	_, step.Groups = p.changedGroups(h)
-	restarts := slices.Clone(step.Groups)
+	programs := slices.Clone(step.Groups)
 	if p.outdated(h, render.KubeletPart) {
 		step.Parts = []render.Part{render.KubeletPart}
 	}
 	if step.RestartsKubelet() {
-		restarts = union(restarts, []render.GroupName{render.Kubelet})
+		programs = union(programs, []render.GroupName{render.Kubelet})
 	}
 	node, _ := p.node(h)
-	step.NoWait, step.Disrupts = !node.Ready, "restarts "+list(restarts)
+	step.NoWait, step.Disrupts = !node.Ready, "restarts "+list(programs)
 	if !p.behind(h, render.KubeletPart) {
-		return when(len(restarts) > 0, step)
+		return when(len(programs) > 0, step)
 	}
 
 	step.Renews = true
 	step.Packages = filter(p.packages(h), func(pkg artifacts.Package) bool { return !isTool(pkg) && p.otherVersion(h, pkg) })
 	if slices.Contains(step.Packages, artifacts.Containerd) && !slices.Contains(step.Groups, render.Containerd) {
 		step.Groups = append(step.Groups, render.Containerd)
-		step.Disrupts = "restarts " + list(append(restarts, render.Containerd))
+		step.Disrupts = "restarts " + list(append(programs, render.Containerd))
+	}
+	version, _, _ := strings.Cut(h.facts.Stamps[string(render.KubeletPart)], " ")
+	step.RestartsPods = artifacts.Minor(version) != artifacts.Minor(p.files.Release.Kubernetes)
+	if step.RestartsPods && h.Master {
+		step.Disrupts = p.restartsEtcd("kubelet, and with it the whole control plane")
 	}
 	current := p.images(h)
 	step.Unpin = filter(h.facts.Images, func(ref string) bool {
@@ -170,14 +183,19 @@ func (p *planner) masterLane(h *host, updates []Step, last bool) Lane {
 	if len(updates) == 0 {
 		return Lane{}
 	}
-	check := h.step(CheckMasters)
-	check.Nodes = nodes(filter(p.wanted, func(other *host) bool { return other != h && other.Master && !p.comesLate(other) }))
-	missed := p.serves(h) || updates[0].EtcdTag != "" && p.votes(h)
-	steps := append(when(missed && len(check.Nodes) > 0, check), updates...)
+	steps := append(p.checkOthers(h, updates[0]), updates...)
 	if last {
 		steps = append(steps, p.finish(h, nil, false)...)
 	}
 	return Lane{h.Label(), steps}
+}
+
+// checkOthers goes before an update that takes a working API server or etcd member away.
+func (p *planner) checkOthers(h *host, update Step) []Step {
+	check := h.step(CheckMasters)
+	check.Nodes = nodes(filter(p.wanted, func(other *host) bool { return other != h && other.Master && !p.comesLate(other) }))
+	missed := p.serves(h) || (update.EtcdTag != "" || update.RestartsPods) && p.votes(h)
+	return when(missed && len(check.Nodes) > 0, check)
 }
 
 func (p *planner) rollNodes(hosts []*host, batch int) {
@@ -191,6 +209,9 @@ func (p *planner) rollNodes(hosts []*host, batch int) {
 		spread, drains := Step{Action: SpreadDNS}, false
 		for _, h := range some {
 			steps, rest := slices.Clone(h.rollout.node), p.finish(h, nil, false)
+			if last := len(steps) - 1; h.Master && steps[last].RestartsPods {
+				steps = slices.Insert(steps, last, p.checkOthers(h, steps[last])...)
+			}
 			if has(steps, Drain) {
 				steps[0], drains = steps[0].needing(spread.Ref()), true
 				rest = slices.Concat(when(!has(rest, MarkNode), p.markNode(h)), rest)
@@ -214,13 +235,13 @@ func (p *planner) updateCluster() {
 		step := Step{Action: UpdateCluster, Node: p.Via[0], Change: Change{Parts: []render.Part{part}}, Disrupts: disrupts}
 		return when(sums[part] != "" && sums[part] != p.Record.Applied[string(part)], step)
 	}
-	const restarts = "restarts its pods, a few at a time"
+	const rolling = "restarts its pods, a few at a time"
 	p.stage("Update the cluster", Lane{clusterLane, slices.Concat(
 		update(render.StoredPart, ""),
 		when(p.Earlier != nil, Step{Action: SaveRecord, Adopt: true}),
-		update(render.ProxyPart, restarts),
-		update(render.FlannelPart, restarts),
-		update(render.DNSPart, restarts),
+		update(render.ProxyPart, rolling),
+		update(render.FlannelPart, rolling),
+		update(render.DNSPart, rolling),
 	)})
 }
 

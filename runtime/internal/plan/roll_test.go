@@ -93,7 +93,7 @@ func (r *run) update(s plan.Step, m *machine) ([]func(), error) {
 	r.never(s, s.EtcdTag != "" && !slices.Contains(m.Images, artifacts.Etcd(s.EtcdTag)), "etcd's image is not there")
 	r.never(s, artifacts.Older(s.EtcdTag, m.EtcdTag), "etcd goes back")
 	r.never(s, s.OneWay && r.anyMaster(func(m *machine) bool { return artifacts.Older(m.EtcdTag, floor.Minimum) }), "a member is below etcd's floor")
-	r.never(s, (controlPlane || s.EtcdTag != "") && r.anyMaster(func(o *machine) bool { return o != m && !r.serves(o) }), "another master is down")
+	r.never(s, (controlPlane || s.EtcdTag != "" || s.RestartsPods && s.Node.Master) && r.anyMaster(func(o *machine) bool { return o != m && !r.serves(o) }), "another master is down")
 	r.never(s, kubelet && r.anyMaster(func(m *machine) bool { return m.APIVersion != release.Kubernetes }), "kubelet would be newer than an API server")
 	r.never(s, kubelet && !r.Nodes[s.Node.Name].Draining, "the node is not drained")
 	r.never(s, cordoned > max(r.MaxUnavailable, 1), "too many nodes are unavailable")
@@ -187,6 +187,26 @@ func TestIgnoringEtcdsFloorSkipsThePatch(t *testing.T) {
 	c := edited(apply("m1"), "m1", "spec:\n", "spec:\n  preflight: {ignore: [etcd-version]}\n")
 	if strict, lax := show(must(w.plan(apply("m1")))), show(must(w.plan(c))); !strings.Contains(strict, "3.6.14") || strings.Contains(lax, "3.6.14") {
 		t.Errorf("with the check:\n%s\nwithout:\n%s", strict, lax)
+	}
+}
+
+func TestOnlyAKubeletOfAnotherMinorRestartsAMastersPodsAndOnlyAfterACheck(t *testing.T) {
+	for from, want := range map[string]string{
+		"v1.36.3": "check-masters m1, check-masters m2, check-masters m3, drain w1",
+		"v1.37.0": "",
+	} {
+		w := newWorld()
+		installed(from, "m1 m2 m3 w1")(t, w)
+		var before []string
+		steps := must(w.plan(apply("m1 m2 m3 w1"))).Steps()
+		for i, s := range steps {
+			if s.RestartsPods {
+				before = append(before, string(steps[i-1].Action)+" "+steps[i-1].Node.Name)
+			}
+		}
+		if got := strings.Join(before, ", "); got != want {
+			t.Errorf("from %s, pods restart after %q, want %q", from, got, want)
+		}
 	}
 }
 

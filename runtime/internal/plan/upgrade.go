@@ -153,7 +153,7 @@ func (p *planner) patchEtcd(h *host) []Step {
 		return nil
 	}
 	step := h.step(Update)
-	step.EtcdTag, step.Disrupts = floor.Tag, p.restarts(etcdRestart)
+	step.EtcdTag, step.Disrupts = floor.Tag, p.restartsEtcd(etcdRestart)
 	return []Step{step}
 }
 

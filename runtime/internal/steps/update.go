@@ -118,6 +118,9 @@ func (r *Runner) replaced(s plan.Step) ([]string, error) {
 	if s.OneWay {
 		items = []string{"way:" + snapshot.NoWayBack}
 	}
+	if s.RestartsPods {
+		items = append(items, "pods:restart")
+	}
 	for _, part := range s.Parts {
 		paths, items = append(paths, part.Paths()...), append(items, "part:"+string(part))
 	}
