@@ -139,7 +139,14 @@ make_part() {
 	etcd) phase etcd local ;;
 	control-plane) phase control-plane all ;;
 	kubelet-config)
-		if [ -e "$manifests/kube-apiserver.yaml" ]; then phase kubelet-start; else kubeadm upgrade node phase kubelet-config; fi
+		# A master's phase starts kubelet, and a worker's needs the VIP.
+		if [ -e "$manifests/kube-apiserver.yaml" ]; then
+			end_pods
+			phase kubelet-start
+		else
+			kubeadm upgrade node phase kubelet-config
+			end_pods
+		fi
 		;;
 	esac
 }
@@ -172,7 +179,6 @@ apply)
 	for name in $(value part "$@"); do make_part "$name"; done
 	start_api
 	sync -f /etc/kubernetes /var/lib/kubelet
-	end_pods
 	[ "$(value restart "$@")" != kubelet ] || restart_kubelet
 	;;
 resume)
