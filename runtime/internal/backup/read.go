@@ -179,7 +179,8 @@ func (b *Backup) fill(small map[string][]byte) error {
 		}
 	}
 	for _, path := range render.SharedSecrets() {
-		if len(b.Secrets[path]) == 0 {
+		// An encryption.yaml that was emptied is damage that a restore can make up for, with the masters' copy.
+		if data, held := b.Secrets[path]; !held || len(data) == 0 && path != render.EncryptionPath {
 			return fmt.Errorf("it lacks %s", strings.TrimPrefix(path, render.Kubernetes))
 		}
 	}
