@@ -21,6 +21,7 @@ type BackupOptions struct {
 }
 
 // Backup writes one file with etcd's data, the CAs and keys, and the cluster's record. It changes no host.
+// It writes nothing if etcd has lost the cluster's data, or the keys do not open the Secrets.
 func Backup(ctx context.Context, file *clusterfile.Cluster, o BackupOptions) (*Result, error) {
 	recipients, err := o.recipients()
 	if err != nil {

@@ -2,9 +2,7 @@ package steps
 
 import (
 	"context"
-	"errors"
 	"io"
-	"io/fs"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -17,7 +15,6 @@ import (
 	"github.com/installer/installer/runtime/internal/backup"
 	"github.com/installer/installer/runtime/internal/plan"
 	"github.com/installer/installer/runtime/internal/render"
-	"github.com/installer/installer/runtime/internal/wait"
 )
 
 // Backups is what the steps of a backup or a restore need from the operator's machine.
@@ -32,6 +29,9 @@ type Backups struct {
 func (r *Runner) backUp(ctx context.Context, s plan.Step, progress Progress) error {
 	contents, err := r.backupContents(ctx)
 	if err != nil {
+		return err
+	}
+	if err := r.checkEncryption(ctx, contents.Secrets[render.EncryptionPath]); err != nil {
 		return err
 	}
 	path := s.Path
@@ -54,22 +54,6 @@ func (r *Runner) backUp(ctx context.Context, s plan.Step, progress Progress) err
 	}
 	r.Note("the backup is in " + path)
 	return backup.Prune(r.Backups.Dir, filepath.Base(path))
-}
-
-// fetchSnapshot tries until save has taken a whole snapshot, or has failed for a reason on this machine.
-func (r *Runner) fetchSnapshot(ctx context.Context, avoid netip.Addr, save func(size int64, snapshot io.Reader) error) error {
-	// A large database takes longer than the single try of a wait may.
-	streaming, cancel := context.WithTimeout(ctx, snapshotLimit)
-	defer cancel()
-	return wait.For(ctx, callLimit, func(context.Context) error {
-		try, end := context.WithCancel(streaming)
-		defer end()
-		err := r.Gateway.Etcd.Stream(try, avoid, save)
-		if local, ok := errors.AsType[*fs.PathError](err); ok {
-			return wait.Final(local)
-		}
-		return err
-	})
 }
 
 func (r *Runner) backupContents(ctx context.Context) (backup.Contents, error) {
