@@ -11,7 +11,6 @@ import (
 
 	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/runtime/internal/backup"
-	"github.com/installer/installer/runtime/internal/gateway"
 	"github.com/installer/installer/runtime/internal/plan"
 	"github.com/installer/installer/runtime/internal/record"
 	"github.com/installer/installer/runtime/internal/render"
@@ -30,7 +29,8 @@ type RestoreOptions struct {
 }
 
 // Restore rebuilds the control plane on the file's masters, blank or not, and sets aside the data that it replaces.
-// Workers and their pods carry on.
+// Workers and their pods carry on. A backup is refused unless it holds a cluster whose Secrets can be read;
+// proving that takes as much room in the temporary folder as etcd's database.
 func Restore(ctx context.Context, file *clusterfile.Cluster, o RestoreOptions) (*Result, error) {
 	if (o.From == "") == (o.Survivor == nil) {
 		return nil, errors.New("a restore takes either a backup or a survivor")
@@ -64,7 +64,9 @@ func Restore(ctx context.Context, file *clusterfile.Cluster, o RestoreOptions) (
 		return nil, err
 	}
 	if o.From != "" {
-		if err := s.takeBackupKeys(o.From, p); err != nil {
+		if err := s.takeBackupKeys(ctx, o.From, p); ctx.Err() != nil {
+			return nil, context.Cause(ctx)
+		} else if err != nil {
 			return nil, refused(err)
 		}
 	}
@@ -97,18 +99,6 @@ func (s *session) readBackup(ctx context.Context, o RestoreOptions) (*os.File, e
 		return nil, err
 	}
 	return nil, refused(fmt.Errorf("cannot restore %s: %w", o.From, err))
-}
-
-// takeBackupKeys makes the keys in the backup those of the session, whatever the masters hold.
-func (s *session) takeBackupKeys(path string, p *plan.Plan) (err error) {
-	if s.observer.Secrets, err = gateway.LoadSecrets(s.backups.From.Secrets, p.Settings.Spec.Certificates); err != nil {
-		return fmt.Errorf("%s: %w", path, err)
-	}
-	if s.observer.Secrets.Fingerprint() != p.Record.Cluster.CA {
-		return fmt.Errorf("%s holds another CA than its record names\n  use another backup", path)
-	}
-	s.observer.Gateway, err = gateway.New(s.observer.Secrets.Authority)
-	return err
 }
 
 // readRestoreSite reads what hosts need. Add-ons come back with the data, so their sources may be out of reach.
