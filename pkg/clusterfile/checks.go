@@ -229,7 +229,7 @@ func checkNoProxy(s string) (string, error) {
 }
 
 func checkCheckName(s string) (string, error) {
-	ours := strings.Fields(`cpu memory disk programs kernel cgroups swap clock identity ports reachability
+	ours := strings.Fields(`cpu memory disk programs kernel sysctl cgroups swap clock identity ports reachability
 		mtu routes resolver proxy firewall selinux runtime etcd health etcd-version`)
 	switch {
 	case strings.EqualFold(s, "all"):

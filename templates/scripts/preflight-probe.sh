@@ -1,7 +1,8 @@
 #!/bin/sh
 # preflight-probe.sh KEY=VALUE...: print facts about this host, one a line, and "end".
 # What cannot be read is left out. It writes no file and loads no module, which rules out ss and iptables.
-# The caller defines the functions firewall and stop_listeners from firewall.sh and preflight-stop.sh.
+# The caller defines the functions firewall, stop_listeners and sysctl_files from firewall.sh, preflight-stop.sh
+# and preflight-sysctl.sh.
 PATH=$PATH:/usr/local/sbin:/usr/local/bin:/usr/sbin:/sbin
 role='' address='' token='' lifetime='' interface='' ports='' listen='' programs='' openings='' resolver='' existing=''
 for arg; do
@@ -207,6 +208,9 @@ for arg; do
 	case $arg in dir.*) name=${arg%%=*} && disk "${name#dir.}" "${arg#*=}" ;; esac
 done
 kernel
+# The folders are in the order of their precedence.
+sysctl_files /etc/sysctl.conf /etc/sysctl.d/*.conf /run/sysctl.d/*.conf /usr/local/lib/sysctl.d/*.conf \
+	/usr/lib/sysctl.d/*.conf /lib/sysctl.d/*.conf
 network
 settings
 runtimes

@@ -29,6 +29,7 @@ type facts struct {
 	cgroups     int64
 	controllers []string
 	enforcing   bool
+	sysctls     []sysctlFile
 
 	mtu       int64
 	busy      map[port]string // the holder, if known
@@ -167,6 +168,13 @@ func (f *facts) add(key string, values []string) {
 		f.features[first] = featureState(strings.Join(rest, " "))
 	case "cgroups":
 		f.cgroups, f.controllers = count(first), rest
+	case "sysctl-file":
+		f.sysctls = append(f.sysctls, sysctlFile{path: strings.Join(values, " ")})
+	case "sysctl-line":
+		if len(f.sysctls) > 0 {
+			file := &f.sysctls[len(f.sysctls)-1]
+			file.lines = append(file.lines, parseSysctlLine(file.path, count(first), strings.Join(rest, " ")))
+		}
 	case "mtu":
 		f.mtu = count(first)
 	case "busy":

@@ -69,6 +69,7 @@ func (h *subject) address() string {
 func probeScript() string {
 	return "firewall() (\n" + templates.Text("scripts/firewall.sh") + ")\n" +
 		"stop_listeners() (\n" + templates.Text("scripts/preflight-stop.sh") + ")\n" +
+		"sysctl_files() (\n" + templates.Text("scripts/preflight-sysctl.sh") + ")\n" +
 		templates.Text("scripts/preflight-probe.sh")
 }
 

@@ -86,7 +86,7 @@ func TestEachCheckJudgesAHost(t *testing.T) {
 		{name: "all problems come at once", add: "cpus 1;memory 1000000;selinux-enforcing", want: "fail cpu: has 1 CPU|fail memory: has 976 MiB|fail selinux"},
 		{name: "checks are ignored by our names and kubeadm's", spec: "preflight: {ignore: [selinux, NumCPU]}", add: "cpus 1;selinux-enforcing"},
 		{name: "an unread fact is unknown", drop: "cpus", want: "unknown cpu"},
-		{name: "unread lists are unknown", drop: "read", want: "unknown swap|unknown ports|unknown routes|unknown resolver|unknown proxy"},
+		{name: "unread lists are unknown", drop: "read", want: "unknown sysctl|unknown swap|unknown ports|unknown routes|unknown resolver|unknown proxy"},
 		{name: "folders on one disk add up", add: small, want: "fail disk: the file system that holds /var/lib/containerd, /var/lib/kubelet"},
 		{name: "folders on their own disk do not", add: "disk containerd 7 4096 1000000 400000 rw"},
 		{name: "a claimed host has used its disk", claimed: true, add: small},

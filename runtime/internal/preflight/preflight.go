@@ -108,6 +108,7 @@ func checks() []check {
 		{"disk", judgeDisk},
 		{"programs", judgePrograms},
 		{"kernel", judgeKernel},
+		{"sysctl", judgeSysctl},
 		{"cgroups", judgeCgroups},
 		{"swap", judgeSwap},
 		{"clock", judgeClock},

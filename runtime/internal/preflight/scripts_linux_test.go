@@ -87,7 +87,7 @@ func TestTheScriptsFindFaultsOnARealNetwork(t *testing.T) {
 
 	t.Run("sound hosts pass, also after a killed run, and keep no listener", func(t *testing.T) {
 		f := probe(hosts[0])
-		if len(f.listening) != 5 || f.cpus == 0 || f.memory == 0 || len(f.disks) != 4 || f.kernel == "" || len(f.features) != 7 || f.cgroups == 0 || !f.read["resolver"] {
+		if len(f.listening) != 5 || f.cpus == 0 || f.memory == 0 || len(f.disks) != 4 || f.kernel == "" || len(f.features) != 7 || f.cgroups == 0 || !f.read["resolver"] || !f.read["sysctl"] {
 			t.Errorf("the probe missed facts: %+v", f)
 		}
 		expect(t, run(""), "")
