@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"helm.sh/helm/v4/pkg/kube"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -52,29 +53,48 @@ func Connect(config *rest.Config) (*Cluster, error) {
 
 // Apply installs or updates an add-on, and returns once it is ready.
 func (c *Cluster) Apply(ctx context.Context, a *Addon) error {
-	deadline := time.Now().Add(a.timeout())
-	// each goes on past an object that must wait, since what it waits for may come after it.
-	each := func(objects []*unstructured.Unstructured, do func(context.Context, *Addon, *unstructured.Unstructured) error) error {
-		return wait.For(ctx, time.Until(deadline).Round(time.Second), func(ctx context.Context) (first error) {
-			var left []*unstructured.Unstructured
-			for _, object := range objects {
-				err := do(ctx, a, object)
-				if err == nil {
-					continue
-				}
-				if err = fmt.Errorf("%s: %w", a.identify(object), err); hopeless(err) {
-					return wait.Final(err)
-				}
-				if left = append(left, object); first == nil {
-					first = err
-				}
-			}
-			objects = left
-			return first
-		})
+	if a.Record.Chart {
+		if err := c.awaitNamespace(ctx, a.Record.Namespace); err != nil {
+			return err
+		}
+		return c.release(ctx, a, func(client *kube.Client) kube.Interface { return client })
 	}
+	deadline := time.Now().Add(a.timeout())
+	others, err := c.putInOrder(ctx, a, a.objects, deadline, c.apply)
+	if err != nil {
+		return err
+	}
+	return each(ctx, a, others, deadline, c.ready)
+}
+
+// objectAction is one try at something for one object.
+type objectAction func(context.Context, *Addon, *unstructured.Unstructured) error
+
+// each goes on past an object that must wait, since what it waits for may come after it.
+func each(ctx context.Context, a *Addon, objects []*unstructured.Unstructured, deadline time.Time, do objectAction) error {
+	return wait.For(ctx, time.Until(deadline).Round(time.Second), func(ctx context.Context) (first error) {
+		var left []*unstructured.Unstructured
+		for _, object := range objects {
+			err := do(ctx, a, object)
+			if err == nil {
+				continue
+			}
+			if err = fmt.Errorf("%s: %w", a.identify(object), err); hopeless(err) {
+				return wait.Final(err)
+			}
+			if left = append(left, object); first == nil {
+				first = err
+			}
+		}
+		objects = left
+		return first
+	})
+}
+
+// putInOrder calls put for each object after those that it needs, and gives the ones that are yet to be awaited.
+func (c *Cluster) putInOrder(ctx context.Context, a *Addon, objects []*unstructured.Unstructured, deadline time.Time, put objectAction) ([]*unstructured.Unstructured, error) {
 	var foundations, middle, gates []*unstructured.Unstructured
-	for _, object := range a.objects {
+	for _, object := range objects {
 		switch id := a.identify(object); {
 		case id.Foundation():
 			foundations = append(foundations, object)
@@ -85,17 +105,14 @@ func (c *Cluster) Apply(ctx context.Context, a *Addon) error {
 			middle = append(middle, object)
 		}
 	}
-	if err := each(foundations, c.apply); err != nil {
-		return err
+	if err := each(ctx, a, foundations, deadline, put); err != nil {
+		return nil, err
 	}
-	if err := wait.For(ctx, time.Minute, func(ctx context.Context) error { return c.ensureNamespace(ctx, a.Record.Namespace) }); err != nil {
-		return err
+	if err := c.awaitNamespace(ctx, a.Record.Namespace); err != nil {
+		return nil, err
 	}
-	if a.Record.Chart {
-		return c.release(ctx, a)
-	}
-	if err := each(foundations, c.ready); err != nil {
-		return err
+	if err := each(ctx, a, foundations, deadline, c.ready); err != nil {
+		return nil, err
 	}
 	// An object of one of the add-on's own kinds must pass the add-on's own webhooks.
 	own := func(object *unstructured.Unstructured) bool {
@@ -106,13 +123,11 @@ func (c *Cluster) Apply(ctx context.Context, a *Addon) error {
 	}
 	custom := slices.DeleteFunc(slices.Clone(middle), func(object *unstructured.Unstructured) bool { return !own(object) })
 	middle = slices.DeleteFunc(middle, own)
-	if err := each(slices.Concat(middle, gates), c.apply); err != nil {
-		return err
+	others := slices.Concat(middle, gates)
+	if err := each(ctx, a, others, deadline, put); err != nil {
+		return nil, err
 	}
-	if err := each(custom, c.apply); err != nil {
-		return err
-	}
-	return each(slices.Concat(middle, gates), c.ready)
+	return others, each(ctx, a, custom, deadline, put)
 }
 
 var errFailed = errors.New("it has failed")
@@ -122,8 +137,19 @@ func hopeless(err error) bool {
 	return errors.Is(err, errFailed) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || strings.Contains(err.Error(), "failed to create typed patch object")
 }
 
+func (c *Cluster) awaitNamespace(ctx context.Context, name string) error {
+	return wait.For(ctx, time.Minute, func(ctx context.Context) error { return c.ensureNamespace(ctx, name) })
+}
+
+// ensureNamespace reads first, since even a needless create must pass the webhooks, which may be what is to be repaired.
 func (c *Cluster) ensureNamespace(ctx context.Context, name string) error {
-	_, err := c.typed.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
+	live, err := c.typed.CoreV1().Namespaces().Get(ctx, name, metav1.GetOptions{})
+	if err == nil && live.DeletionTimestamp != nil {
+		return fmt.Errorf("namespace %s is still being deleted", name)
+	} else if !apierrors.IsNotFound(err) {
+		return err
+	}
+	_, err = c.typed.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}, metav1.CreateOptions{})
 	if apierrors.IsAlreadyExists(err) {
 		return nil
 	}
@@ -167,7 +193,7 @@ func (c *Cluster) apply(ctx context.Context, a *Addon, object *unstructured.Unst
 	}
 	data, err := object.MarshalJSON()
 	if err == nil {
-		_, err = client.Patch(ctx, object.GetName(), types.ApplyPatchType, data, metav1.PatchOptions{FieldManager: "installer-addons", Force: new(true)})
+		_, err = client.Patch(ctx, object.GetName(), types.ApplyPatchType, data, metav1.PatchOptions{FieldManager: manifestManager, Force: new(true)})
 	}
 	return err
 }

@@ -125,7 +125,8 @@ func (c *Cluster) helm(r record.Addon) (*action.Configuration, *release.Release,
 	return helm, last, err
 }
 
-func (c *Cluster) release(ctx context.Context, a *Addon) error {
+// release installs or upgrades the chart. Helm writes its objects through the client that wrap gives.
+func (c *Cluster) release(ctx context.Context, a *Addon, wrap func(*kube.Client) kube.Interface) error {
 	loaded, values, err := a.load()
 	if err != nil {
 		return err
@@ -134,12 +135,17 @@ func (c *Cluster) release(ctx context.Context, a *Addon) error {
 	if err != nil {
 		return err
 	}
+	if client, ok := helm.KubeClient.(*kube.Client); ok {
+		helm.KubeClient = wrap(client)
+	}
 	labels := map[string]string{ownerLabel: a.Record.Name}
 	switch {
 	case last == nil || last.Info.Status == releasecommon.StatusUninstalled:
 		install := action.NewInstall(helm)
 		install.ReleaseName, install.Namespace, install.Replace, install.Labels = a.Record.Name, a.Record.Namespace, last != nil, labels
 		install.WaitStrategy, install.WaitForJobs, install.Timeout = kube.StatusWatcherStrategy, true, a.timeout()
+		// The objects of a release whose record was lost are still there, and may have been edited.
+		install.ForceConflicts = true
 		_, err = install.RunWithContext(ctx, loaded, values)
 		return err
 	case last.Labels[ownerLabel] == "":
