@@ -3,6 +3,7 @@ package runtime
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -17,7 +18,12 @@ const electionPatience = 20 * time.Second
 // scope observes the hosts that an operation is about, and gives the IDs of those that it was told to add or remove.
 type scope func(context.Context, *session) (targets []string, err error)
 
-// change is every operation that alters a cluster: observe, plan, ask, execute.
+// planLimit bounds the plans of one run: one to settle an update, one for an external etcd's files, one to bring the API back,
+// and the rest.
+const planLimit = 4
+
+// change is every operation that alters a cluster: observe, plan, ask, execute. A plan that can be only a first part is
+// followed by another, under the same lock.
 func change(ctx context.Context, file *clusterfile.Cluster, o Options, removal Removal, intent plan.Intent, look scope) (*Result, error) {
 	ctx, s, err := open(ctx, file, o)
 	if err != nil {
@@ -30,17 +36,55 @@ func change(ctx context.Context, file *clusterfile.Cluster, o Options, removal R
 	if intent.Site, err = s.readSite(ctx, intent.Verb); err != nil {
 		return nil, err
 	}
+	s.observer.PodSelector = removal.PodSelector
+	return inTurn(func() (*Result, error) {
+		s.observer.Forget()
+		s.external = externalEtcd{}
+		return s.changeOnce(ctx, removal, intent, look)
+	})
+}
+
+// inTurn carries out plans until one is the last, and gives one result for all.
+func inTurn(next func() (*Result, error)) (*Result, error) {
+	result, err := next()
+	for plans := 1; err == nil && result.again; plans++ {
+		if plans == planLimit {
+			return result, errors.New("the masters were repaired, and need it again\n  see: installer status")
+		}
+		earlier := result.Plan
+		later, failure := next()
+		if later == nil || errors.Is(failure, ErrRefused) {
+			// The cause is quoted, not wrapped: a refusal promises that nothing has changed.
+			return result, fmt.Errorf("the first part is done, and the rest was not begun:\n%s", failure.Error())
+		}
+		result, err = later, failure
+		result.Plan.Stages = slices.Concat(earlier.Stages, result.Plan.Stages)
+		result.Plan.Changes, result.Plan.Disrupts = true, earlier.Disrupts || result.Plan.Disrupts
+	}
+	return result, err
+}
+
+func (s *session) changeOnce(ctx context.Context, removal Removal, intent plan.Intent, look scope) (*Result, error) {
 	if err := s.observe(ctx, &intent, look); err != nil {
 		return nil, err
 	}
+	uncompared := s.compareAddons(ctx)
 	p, err := s.plan(ctx, intent)
 	if err != nil {
 		return nil, err
 	}
 	result, err := s.carryOut(ctx, p, removal)
-	result.again = p.Again && !o.DryRun
-	if err == nil && intent.Verb == plan.Reset && !o.DryRun {
+	if result.again = p.Again && !s.DryRun; result.again {
+		return result, err
+	}
+	switch {
+	case err != nil:
+	case s.DryRun && intent.Verb == plan.Apply:
+		err = errors.Join(s.verifyDry(ctx, p), uncompared)
+	case intent.Verb == plan.Reset && !s.DryRun:
 		err = s.forgetKubeconfig(p)
+	default:
+		err = uncompared
 	}
 	if len(p.Problems) > 0 {
 		err = errors.Join(err, errors.New(strings.Join(p.Problems, "\n")+

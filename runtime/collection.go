@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/installer/installer/pkg/progress"
+	"github.com/installer/installer/runtime/internal/plan"
 	"github.com/installer/installer/runtime/internal/record"
 	"github.com/installer/installer/runtime/internal/render"
 	"github.com/installer/installer/runtime/internal/snapshot"
@@ -49,6 +50,8 @@ func addJSON[T SupportSummary | *Report | HostCertificates](c *collection, name 
 func (c *collection) collect(ctx context.Context) {
 	var api sync.WaitGroup
 	api.Go(func() { c.gap("the API", c.fromAPI(ctx)) })
+	var verdict verdict
+	api.Go(func() { verdict = c.checkHealth(ctx) })
 	expiries := map[string]time.Time{}
 	wait.Each(ctx, c.Concurrency, c.snap.Hosts, func(ctx context.Context, h *snapshot.Host) {
 		label, folder := c.snap.Label(h), "hosts/"+strings.TrimPrefix(c.snap.Name(h)+"_"+h.ID(), "_")
@@ -72,7 +75,7 @@ func (c *collection) collect(ctx context.Context) {
 	c.archive.Add("Clusterfile", string(text))
 	// A record whose settings cannot be read is a gap already, and gives no status.
 	if c.snap.Record == nil || c.snap.Live != nil {
-		addJSON(c, "status.json", newReport(c.file, c.snap, expiries))
+		addJSON(c, "status.json", newReport(c.file, c.snap, plan.Intent{Verb: plan.Apply}, verdict, expiries))
 	}
 	c.gap("the installer's logs", c.fromStateFolder())
 }

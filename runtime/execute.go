@@ -46,7 +46,7 @@ func (s *session) execute(ctx context.Context, p *plan.Plan, removal Removal, re
 		return err
 	}
 	runner := &steps.Runner{
-		Fleet: s.fleet, Secrets: s.observer.Secrets, Gateway: s.observer.Gateway, Note: s.note,
+		Fleet: s.fleet, Secrets: s.observer.Secrets, Gateway: s.observer.Gateway, Note: s.note, Concurrency: s.Concurrency,
 		Store: s.inputs.Store, Inputs: s.inputs, EtcdClient: s.external.credentials,
 		Drain: removal.drain(), SnapshotDir: filepath.Join(state, "snapshots"),
 	}

@@ -42,14 +42,9 @@ type Hosts struct {
 // version, and verifies it.
 func Apply(ctx context.Context, file *clusterfile.Cluster, o ApplyOptions) (*Result, error) {
 	intent := plan.Intent{Verb: plan.Apply, Prune: o.Prune, MaxUnavailable: o.MaxUnavailable}
-	for {
-		result, err := change(ctx, file, o.Options, o.Removal, intent, func(ctx context.Context, s *session) ([]string, error) {
-			return nil, s.look(ctx, plan.Listed(file), func(m record.Member) bool { return o.Prune && m.State == record.Active })
-		})
-		if err != nil || !result.again {
-			return result, err
-		}
-	}
+	return change(ctx, file, o.Options, o.Removal, intent, func(ctx context.Context, s *session) ([]string, error) {
+		return nil, s.look(ctx, plan.Listed(file), func(m record.Member) bool { return o.Prune && m.State == record.Active })
+	})
 }
 
 // RenewCertificates gives every member new certificates and kubeconfigs with the file's lifetime, under the same CAs.

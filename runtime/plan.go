@@ -44,6 +44,8 @@ type Step struct {
 	// Disrupts says what the step removes or restarts, and Loses what cannot be brought back afterwards.
 	Disrupts string   `json:"disrupts,omitempty"`
 	Loses    []string `json:"loses,omitempty"`
+	// Drift names what was found otherwise than the installer left it, and makes the step needed.
+	Drift []string `json:"drift,omitempty"`
 }
 
 func describe(p *plan.Plan) *Plan {
@@ -56,7 +58,7 @@ func describe(p *plan.Plan) *Plan {
 		for _, lane := range stage.Lanes {
 			l := Lane{Name: lane.Name}
 			for _, step := range lane.Steps {
-				t := Step{Action: string(step.Action), Description: step.String(), Disrupts: step.Disrupts}
+				t := Step{Action: string(step.Action), Description: step.String(), Disrupts: step.Disrupts, Drift: step.Drift}
 				for _, loss := range step.Losses {
 					t.Loses = append(t.Loses, loss.String())
 				}
@@ -84,6 +86,9 @@ func (p *Plan) String() string {
 					fmt.Fprintf(&text, "     - %s\n", step.Description)
 				} else {
 					fmt.Fprintf(&text, "     ! %s: %s\n", step.Description, step.Disrupts)
+				}
+				for _, drift := range step.Drift {
+					fmt.Fprintf(&text, "         %s\n", drift)
 				}
 				for _, loss := range step.Loses {
 					fmt.Fprintf(&text, "         loses the %s\n", loss)

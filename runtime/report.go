@@ -2,7 +2,6 @@ package runtime
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -31,6 +30,8 @@ type Report struct {
 	// Drift is how the cluster differs from the file.
 	Drift    []string `json:"drift"`
 	Problems []string `json:"problems"`
+	// Warnings are about what lies outside the cluster, and leave it healthy.
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // HostReport is one host's state.
@@ -39,6 +40,7 @@ type HostReport struct {
 	Name    string `json:"name"`
 	Role    string `json:"role"`
 	// State is ready, not-ready, unknown (the API is down), unreachable, blank, incomplete, foreign, abandoned or superseded.
+	// A host is ready only if every health check passes on it.
 	State   string `json:"state"`
 	Listed  bool   `json:"listed"`
 	Version string `json:"version,omitempty"`
@@ -78,10 +80,6 @@ func describeVIP(status *vip.Status) *VIPStatus {
 	return described
 }
 
-func (v *VIPStatus) routes() bool {
-	return v != nil && slices.ContainsFunc(v.Backends, func(b VIPBackend) bool { return b.Routed })
-}
-
 // EtcdMember is one member of etcd.
 type EtcdMember struct {
 	Name    string     `json:"name"`
@@ -103,40 +101,47 @@ func (r *Report) problem(format string, args ...any) {
 	r.Problems, r.Healthy = append(r.Problems, fmt.Sprintf(format, args...)), false
 }
 
-func newReport(file *clusterfile.Cluster, snap *snapshot.Snapshot, expiries map[string]time.Time) *Report {
+func newReport(file *clusterfile.Cluster, snap *snapshot.Snapshot, intent plan.Intent, v verdict, expiries map[string]time.Time) *Report {
 	identity, _ := snap.Identify(file.Metadata.Name) // NoCluster reports hosts that disagree.
 	r := &Report{
 		Name: file.Metadata.Name, ID: identity.ID, Healthy: true,
-		Hosts: []HostReport{}, Etcd: []EtcdMember{}, Drift: []string{}, Problems: []string{},
+		Hosts: []HostReport{}, Etcd: []EtcdMember{}, Drift: []string{}, Problems: []string{}, Warnings: v.warnings,
 	}
-	switch {
-	case snap.Record == nil:
+	if snap.Record == nil {
 		r.problem("%v", plan.NoCluster(file, snap))
-	case snap.Outage != "":
-		r.problem("%s", snap.Outage)
-		fallthrough
-	default:
+	} else {
 		r.Kubernetes = snap.Live.Spec.Kubernetes.String()
 	}
-	for _, m := range snap.Etcd {
-		r.Etcd = append(r.Etcd, EtcdMember{m.Name, m.IP, m.Leader, m.Learner, m.Healthy})
-		if !m.Healthy && m.Alarm == "" || m.Learner {
-			r.problem("etcd's member %s is not a healthy voter", m)
-		}
+	if loss := plan.DataLoss(snap); loss != "" {
+		r.problem("%s", loss)
 	}
-	if err := snap.Etcd.CheckAlarms(); err != nil {
-		r.problem("%v", err)
+	if snap.Outage != "" && len(v.problems) == 0 {
+		r.problem("%s", snap.Outage)
 	}
+	for _, problem := range slices.Concat(snap.KeyFaults, v.problems) {
+		r.problem("%s", problem)
+	}
+	r.addEtcd(snap, v)
 	for _, h := range snap.Hosts {
-		r.addHost(snap, identity, h, expiries[h.ID()])
+		r.addHost(snap, identity, h, slices.Contains(v.failing, h.ID()), expiries[h.ID()])
 	}
 	if snap.Record != nil && snap.Outage == "" {
-		r.addDrift(file, snap)
+		r.addDrift(file, snap, intent)
 	}
 	return r
 }
 
-func (r *Report) addHost(snap *snapshot.Snapshot, identity record.Identity, h *snapshot.Host, expiry time.Time) {
+// addEtcd judges only the members that the health checks, which go by hosts, have left out.
+func (r *Report) addEtcd(snap *snapshot.Snapshot, v verdict) {
+	for _, m := range snap.Etcd {
+		r.Etcd = append(r.Etcd, EtcdMember{m.Name, m.IP, m.Leader, m.Learner, m.Healthy})
+		if !slices.Contains(v.checked, m.IP) && (!m.Healthy && m.Alarm == "" || m.Learner) {
+			r.problem("etcd's member %s is not a healthy voter", m)
+		}
+	}
+}
+
+func (r *Report) addHost(snap *snapshot.Snapshot, identity record.Identity, h *snapshot.Host, failing bool, expiry time.Time) {
 	host := HostReport{Address: h.ID(), Name: snap.Name(h), Role: string(h.Role), Listed: h.Listed, CertificatesExpire: expiry}
 	member, _ := snap.Record.Member(h.ID())
 	var node snapshot.Node
@@ -170,20 +175,25 @@ func (r *Report) addHost(snap *snapshot.Snapshot, identity record.Identity, h *s
 		r.problem("%s is half installed or half removed; run that command again", label)
 	case snap.API == nil:
 		host.State = "unknown"
-	case !node.Ready || !h.Facts.Runs("kubelet"):
+	case h.Facts.Stopped("kubelet") || h.Facts.Stopped("containerd"):
+		host.State = "not-ready"
+		r.problem("%s: kubelet or containerd is stopped; start it: installer apply", label)
+	case len(h.Facts.Unsure) > 0:
+		host.State = "not-ready"
+		r.problem("%s: systemd does not say that %s runs", label, strings.Join(h.Facts.Unsure, ", "))
+	case failing:
+		host.State = "not-ready"
+	case !node.Ready && member.State == record.Active:
 		host.State = "not-ready"
 		r.problem("%s: the node is not Ready", label)
-	case h.Role == record.Master && !h.APIReady:
-		host.State = "not-ready"
-		r.problem("%s: its API server is not ready", label)
 	default:
 		host.State = "ready"
 	}
 	if ours {
 		host.VIP = describeVIP(h.Facts.VIP)
 	}
-	if host.State == "ready" && h.Role == record.Worker && !host.VIP.routes() {
-		r.problem("%s: its VIP leads to no master", label)
+	if ours && host.State != "incomplete" && host.State != "abandoned" {
+		r.addDamage(label, h)
 	}
 	if ours && h.Facts.BackupFailed {
 		r.problem("%s: its last scheduled snapshot failed; see journalctl -u installer-backup there", label)
@@ -194,23 +204,10 @@ func (r *Report) addHost(snap *snapshot.Snapshot, identity record.Identity, h *s
 	r.Hosts = append(r.Hosts, host)
 }
 
-// addDrift asks the planner, so that drift is exactly what apply would change or refuse.
-func (r *Report) addDrift(file *clusterfile.Cluster, snap *snapshot.Snapshot) {
-	p, err := plan.Make(file, snap, plan.Intent{Verb: plan.Apply})
-	if refusal := (plan.Refusal)(nil); errors.As(err, &refusal) {
-		for _, reason := range refusal {
-			line, _, _ := strings.Cut(reason.Text, "\n")
-			r.Drift = append(r.Drift, line)
-		}
-		return
-	}
-	r.Drift = append(r.Drift, p.Warnings...)
-	for _, stage := range p.Stages {
-		for _, lane := range stage.Lanes {
-			if i := slices.IndexFunc(lane.Steps, func(s plan.Step) bool { return s.Action.Changes() && s.Action != plan.SpreadDNS }); i >= 0 {
-				r.Drift = append(r.Drift, fmt.Sprintf("%s: apply would %s", lane.Name, lane.Steps[i]))
-			}
-		}
+// addDamage names the files that would fail the host at its next start, although it may work now.
+func (r *Report) addDamage(label string, h *snapshot.Host) {
+	if damaged := slices.Concat(h.BadKeys, h.Facts.DamagedRecords); len(damaged) > 0 {
+		r.problem("%s: it has no good copy of %s; repair it: installer apply", label, strings.Join(damaged, ", "))
 	}
 }
 

@@ -21,8 +21,10 @@ func (s *session) readSite(ctx context.Context, verb plan.Verb) (*plan.Site, err
 		return nil, refused(err)
 	}
 	for _, hook := range s.inputs.Hooks {
-		site.Hooks = append(site.Hooks, plan.Hook{Hook: hook.Hook, Digest: hook.Digest})
+		sums := map[string]string{}
+		site.Hooks = append(site.Hooks, plan.Hook{Hook: hook.Hook, Digest: hook.Digest, Sums: sums})
 		for _, f := range hook.Placed {
+			sums[f.Path] = checksum.Of(f.Data)
 			s.observer.Paths = append(append(s.observer.Paths, f.Path), render.Parents(f.Path)...)
 		}
 	}
@@ -47,7 +49,8 @@ func (s *session) gatherSite(ctx context.Context, verb plan.Verb) (*plan.Site, e
 		}
 		return site, err
 	}
-	if err := s.openSources(ctx, s.bundlePath(), true); err != nil {
+	// A run that installs nothing need not read the whole bundle.
+	if err := s.openSources(ctx, s.bundlePath(), verb != plan.Status); err != nil {
 		return nil, err
 	}
 	in := s.inputs

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/installer/installer/pkg/clusterfile"
+	"github.com/installer/installer/runtime/internal/inputs"
 	"github.com/installer/installer/runtime/internal/plan"
 	"github.com/installer/installer/runtime/internal/snapshot"
 	"github.com/installer/installer/runtime/internal/wait"
@@ -19,6 +20,8 @@ func Status(ctx context.Context, file *clusterfile.Cluster, o Options) (*Report,
 		return nil, err
 	}
 	defer s.close()
+	// Without what the file refers to, the rest of the report still stands.
+	site, uncompared := s.readSite(ctx, plan.Status)
 	if err := s.look(ctx, plan.Listed(file), notRemoved); err != nil {
 		return nil, err
 	}
@@ -28,11 +31,21 @@ func Status(ctx context.Context, file *clusterfile.Cluster, o Options) (*Report,
 	reading.Go(func() { expiries = s.expiries(ctx, ours) })
 	err = s.observer.Cluster(ctx, 0)
 	s.tryExternalEtcd(ctx, &plan.Intent{})
+	if uncompared == nil {
+		uncompared = s.compareAddons(ctx)
+	}
+	verdict := s.checkHealth(ctx)
 	if reading.Wait(); ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
-
-	report := newReport(file, s.snap, expiries)
+	intent := plan.Intent{Verb: plan.Apply, Site: site}
+	if own, err := inputs.EtcdCredentials(file.Spec.Etcd.External); file.Spec.Etcd.External.Enabled() && err == nil {
+		intent.EtcdClient = own.Sums()
+	}
+	report := newReport(file, s.snap, intent, verdict, expiries)
+	if uncompared != nil {
+		report.Drift = append(report.Drift, "add-ons, hooks or registries were not compared: "+uncompared.Error())
+	}
 	report.addExternalEtcd(s.snap, s.external)
 	if err != nil {
 		report.problem("%v", err)

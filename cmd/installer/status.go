@@ -123,6 +123,7 @@ func printStatus(w io.Writer, r *runtime.Report) {
 	table.Flush()
 	printList(w, "VIP", unrouted)
 	printList(w, "Drift", r.Drift)
+	printList(w, "Warnings", r.Warnings)
 	printList(w, "Problems", r.Problems)
 }
 

@@ -36,10 +36,14 @@ endpoint=$(sed -n 's/^ *- --advertise-client-urls=//p' /etc/kubernetes/manifests
 mkdir -p "$work"
 
 # The snapshots of an etcd that is cut off, or empty, must not push out good ones. One that is starting gets time.
+# An API server fills an emptied etcd with namespaces at once, so it takes a key that only an install makes.
+prefix=$(sed -n 's/^ *- --etcd[-_]prefix=//p' /etc/kubernetes/manifests/kube-apiserver.yaml 2>/dev/null | tail -n 1)
+prefix=$(echo "/${prefix:-registry}/configmaps" | tr -s /)
+installed() { etcdctl get "$prefix/kube-system/kubeadm-config" --keys-only | grep -q . || etcdctl get "$prefix/kube-public/installer-masters" --keys-only | grep -q .; }
 tries=30
-until [ -n "$(etcdctl get / --prefix --keys-only --limit 1)" ]; do
+until installed; do
 	tries=$((tries - 1))
-	[ $tries -gt 0 ] || { echo "etcd has no quorum or no data, so no snapshot was taken" >&2 && exit 1; }
+	[ $tries -gt 0 ] || { echo "etcd has no quorum, or has lost the cluster's data, so no snapshot was taken" >&2 && exit 1; }
 	sleep 5
 done
 
@@ -54,10 +58,24 @@ release=$(cat /etc/installer/done/package-kubeadm)
 printf '{"format":1,"created":"%s","kubernetes":"%s"}\n' "$now" "$release" >installer-backup.json
 cp /etc/installer/cluster.json .
 for key; do mkdir -p "${key%/*}" && cp "/etc/kubernetes/$key" "$key"; done
+# apply notes the keys once it has parsed them and found the masters to agree.
+doubt=
+for key; do
+	grep -qsxF "$(sha256sum <"$key" | cut -c 1-64)  /etc/kubernetes/$key" /etc/installer/made || doubt="/etc/kubernetes/$key"
+done
+[ "$(tail -n 1 cluster.json)" = "}" ] || doubt=/etc/installer/cluster.json
+[ "$own" != "--" ] || doubt=/etc/installer/host.json
 set -- installer-backup.json cluster.json "$@" etcd.db
 sha256sum "$@" >SHA256SUMS
 tar -c --format gnu -b 1 -f backup "$@" SHA256SUMS
 sync backup
+unverified=$folder/$own.unverified
+if [ -n "$doubt" ]; then
+	mv -f backup "$unverified"
+	echo "$doubt is damaged or has changed, so the snapshot may not restore; it is in $unverified, and replaces no other. Run: installer apply" >&2
+	exit 1
+fi
+rm -f "$unverified"
 name=$folder/$own-$(echo "$now" | tr -d :-).backup
 mv -f backup "$name"
 sync "$folder"

@@ -1,5 +1,6 @@
 #!/bin/sh
 # hook.sh STAMP DIGEST SECONDS [NAME=VALUE]...: put a hook's files in place and run its script, unless that was done.
+# The digest covers the hook's files, which may be secret.
 . ./lib.sh
 name=$1 digest=$2 seconds=$3 script=/etc/installer/hook
 shift 3
@@ -20,5 +21,4 @@ if [ -e "$script" ]; then
 		exit 1
 	fi
 fi
-# The digest covers the hook's files, which may be secret.
 (umask 077 && rm -f "$run/stamp" && stamp "$name" "$digest" && rm -f "$run/stamp")

@@ -1,5 +1,5 @@
 #!/bin/sh
-# join-worker.sh [stamp:NAME=VALUE]...: join this worker through its own VIP, from any state that an earlier try left.
+# join-worker.sh [stamp:NAME=VALUE | made:PATH]...: join this worker through its own VIP, from any state that an earlier try left.
 . ./lib.sh
 trap 'rm -f "$run/discovery.conf" /etc/kubernetes/bootstrap-kubelet.conf' EXIT
 rm -f "$stamps/started" "$stamps/updating"
@@ -12,5 +12,7 @@ receive
 installer-vip sync --config /etc/installer/vip/config.json
 kubeadm join --config /etc/installer/kubeadm.yaml <"$run/discovery.conf"
 sync -f /etc/kubernetes /var/lib/kubelet
+note_made "$@"
 write_stamps "$@"
+stamp untried yes
 stamp started yes

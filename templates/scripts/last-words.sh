@@ -1,13 +1,13 @@
 #!/bin/sh
-# last-words.sh [POD]...: print the end of each static pod's newest log, or of kubelet's if it started none of them.
+# last-words.sh [PROGRAM]...: print the end of each system pod's newest log, or of kubelet's if it started none of them.
 [ $# -gt 0 ] || set -- etcd kube-apiserver
 found=
 for name; do
 	newest=
-	for log in /var/log/pods/kube-system_"$name"-*/*/*.log; do
+	for log in /var/log/pods/kube-system_"$name"-*/*/*.log /var/log/pods/kube-flannel_"$name"-*/*/*.log; do
 		# shellcheck disable=SC3013 # dash, bash and busybox all have -nt
-		if [ -f "$log" ] && { [ -z "$newest" ] || [ "$log" -nt "$newest" ]; }; then newest=$log; fi
+		if [ -s "$log" ] && { [ -z "$newest" ] || [ "$log" -nt "$newest" ]; }; then newest=$log; fi
 	done
-	[ -z "$newest" ] || { found=yes && grep -v ' F $' "$newest" | tail -n 3 | cut -d ' ' -f 4- | cut -c 1-300 | sed "s/^/    $name: /"; }
+	[ -z "$newest" ] || { found=yes && tail -n 50 "$newest" | grep -v ' F $' | tail -n 3 | cut -d ' ' -f 4- | cut -c 1-300 | sed "s/^/    $name: /"; }
 done
 [ -n "$found" ] || journalctl --no-pager -o cat -n 3 -t kubelet | cut -c 1-300 | sed 's/^/    kubelet: /'

@@ -3,6 +3,10 @@
 set -eu
 run=/run/installer
 stamps=/etc/installer/done
+# The sums of files whose content only this host knows, as they were made.
+made=/etc/installer/made
+# Where the paths of the host's record led when the installer took them.
+places=/etc/installer/places
 # A login may set these. kubeadm would call the API through the proxy, and copy them into the pods that it makes.
 unset HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY http_proxy https_proxy all_proxy no_proxy
 
@@ -72,6 +76,44 @@ stamp() {
 # write_stamps ITEM...: write each item that reads stamp:NAME=VALUE.
 write_stamps() {
 	value stamp "$@" | while IFS= read -r pair; do stamp "${pair%%=*}" "${pair#*=}"; done
+}
+
+# note_made ITEM...: remember the content of each made:PATH, so that a later edit shows.
+note_made() {
+	paths=$(value made "$@")
+	[ -n "$paths" ] || return 0
+	(
+		umask 077
+		set -f
+		rm -f "$run/made"
+		{
+			[ ! -e $made ] || paths=$paths awk 'BEGIN { split(ENVIRON["paths"], all); for (i in all) old[all[i]] } !($2 in old)' $made
+			# shellcheck disable=SC2086 # the installer's paths hold no spaces
+			sha256sum $paths 2>/dev/null || true
+		} >"$run/made"
+	)
+	put "$run/made" $made
+}
+
+# detours PATH...: print "link PATH TARGET" and "mount PATH" for each of the paths that is one.
+# kubelet mounts its folder on itself, which leads nowhere else.
+detours() {
+	for step; do [ ! -L "$step" ] || echo "link $step $(readlink "$step")"; done
+	for step; do [ ! -d "$step" ] || { [ -L "$step" ] || echo "$step $(cd "$step" && pwd -P)"; }; done | awk '
+		function ends(text, tail) { return substr(text, length(text) - length(tail) + 1) == tail }
+		NR == FNR { if ($4 == "/" || !ends($4, $5) && !ends($5, $4)) mounted[$5]; next }
+		$2 in mounted { print "mount", $1 }' /proc/self/mountinfo -
+}
+
+# wrong_sysctls: print each kernel setting that the pod network needs and does not have.
+wrong_sysctls() {
+	[ -e /etc/sysctl.d/99-zz-installer.conf ] || return 0
+	while read -r key _ wanted; do
+		case $key in net.*) ;; *) continue ;; esac
+		file=/proc/sys/$(echo "$key" | tr . /) current=absent
+		[ ! -e "$file" ] || current=$(cat "$file")
+		[ "$current" = "$wanted" ] || echo "$key is $current"
+	done </etc/sysctl.d/99-zz-installer.conf
 }
 
 # end_schedule: stop a master's scheduled snapshots, and one that is being taken.

@@ -20,9 +20,11 @@ if have zstd; then echo "zstd yes"; fi
 if [ -s /run/systemd/resolve/resolv.conf ] && ! grep -sE '^ *nameserver' /etc/resolv.conf | grep -qvE '[[:space:]](127\.|::1)'; then
 	echo "resolver /run/systemd/resolve/resolv.conf"
 fi
+# The exit code is the same for a unit that is stopped and for a systemd that does not answer.
 for unit in containerd kubelet installer-backup.timer; do
-	if systemctl is-active --quiet "$unit" 2>/dev/null; then echo "active $unit"; fi
+	echo "unit $unit $(systemctl is-active "$unit" 2>/dev/null || true)"
 done
+wrong_sysctls | lines wrong-sysctl
 if [ -e "$stamps/backups" ] && systemctl is-failed --quiet installer-backup.service; then echo "backup-failed yes"; fi
 
 blob host-record /etc/installer/host.json
@@ -35,6 +37,11 @@ grep -sH '' "$stamps"/* | lines stamp
 for pod in etcd kube-apiserver; do
 	grep -sm1 '^ *image: ' "/etc/kubernetes/manifests/$pod.yaml" | lines "$pod"
 done
+grep -s '^ *- --initial-cluster\(-state\)\?=' /etc/kubernetes/manifests/etcd.yaml | lines etcd-flag
+for config in /etc/cni/net.d/*.conf /etc/cni/net.d/*.conflist /etc/cni/net.d/*.json; do
+	[ ! -f "$config" ] || printf 'cni-config %s\n' "$config"
+done
+grep -s . $made | lines made
 for wal in "$etcd"/member/wal/*.wal; do
 	if [ -n "$etcd" ] && [ -e "$wal" ]; then echo "etcd-data yes" && break; fi
 done
@@ -64,7 +71,9 @@ for path in "$@" /etc/containerd/certs.d /etc/containerd/certs.d/* /etc/containe
 		echo "path $kind $path"
 	elif [ -e "$path" ] || [ -L "$path" ]; then
 		echo "path file $path"
-		case $path in /etc/*) [ ! -f "$path" ] || small="$small $path" ;; esac
+		# Programs are too large to read in every run.
+		case ${path#/usr/local/bin/} in kube* | containerd* | ctr | runc | installer-vip | /opt/cni/bin/*) continue ;; esac
+		[ ! -f "$path" ] || small="$small $path"
 	fi
 done
 set -f

@@ -89,7 +89,8 @@ in_image() {
 }
 
 build() {
-	grep -q /namespaces/kube-system "$source" || { echo "$source holds no Kubernetes cluster" >&2 && exit 1; }
+	grep -qE '/configmaps/kube-(system/kubeadm-config|public/installer-masters)' "$source" ||
+		{ echo "$source holds no cluster that was ever installed; use another master's data, or a backup" >&2 && exit 1; }
 	# Some images of etcd 3.5 lack etcdutl, and their etcdctl does the same.
 	tool=etcdutl
 	in_image etcdutl version >/dev/null 2>&1 || tool=etcdctl

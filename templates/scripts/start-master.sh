@@ -1,5 +1,5 @@
 #!/bin/sh
-# start-master.sh [stamp:NAME=VALUE]...: put a master's certificates and configs in place, and have kubeadm start its control plane.
+# start-master.sh [stamp:NAME=VALUE | made:PATH]...: put a master's certificates and configs in place, and have kubeadm start its control plane.
 . ./lib.sh
 rm -f "$stamps/started" "$stamps/updating"
 receive
@@ -11,5 +11,7 @@ phase etcd local
 phase control-plane all
 phase kubelet-start
 sync -f /etc/kubernetes /var/lib/kubelet
+note_made "$@"
 write_stamps "$@"
+stamp untried yes
 stamp started yes

@@ -1,10 +1,12 @@
 #!/bin/sh
 # update.sh ACTION FOLDER NODE [KIND:VALUE]...: change a running host so that the change can be taken back.
 #   begin   keep each file:PATH as it is, mark each part:NAME as changing, and note the update as way:back or way:none;
-#           with pods:restart, every restart of kubelet in this update first ends the static pods
+#           with pods:restart, every restart of kubelet in this update first ends the static pods;
+#           each reload:POD restarts whenever files change, and so does each watch:POD=PATH if that file is among them;
+#           each save:PATH is also copied to FOLDER/replaced, for good
 #   apply   take the files on standard input; make each part:NAME again; set etcd:IMAGE; use client:new; try:vip; restart:kubelet
 #   resume  restart what an interrupted update may have changed
-#   commit  forget the kept files, write each stamp:NAME=VALUE, and let kubelet collect each unpin:IMAGE
+#   commit  forget the kept files, note each made:PATH, write each stamp:NAME=VALUE, and let kubelet collect each unpin:IMAGE
 #   undo    put the kept files back
 #   renew   take the certificates on standard input, restart what does not reload them, and write each stamp:NAME=VALUE
 #   look    print how kubelet and the static pods are, and change nothing
@@ -64,7 +66,7 @@ stop_api() {
 start_api() {
 	etcd_restarts || return 0
 	briefly etcd_has_started
-	put "$kept/files$manifests/kube-apiserver.yaml" "$manifests/kube-apiserver.yaml"
+	[ ! -e "$kept/files$manifests/kube-apiserver.yaml" ] || put "$kept/files$manifests/kube-apiserver.yaml" "$manifests/kube-apiserver.yaml"
 }
 
 # note_containers: before a manifest changes, so that its old container cannot pass for the new one.
@@ -86,6 +88,20 @@ end_noted() {
 	done
 }
 
+# reload POD...: restart those that read a file which this update replaces. kubelet notices only a new manifest.
+reload() {
+	for wanted; do
+		if grep -qsxF "$wanted" "$kept/reload"; then end_noted "$wanted"; fi
+	done
+}
+reload_all_but_etcd() { reload kube-apiserver kube-controller-manager kube-scheduler; }
+# reload_watchers: add the pods whose file a hook's script has changed.
+reload_watchers() {
+	[ -e "$kept/watch" ] || return 0
+	while IFS='=' read -r pod path; do
+		[ "$(cat "$path" 2>/dev/null | sha256sum)" = "$(cat "$kept/files$path" 2>/dev/null | sha256sum)" ] || echo "$pod" >>"$kept/reload"
+	done <"$kept/watch"
+}
 stale_have_ended() { ! for pod in $(pods); do describe "$pod"; done | grep -q ' running stale$'; }
 
 # A kubelet of another minor replaces every static pod, but only some seconds after it has reported, and it starts the
@@ -134,21 +150,17 @@ use_new_client_certificate() {
 
 phase() { kubeadm init phase "$@" --config /etc/installer/kubeadm-local.yaml; }
 
-make_part() {
-	case $1 in
-	etcd) phase etcd local ;;
-	control-plane) phase control-plane all ;;
-	kubelet-config)
-		# A master's phase starts kubelet, and a worker's needs the VIP.
-		if [ -e "$manifests/kube-apiserver.yaml" ]; then
-			end_pods
-			phase kubelet-start
-		else
-			kubeadm upgrade node phase kubelet-config
-			end_pods
-		fi
-		;;
-	esac
+make_kubelet_config() {
+	# A master's phase starts kubelet, and a worker's needs the VIP.
+	if [ -e /etc/installer/kubeadm-local.yaml ]; then
+		end_pods
+		phase kubelet-start
+	else
+		# kubeadm copies the old file first, and fails without one.
+		[ -e /var/lib/kubelet/config.yaml ] || : >/var/lib/kubelet/config.yaml
+		kubeadm upgrade node phase kubelet-config
+		end_pods
+	fi
 }
 
 case $action in
@@ -160,6 +172,13 @@ begin)
 	for name in $(value part "$@"); do keep "$stamps/$name"; done
 	if etcd_restarts; then keep "$manifests/kube-apiserver.yaml"; fi
 	[ "$(value pods "$@")" != restart ] || touch "$kept/restart-pods"
+	value reload "$@" >"$kept/reload"
+	value watch "$@" >"$kept/watch"
+	for path in $(value save "$@"); do
+		[ -s "$path" ] || continue
+		(umask 077 && mkdir -p "$folder/replaced")
+		cp -p "$path" "$folder/replaced/${path##*/}.$(sha256sum <"$path" | cut -c 1-12)"
+	done
 	sync -f "$kept"
 	stamp updating "$(value way "$@")"
 	# The version stays in front, since it tells a later run whether the node must be drained.
@@ -167,30 +186,47 @@ begin)
 	;;
 apply)
 	receive
+	reload_watchers
+	# A container that started since the update began has read the old files too.
+	[ ! -s "$kept/reload" ] || note_containers
 	[ "$(value client "$@")" != new ] || use_new_client_certificate
 	# The VIP's pod runs on if it cannot program the kernel, and this says so.
 	[ "$(value try "$@")" != vip ] || installer-vip sync --config /etc/installer/vip/config.json
+	parts=" $(value part "$@" | tr '\n' ' ')"
+	makes() { case $parts in *" $1 "*) ;; *) return 1 ;; esac }
+	if makes kubelet-config; then make_kubelet_config; fi
 	stop_api
 	image=$(value etcd "$@")
 	if [ -n "$image" ]; then
 		sed "s|^\( *image: \).*/etcd:.*|\1$image|" "$manifests/etcd.yaml" >"$run/etcd.yaml"
 		chmod 600 "$run/etcd.yaml" && put "$run/etcd.yaml" "$manifests/etcd.yaml"
 	fi
-	for name in $(value part "$@"); do make_part "$name"; done
-	start_api
+	if makes etcd; then phase etcd local; fi
+	reload etcd
+	if makes control-plane; then
+		if etcd_restarts; then briefly etcd_has_started; fi
+		phase control-plane all
+	else
+		start_api
+	fi
+	reload_all_but_etcd
 	sync -f /etc/kubernetes /var/lib/kubelet
 	[ "$(value restart "$@")" != kubelet ] || restart_kubelet
 	;;
 resume)
 	[ -e "$stamps/updating" ] || exit 0
+	reload_watchers
 	if etcd_restarts; then
 		etcd_has_started || stop_api
+		reload etcd
 		start_api
 	else
 		restart_kept
 	fi
+	reload_all_but_etcd
 	;;
 commit)
+	note_made "$@"
 	write_stamps "$@"
 	for image in $(value unpin "$@"); do ctr -n k8s.io images label "$image" io.cri-containerd.pinned= >/dev/null || true; done
 	rm -f "$stamps/updating" && sync -f "$stamps"
@@ -204,6 +240,8 @@ undo)
 		if [ "$path" = "$manifests/kube-apiserver.yaml" ] && etcd_restarts; then continue; fi
 		if [ -e "$kept/files$path" ]; then put "$kept/files$path" "$path"; else rm -f "$path"; fi
 	done <"$kept/list"
+	reload etcd
+	reload_all_but_etcd
 	restart_kept
 	start_api
 	rm -f "$stamps/updating" && sync -f "$stamps"

@@ -6,7 +6,38 @@
 #   proxy:IMAGE     kube-proxy in this image cleans up after itself
 #   record:keep     leave the record, for hooks that are still to run
 . ./lib.sh
-stamp wiping yes
+
+# A second name for a stamp takes no room, so a full disk cannot keep a host from leaving.
+[ -s "$stamps/wiping" ] || ln -f "$stamps/system" "$stamps/wiping" 2>/dev/null || stamp wiping yes
+
+# strangers PATH...: print "link PATH" or "mount PATH" for each on the way to the paths that the installer did not find there.
+strangers() {
+	steps=$(for path; do
+		while [ -n "$path" ]; do printf '%s\n' "$path" && path=${path%/*}; done
+	done | sort -u)
+	# shellcheck disable=SC2086 # the installer's paths hold no spaces
+	detours $steps | while read -r kind step target; do
+		if grep -qsxF "seen $step" $places; then
+			grep -qxF "$kind $step${target:+ $target}" $places || echo "$kind $step"
+		elif [ "$kind" = link ] && [ "$(stat -c %Z "$step")" -ge "$(stat -L -c %W /etc/installer)" ]; then
+			# With no note of the path, only a link from before the record was there.
+			echo "link $step"
+		fi
+	done
+}
+
+# ours file|folder PATH: fail, and say so, if a stranger leads to what is now at the path.
+# A file that is itself a link is removed, not followed.
+ours() {
+	while read -r kind step; do
+		case $kind:$1:$2 in
+		link:*:"$step"/* | *:folder:"$step")
+			[ ! -e "$2" ] || echo "kept $2: $step is a $kind that was not there at the install"
+			return 1
+			;;
+		esac
+	done <"$run/strangers"
+}
 
 # mounts_below PATH: the deepest first.
 mounts_below() {
@@ -71,12 +102,12 @@ stop_containerd() {
 	unmount_below /run/containerd
 }
 
-ours='^(KUBE-|FLANNEL-|CNI-HOSTPORT-|CNI-DN-)'
+chains='^(KUBE-|FLANNEL-|CNI-HOSTPORT-|CNI-DN-)'
 
 # Our chains go, with the rules that jump to them. No other rule is touched.
 clear_iptables() {
 	have "$1-save" || return 0
-	"$1-save" 2>/dev/null | awk -v ours="$ours" '
+	"$1-save" 2>/dev/null | awk -v ours="$chains" '
 		/^\*/ { table = $0; rules = flushes = deletes = "" }
 		/^:/ && substr($1, 2) ~ ours { flushes = flushes $1 " - [0:0]\n"; deletes = deletes "-X " substr($1, 2) "\n" }
 		/^-A/ && $2 !~ ours {
@@ -88,7 +119,7 @@ clear_iptables() {
 
 clear_nftables() {
 	have nft || return 0
-	nft -a list ruleset 2>/dev/null | awk -v ours="$ours" '
+	nft -a list ruleset 2>/dev/null | awk -v ours="$chains" '
 		$1 == "table" { table = $2 " " $3; whole = $3 ~ /^(kube-proxy|flannel-ipv[46]|cni_hostport)$/; if (whole) print "delete table " table }
 		whole { next }
 		$1 == "chain" { chain = $2; if (chain ~ ours) { print "flush chain " table " " chain; last = last "delete chain " table " " chain "\n" }; next }
@@ -112,7 +143,6 @@ clear_network() {
 	[ ! -e /proc/net/ip_tables_names ] || clear_iptables iptables-legacy
 	[ ! -e /proc/net/ip6_tables_names ] || clear_iptables ip6tables-legacy
 	clear_nftables
-	[ ! -e /etc/installer/prepare.sh ] || [ ! -e /etc/installer/host.env ] || sh /etc/installer/prepare.sh undo
 }
 
 end_schedule
@@ -124,20 +154,38 @@ unmount_below "$kubelet/plugins"
 clear_network "$@"
 
 set -f
-for path in $(value file "$@"); do rm -f "$path" "${path%/*}/.${path##*/}.new"; done
+files=$(value file "$@") contents=$(value contents "$@") folders=$(value folder "$@" | sort -r)
+# shellcheck disable=SC2086 # the installer's paths hold no spaces
+strangers $files $contents $folders /etc/installer >"$run/strangers"
+for path in $files; do
+	if ours file "$path"; then rm -f "$path" "${path%/*}/.${path##*/}.new"; fi
+done
 set +f
-for path in $(value contents "$@"); do [ ! -d "$path" ] || empty "$(readlink -f "$path")"; done
+for path in $contents; do
+	if [ -d "$path" ] && ours folder "$path"; then empty "$(readlink -f "$path")"; fi
+done
+# This writes /etc/hosts, for which a full disk has room only now.
+[ ! -e /etc/installer/prepare.sh ] || [ ! -e /etc/installer/host.env ] || sh /etc/installer/prepare.sh undo
 systemctl daemon-reload
 systemctl reset-failed kubelet containerd installer-hosts.service 2>/dev/null || true
 set -f
-for path in $(value folder "$@" | sort -r); do rmdir "$path" 2>/dev/null || true; done
+for path in $folders; do
+	if ours folder "$path" >/dev/null; then rmdir "$path" 2>/dev/null || true; fi
+done
 set +f
 sync
 
 [ "$(value record "$@")" != keep ] || exit 0
 # The record goes last and at once: until then, a second run knows what is left to do.
 gone=/etc/.installer.gone.$$
-mv /etc/installer "$gone"
-empty "$gone"
-rmdir "$gone" || true
+if [ -z "$(detours /etc/installer)" ]; then
+	mv /etc/installer "$gone"
+	empty "$gone"
+	rmdir "$gone" || true
+else
+	# A link or a mount point stays. What it leads to holds the record, and so is the installer's.
+	home=$(readlink -f /etc/installer)
+	find "$home" -xdev -depth -mindepth 1 ! -path "$home/host.json" ! -path "$home/done" ! -path "$home/done/wiping" ! -name lost+found -delete
+	rm -rf "$home/host.json" "$home/done"
+fi
 sync -f /etc

@@ -29,6 +29,8 @@ const answerLimit = 4 * time.Second
 type Client struct {
 	TLS  *tls.Config
 	Dial func(context.Context, netip.AddrPort) (net.Conn, error)
+	// DialFrom connects from the host of the member at an address, or fails with ErrNoWay.
+	DialFrom func(ctx context.Context, from netip.Addr, to netip.AddrPort) (net.Conn, error)
 	// Seeds gives the members to ask first.
 	Seeds func() []netip.Addr
 }
@@ -117,32 +119,43 @@ func list(ctx context.Context, client *clientv3.Client) (quorum.Members, error) 
 	return members, nil
 }
 
-// Members gives the member list with each member's health, as that member itself reports it.
+// Members gives the member list with each member's health and links, from evidence taken just now.
 func (c *Client) Members(ctx context.Context) (quorum.Members, error) {
 	members, err := c.List(ctx)
 	ctx, cancel := context.WithTimeout(ctx, answerLimit)
 	defer cancel()
+	var dials []quorum.Dial
 	var group sync.WaitGroup
+	listed := slices.Clone(members)
+	group.Go(func() { dials = c.dialPeers(ctx, listed) })
 	for i := range members {
 		m := &members[i]
 		group.Go(func() {
-			m.Healthy = m.IP.IsValid() && nil == c.at(ctx, m.IP, func(client *clientv3.Client) error {
-				status, err := client.Status(ctx, client.Endpoints()[0])
-				if err != nil {
-					return err
-				}
-				if status.Header.MemberId != m.ID || status.Leader == 0 {
-					return errors.New("not healthy")
-				}
-				if m.Leader, m.Alarm = status.Leader == m.ID, alarmIn(status.Errors); len(status.Errors) > 0 {
-					return errors.New("not healthy")
-				}
-				return nil
-			})
+			m.Healthy = m.IP.IsValid() && nil == c.at(ctx, m.IP, func(client *clientv3.Client) error { return examine(ctx, client, m) })
 		})
 	}
 	group.Wait()
-	return members, err
+	return members.WithLinks(dials), err
+}
+
+// examine notes whether the member leads and which alarm it knows of, and fails unless it is healthy.
+func examine(ctx context.Context, client *clientv3.Client, m *quorum.Member) error {
+	status, err := client.Status(ctx, client.Endpoints()[0])
+	if err != nil {
+		return err
+	}
+	if status.Header.MemberId != m.ID || status.Leader == 0 {
+		return errors.New("it is another member, or has no leader")
+	}
+	if m.Leader, m.Alarm = status.Leader == m.ID, alarmIn(status.Errors); len(status.Errors) > 0 {
+		return errors.New("it reports errors")
+	}
+	if m.Learner {
+		return nil // It serves no such read.
+	}
+	// A member that is cut off, or far behind, still names a leader. This read needs a quorum's word, and all before it applied.
+	_, err = client.Get(ctx, "health", clientv3.WithCountOnly())
+	return err
 }
 
 // alarmIn picks the graver alarm. Every member reports all of the cluster's.
@@ -155,13 +168,17 @@ func alarmIn(reported []string) quorum.Alarm {
 	return ""
 }
 
-// survivor picks a readable voter other than the one at ip, one of the seeds if it can.
+// survivor picks the best linked readable voter other than the one at ip, one of the seeds if it can.
 func (c *Client) survivor(members quorum.Members, ip netip.Addr) (quorum.Member, error) {
+	var best quorum.Member
 	others := members.Without(ip)
 	for _, candidate := range append(c.Seeds(), others.Voters()...) {
-		if m, ok := others.At(candidate); ok && m.Readable() {
-			return m, nil
+		if m, ok := others.At(candidate); ok && m.Readable() && (best.ID == 0 || len(m.CutFrom) < len(best.CutFrom)) {
+			best = m
 		}
+	}
+	if best.ID != 0 {
+		return best, nil
 	}
 	return quorum.Member{}, errors.New("no other etcd voter is healthy")
 }

@@ -4,6 +4,7 @@ package fleet
 import (
 	"crypto/rand"
 	"sync"
+	"sync/atomic"
 
 	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/pkg/remote"
@@ -36,6 +37,8 @@ type Host struct {
 	fleet *Fleet
 	// turn lets one script at a time change the host, so any other that runs there is a stray.
 	turn sync.Mutex
+	// locked says that a keeper holds the host's lock, or takes it again, until the fleet is closed.
+	locked atomic.Bool
 }
 
 // New makes a fleet with no hosts, which must be closed.

@@ -29,10 +29,14 @@ func (b *Busy) Error() string {
 // Lock takes the host's lock in the name of holder, and keeps it, over lost connections too, until the fleet is closed.
 // It returns once no command of an earlier run is left on the host. If another run later takes over, lost is called.
 func (h *Host) Lock(ctx context.Context, holder string, lost func(error)) error {
+	if h.locked.Load() {
+		return nil
+	}
 	ended, err := h.hold(ctx, holder, "first")
 	if err != nil {
 		return err
 	}
+	h.locked.Store(true)
 	h.fleet.keepers.Go(func() { h.keep(ended, holder, lost) })
 	return nil
 }

@@ -43,9 +43,14 @@ func (h *Host) Stream(ctx context.Context, name string, stdin io.Reader, stdout 
 
 // Change runs a script that alters the host. It runs only under this run's lock, and never beside another.
 func (h *Host) Change(ctx context.Context, name string, stdin io.Reader, args ...string) error {
+	return h.ChangeTelling(ctx, name, stdin, nil, args...)
+}
+
+// ChangeTelling is Change for a script whose output matters.
+func (h *Host) ChangeTelling(ctx context.Context, name string, stdin io.Reader, stdout io.Writer, args ...string) error {
 	h.turn.Lock()
 	defer h.turn.Unlock()
-	err := h.Run(ctx, remote.Command{Args: h.script("begin\n", name, args), Stdin: stdin})
+	err := h.Run(ctx, remote.Command{Args: h.script("begin\n", name, args), Stdin: stdin, Stdout: stdout})
 	if exit := (*remote.ExitError)(nil); errors.As(err, &exit) && exit.Code == fenced {
 		return errUnlocked
 	}

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/installer/installer/pkg/remote"
 	"github.com/installer/installer/runtime/internal/etcd"
 	"github.com/installer/installer/runtime/internal/kube"
 	"github.com/installer/installer/runtime/internal/pki"
@@ -43,6 +44,8 @@ type Gateway struct {
 
 	mu      sync.Mutex
 	masters []Master
+	// hosts holds every master that was ever added, usable or not.
+	hosts map[netip.Addr]Dialer
 	// open holds the API client's connections, by master.
 	open map[netip.Addr][]net.Conn
 }
@@ -57,8 +60,8 @@ func New(authority *pki.Authority) (*Gateway, error) {
 	if err != nil {
 		return nil, err
 	}
-	g := &Gateway{apiTLS: apiTLS, open: map[netip.Addr][]net.Conn{}}
-	g.Etcd = &etcd.Client{TLS: etcdTLS, Dial: g.Dial, Seeds: g.Addresses}
+	g := &Gateway{apiTLS: apiTLS, hosts: map[netip.Addr]Dialer{}, open: map[netip.Addr][]net.Conn{}}
+	g.Etcd = &etcd.Client{TLS: etcdTLS, Dial: g.Dial, DialFrom: g.dialFrom, Seeds: g.Addresses}
 	g.API, err = kube.New(apiTLS, g.dialAPI)
 	return g, err
 }
@@ -79,6 +82,7 @@ func (g *Gateway) Use(masters ...Master) {
 func (g *Gateway) Add(m Master) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	g.hosts[m.IP] = m.Host
 	if !slices.ContainsFunc(g.masters, func(known Master) bool { return known.IP == m.IP }) {
 		g.masters = append(g.masters, m)
 	}
@@ -136,6 +140,20 @@ func (g *Gateway) Dial(ctx context.Context, address netip.AddrPort) (net.Conn, e
 	}
 	i := slices.IndexFunc(masters, func(m Master) bool { return m.IP == address.Addr() })
 	return masters[max(i, 0)].Host.DialContext(ctx, "tcp", address.String())
+}
+
+func (g *Gateway) dialFrom(ctx context.Context, from netip.Addr, to netip.AddrPort) (net.Conn, error) {
+	g.mu.Lock()
+	host := g.hosts[from]
+	g.mu.Unlock()
+	if host == nil {
+		return nil, etcd.ErrNoWay
+	}
+	conn, err := host.DialContext(ctx, "tcp", to.String())
+	if errors.Is(err, remote.ErrUnreachable) {
+		return nil, etcd.ErrNoWay
+	}
+	return conn, err
 }
 
 var errNoMaster = errors.New("no master can be reached")

@@ -21,6 +21,19 @@ func (c *Client) DNSService(ctx context.Context) (netip.Addr, error) {
 	return netip.ParseAddr(service.Spec.ClusterIP)
 }
 
+// DNSReady returns nil once a pod is ready behind the DNS Service.
+func (c *Client) DNSReady(ctx context.Context) error {
+	service, err := c.DNSService(ctx)
+	if err != nil {
+		return err
+	}
+	pods, err := c.DNSPods(ctx, service.Is4())
+	if err == nil && !slices.ContainsFunc(pods, func(p DNSPod) bool { return p.Ready }) {
+		return errors.New("no CoreDNS pod is ready")
+	}
+	return err
+}
+
 // QuickenDNS has CoreDNS asked every second whether it is ready. At kubeadm's 10 s, a pod that misses its first probe
 // serves nobody for that long. A pod still has 30 s before it counts as unready.
 func (c *Client) QuickenDNS(ctx context.Context) error {

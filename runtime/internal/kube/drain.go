@@ -11,6 +11,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/kubectl/pkg/drain"
@@ -28,9 +29,12 @@ type DrainOptions struct {
 	PodSelector                           string
 }
 
-// Losses lists what exists only on the node.
-func (c *Client) Losses(ctx context.Context, node string) ([]snapshot.Loss, error) {
-	pods, err := c.podsOn(ctx, node)
+// Losses lists what exists only on the node, of its pods only those that the drain's selector takes.
+func (c *Client) Losses(ctx context.Context, node, selector string) ([]snapshot.Loss, error) {
+	pods, err := c.typed.CoreV1().Pods("").List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + node, LabelSelector: selector})
+	if apierrors.IsBadRequest(err) {
+		return nil, wait.Final(fmt.Errorf("the pod selector %q: %w", selector, err))
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -38,7 +42,7 @@ func (c *Client) Losses(ctx context.Context, node string) ([]snapshot.Loss, erro
 	if err != nil {
 		return nil, err
 	}
-	return losses(node, pods, volumes.Items), nil
+	return losses(node, pods.Items, volumes.Items), nil
 }
 
 func losses(node string, pods []corev1.Pod, volumes []corev1.PersistentVolume) []snapshot.Loss {

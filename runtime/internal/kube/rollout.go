@@ -5,13 +5,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/installer/installer/runtime/internal/checksum"
 	"github.com/installer/installer/runtime/internal/snapshot"
 )
 
@@ -23,8 +28,10 @@ type Workload struct {
 
 // RolloutState is how far a workload's pods have followed its template. Waiting is empty once all on live nodes have.
 type RolloutState struct {
-	Updated int
-	Waiting string
+	// Crashing is a new pod that keeps ending, if there is one.
+	Crashing *corev1.Pod
+	Updated  int
+	Waiting  string
 }
 
 // Restart replaces a DaemonSet's pods, unless they were started for this sum. A pod must stay up for a moment before
@@ -34,12 +41,49 @@ func (c *Client) Restart(ctx context.Context, w Workload, sum string) error {
 	if err != nil {
 		return err
 	}
+	sets := c.typed.AppsV1().DaemonSets(w.Namespace)
+	set, err := sets.Get(ctx, w.Name, metav1.GetOptions{})
+	if err != nil {
+		return err
+	}
+	for _, volume := range set.Spec.Template.Spec.Volumes {
+		if volume.ConfigMap != nil {
+			if err := c.pin(ctx, w.Namespace, volume.ConfigMap, sum); err != nil {
+				return err
+			}
+		}
+	}
 	// A tenth of the nodes go at once. Those that are down count as unavailable, and would use up that allowance.
-	allowed := (len(nodes)+9)/10 + countSilent(nodes)
-	patch := fmt.Sprintf(`{"spec": {"minReadySeconds": 3, "updateStrategy": {"rollingUpdate": {"maxUnavailable": %d}},
-		"template": {"metadata": {"annotations": {"installer/config": %q}}}}}`, allowed, sum)
-	_, err = c.typed.AppsV1().DaemonSets(w.Namespace).Patch(ctx, w.Name, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
+	allowed := intstr.FromInt((len(nodes)+9)/10 + countSilent(nodes))
+	set.Spec.MinReadySeconds = 3
+	set.Spec.UpdateStrategy = appsv1.DaemonSetUpdateStrategy{RollingUpdate: &appsv1.RollingUpdateDaemonSet{MaxUnavailable: &allowed}}
+	metav1.SetMetaDataAnnotation(&set.Spec.Template.ObjectMeta, "installer/config", sum)
+	_, err = sets.Update(ctx, set, metav1.UpdateOptions{})
 	return err
+}
+
+// pin adds a key named by the sum to a ConfigMap, and makes the volume demand that key. A kubelet whose cached copy is
+// from before the change then cannot mount it, and waits. The ConfigMap keeps its name, so that editing it still works.
+func (c *Client) pin(ctx context.Context, namespace string, volume *corev1.ConfigMapVolumeSource, sum string) error {
+	const prefix = "installer-"
+	mark := prefix + checksum.Of([]byte(sum))[:12]
+	patch := fmt.Sprintf(`{"data": {%q: "pods start only from a copy that has this key"}}`, mark)
+	config, err := c.typed.CoreV1().ConfigMaps(namespace).Patch(ctx, volume.Name, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
+	if err != nil {
+		return err
+	}
+	volume.Items = nil
+	for _, key := range slices.Sorted(maps.Keys(config.Data)) {
+		if key == mark || !strings.HasPrefix(key, prefix) {
+			volume.Items = append(volume.Items, corev1.KeyToPath{Key: key, Path: key})
+		}
+	}
+	return nil
+}
+
+// keepsEnding says whether kubelet has backed off from a container of a new pod.
+func keepsEnding(pod corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool { return c.RestartCount >= 3 && c.State.Running == nil })
 }
 
 func countSilent(nodes map[string]snapshot.Node) (silent int) {
@@ -77,7 +121,9 @@ func (c *Client) Rollout(ctx context.Context, w Workload) (RolloutState, error) 
 		case current && podReady(pod) && pod.DeletionTimestamp == nil:
 			state.Updated++
 		case current:
-			broken = describePod(pod)
+			if broken = describePod(pod); keepsEnding(pod) {
+				state.Crashing = &pod
+			}
 		}
 	}
 	if wanted := int(set.Status.DesiredNumberScheduled) - countSilent(nodes); state.Updated < wanted || int(set.Status.NumberAvailable) < wanted {
@@ -99,7 +145,9 @@ func (c *Client) deploymentRollout(ctx context.Context, w Workload) (RolloutStat
 	state.Waiting = "old pods have yet to end"
 	for _, pod := range pods {
 		if !podReady(pod) && pod.DeletionTimestamp == nil {
-			state.Waiting = describePod(pod)
+			if state.Waiting = describePod(pod); keepsEnding(pod) {
+				state.Crashing = &pod
+			}
 		}
 	}
 	return state, err

@@ -5,13 +5,13 @@ import (
 	"context"
 	"crypto/x509"
 	"encoding/pem"
-	"errors"
 	"fmt"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/installer/installer/runtime/internal/gateway"
+	"github.com/installer/installer/runtime/internal/kube"
 	"github.com/installer/installer/runtime/internal/record"
 	"github.com/installer/installer/runtime/internal/render"
 	"github.com/installer/installer/runtime/internal/snapshot"
@@ -26,11 +26,11 @@ func (o *Observer) Cluster(ctx context.Context, patience time.Duration) error {
 		return nil
 	}
 	masters := o.masters()
-	if err := o.fetchSecrets(ctx, masters); err != nil || !s.HasPKI {
+	if err := o.readKeys(ctx, masters); err != nil || !s.HasPKI {
 		s.Outage = "no master that answers holds the cluster's keys"
 		return err
 	}
-	if masters = o.current(masters); len(masters) == 0 {
+	if masters = o.current(o.masters()); len(masters) == 0 {
 		s.Outage = errSuperseded.Error()
 		return nil
 	}
@@ -58,28 +58,6 @@ func (o *Observer) masters() []*snapshot.Host {
 		member, known := o.Snapshot.Record.Member(h.ID())
 		return !o.Snapshot.Ours(h, identity) || h.Facts.Record.Role != record.Master || known && member.State != record.Active
 	})
-}
-
-// fetchSecrets fails rather than let keys that could not be read pass for keys that do not exist.
-func (o *Observer) fetchSecrets(ctx context.Context, masters []*snapshot.Host) (failure error) {
-	for _, h := range masters {
-		if !h.Facts.Has(render.SharedSecrets()...) || h.Facts.CA != o.Snapshot.Record.Cluster.CA {
-			continue
-		}
-		files, err := o.Fleet.Host(h.ID()).Fetch(ctx, render.SharedSecrets()...)
-		if err == nil {
-			o.Secrets, err = gateway.LoadSecrets(files, o.settings().Spec.Certificates)
-		}
-		if err == nil {
-			o.Gateway, err = gateway.New(o.Secrets.Authority)
-		}
-		if o.Snapshot.HasPKI = err == nil; err == nil {
-			o.Snapshot.CAExpiry = o.Secrets.CAExpiry()
-			return nil
-		}
-		failure = errors.Join(failure, fmt.Errorf("%s: reading the cluster's keys: %w", o.Snapshot.Label(h), err))
-	}
-	return failure
 }
 
 func (o *Observer) master(h *snapshot.Host) gateway.Master {
@@ -125,13 +103,15 @@ func (o *Observer) ask(ctx context.Context, masters []*snapshot.Host) (err error
 
 func (o *Observer) readAPI(ctx context.Context) error {
 	api := &snapshot.API{Losses: map[string][]snapshot.Loss{}}
-	var nodesErr, listErr, addonsErr error
+	var nodesErr, listErr, addonsErr, missingErr error
 	var asking sync.WaitGroup
 	asking.Go(func() { api.Addons, addonsErr = o.Gateway.API.Addons(ctx) })
 	asking.Go(func() { api.Nodes, nodesErr = o.Gateway.API.Nodes(ctx) })
+	asking.Go(func() { api.Missing, missingErr = o.Gateway.API.Missing(ctx) })
 	api.Published, listErr = o.Gateway.API.Published(ctx)
 	asking.Wait()
-	err := cmp.Or(nodesErr, listErr, addonsErr)
+	api.Empty = len(api.Published) == 0 && slices.Contains(api.Missing[string(render.StoredPart)], kube.KubeadmConfig)
+	err := cmp.Or(nodesErr, listErr, addonsErr, missingErr)
 	if err == nil {
 		o.Snapshot.API = api
 	}
@@ -145,7 +125,7 @@ func (o *Observer) Losses(ctx context.Context, names []string) (err error) {
 	}
 	for _, name := range names {
 		o.Snapshot.API.Losses[name], err = wait.Value(ctx, 15*time.Second, func(ctx context.Context) ([]snapshot.Loss, error) {
-			return o.Gateway.API.Losses(ctx, name)
+			return o.Gateway.API.Losses(ctx, name, o.PodSelector)
 		})
 		if err != nil {
 			return fmt.Errorf("listing the pods on %s: %w", name, err)

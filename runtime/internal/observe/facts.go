@@ -14,6 +14,7 @@ import (
 	"github.com/installer/installer/internal/vip"
 	"github.com/installer/installer/pkg/remote"
 	"github.com/installer/installer/runtime/internal/artifacts"
+	"github.com/installer/installer/runtime/internal/format"
 	"github.com/installer/installer/runtime/internal/pki"
 	"github.com/installer/installer/runtime/internal/record"
 	"github.com/installer/installer/runtime/internal/registry"
@@ -26,7 +27,8 @@ func parseFacts(out []byte) (*snapshot.Facts, error) {
 	if !complete {
 		return nil, errors.New("the probe's answer was cut short")
 	}
-	f := &snapshot.Facts{Stamps: map[string]string{}, Paths: map[string]snapshot.PathKind{}, Sums: map[string]string{}}
+	f := &snapshot.Facts{Stamps: map[string]string{}, Paths: map[string]snapshot.PathKind{}, Sums: map[string]string{}, Made: map[string]string{}}
+	etcdFlags := map[string]string{}
 	mtus := map[string]int{}
 	for line := range strings.Lines(text) {
 		key, value, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " ")
@@ -54,8 +56,17 @@ func parseFacts(out []byte) (*snapshot.Facts, error) {
 			f.Swap = true
 		case "resolver":
 			f.Resolver = words[0]
-		case "active":
-			f.Active = append(f.Active, words[0])
+		case "unit":
+			noteUnit(f, words[0], words[1])
+		case "wrong-sysctl":
+			f.WrongSysctls = append(f.WrongSysctls, value)
+		case "cni-config":
+			f.CNIConfigs = append(f.CNIConfigs, value)
+		case "etcd-flag":
+			flag, setting, _ := strings.Cut(words[1], "=")
+			etcdFlags[flag] = setting
+		case "made":
+			f.Made[words[1]] = words[0]
 		case "backup-failed":
 			f.BackupFailed = true
 		case "stamp":
@@ -81,13 +92,35 @@ func parseFacts(out []byte) (*snapshot.Facts, error) {
 			}
 		}
 	}
+	f.EtcdSealed = etcdFlags["--initial-cluster-state"] == "existing" && strings.Count(etcdFlags["--initial-cluster"], "=") == 1
 	for i, a := range f.Addresses {
 		f.Addresses[i].MTU = mtus[a.Interface]
 	}
 	return f, nil
 }
 
-// parseBlob fails only on the records. Any other file that is damaged counts as missing, and is written anew.
+func noteUnit(f *snapshot.Facts, unit, state string) {
+	switch state {
+	case "active":
+		f.Active = append(f.Active, unit)
+	case "inactive", "failed":
+	default:
+		f.Unsure = append(f.Unsure, unit)
+	}
+}
+
+// noteDamage fails only for a record of a newer release, which is whole and must not be replaced.
+func noteDamage(f *snapshot.Facts, path string, err error) error {
+	if errors.Is(err, format.ErrNewer) {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	if err != nil {
+		f.DamagedRecords = append(f.DamagedRecords, path)
+	}
+	return nil
+}
+
+// parseBlob notes a damaged record as such. Any other file that is damaged counts as missing, and is written anew.
 func parseBlob(f *snapshot.Facts, key, encoded string) error {
 	data, err := base64.StdEncoding.DecodeString(encoded)
 	if err != nil {
@@ -95,13 +128,11 @@ func parseBlob(f *snapshot.Facts, key, encoded string) error {
 	}
 	switch key {
 	case "host-record":
-		if f.Record, err = record.Decode[record.Host](data); err != nil {
-			return fmt.Errorf("%s: %w", record.HostPath, err)
-		}
+		f.Record, err = record.Decode[record.Host](data)
+		return noteDamage(f, record.HostPath, err)
 	case "cluster-record":
-		if f.ClusterRecord, err = record.Decode[record.Cluster](data); err != nil {
-			return fmt.Errorf("%s: %w", record.ClusterPath, err)
-		}
+		f.ClusterRecord, err = record.Decode[record.Cluster](data)
+		return noteDamage(f, record.ClusterPath, err)
 	case "registry-held":
 		f.Held, err = registry.DecodeHeld(data)
 		return err

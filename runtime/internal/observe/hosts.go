@@ -33,6 +33,8 @@ type Observer struct {
 	Paths []string
 	// ProbeLimit is how long a host may take over the probe before it counts as failed. Zero means the usual limit.
 	ProbeLimit time.Duration
+	// PodSelector limits the pods that a drain would take.
+	PodSelector string
 	// Lock, if set, is called for each host that answers, before it is probed.
 	Lock func(context.Context, *fleet.Host) error
 
@@ -48,6 +50,9 @@ func (o *Observer) Hosts(ctx context.Context, hosts []*snapshot.Host) error {
 	o.Snapshot.Hosts = append(o.Snapshot.Hosts, hosts...)
 	return o.visit(ctx, hosts, 0)
 }
+
+// Forget drops all that was observed. The hosts stay connected and locked.
+func (o *Observer) Forget() { o.Snapshot, o.Secrets, o.Gateway = snapshot.Snapshot{}, nil, nil }
 
 // AwaitNewHosts gives the listed hosts that are silent and not yet members time to finish booting.
 func (o *Observer) AwaitNewHosts(ctx context.Context, patience time.Duration) error {
@@ -167,20 +172,4 @@ func (o *Observer) probe(ctx context.Context, hosts []*snapshot.Host) error {
 func (o *Observer) Identity() record.Identity {
 	identity, _ := o.Snapshot.Identify(o.File.Metadata.Name)
 	return identity
-}
-
-func (o *Observer) readRecord() (err error) {
-	s, identity := &o.Snapshot, o.Identity()
-	s.Record, s.Live = nil, nil
-	for _, h := range s.Hosts {
-		if s.Ours(h, identity) && h.Facts.ClusterRecord != nil && (s.Record == nil || h.Facts.ClusterRecord.Generation > s.Record.Generation) {
-			s.Record = h.Facts.ClusterRecord
-		}
-	}
-	if s.Record != nil {
-		if s.Live, err = s.Record.Live(); err != nil {
-			return fmt.Errorf("the cluster's stored settings cannot be read; a newer installer may have written them:\n%w", err)
-		}
-	}
-	return nil
 }

@@ -25,6 +25,9 @@ const (
 	ClaimEtcd      Action = "claim-etcd"
 	SetEtcdClient  Action = "set-etcd-client"
 	Promote        Action = "promote"
+	SealEtcd       Action = "seal-etcd"
+	NoteFiles      Action = "note-files"
+	TryPod         Action = "try-pod"
 	AwaitMaster    Action = "await-master"
 	WakeKubelet    Action = "wake-kubelet"
 	Bootstrap      Action = "bootstrap"
@@ -75,7 +78,7 @@ func (a Action) Bounded() bool {
 	switch a {
 	case Claim, Install, Configure, ImportImages, StartMaster, JoinWorker, RepairVIP, RenewHost, Update, Wipe,
 		Schedule, Unschedule, SendSnapshot, RestoreEtcd, SetAside, Reattach,
-		Unclaim, SetEtcdClient, RunHook, SetRegistries, CopyImages, FillRegistry:
+		Unclaim, SetEtcdClient, RunHook, SetRegistries, CopyImages, FillRegistry, SealEtcd, NoteFiles:
 		return true
 	}
 	return false
@@ -109,6 +112,12 @@ func (s Step) String() string {
 		return "renew the files for the external etcd"
 	case Promote:
 		return "promote to an etcd voter"
+	case SealEtcd:
+		return "keep etcd from starting without its data"
+	case NoteFiles:
+		return fmt.Sprintf("note the content of %d files", len(s.Files))
+	case TryPod:
+		return "start a pod, and reach DNS from it"
 	case AwaitMaster:
 		return "wait for the API server"
 	case WakeKubelet:
@@ -150,7 +159,7 @@ func (s Step) String() string {
 	case SpreadDNS:
 		return "keep DNS on two nodes"
 	case Verify:
-		return "check etcd, the API, nodes and DNS"
+		return "check the control plane, nodes and pod network"
 	case KeepQuorum:
 		return "check that etcd keeps quorum"
 	case SnapshotEtcd:
@@ -188,6 +197,9 @@ func (s Step) String() string {
 		}
 		return fmt.Sprintf("add %d images to the registry", len(s.Stock))
 	case ApplyAddon:
+		if s.Repairs {
+			return "repair the add-on " + s.Addon.Name
+		}
 		if s.Addon.Digest != "" {
 			return "update the add-on " + s.Addon.Name
 		}
@@ -206,6 +218,8 @@ func (s Step) updateText() string {
 		verb = "upgrade "
 	}
 	switch {
+	case s.Repairs:
+		return "repair the master"
 	case s.EtcdTag != "":
 		return "run etcd " + s.EtcdTag
 	case slices.Contains(s.Parts, render.ControlPlanePart):

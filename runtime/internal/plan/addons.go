@@ -2,6 +2,7 @@ package plan
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/installer/installer/runtime/internal/record"
 )
@@ -41,6 +42,12 @@ func (p *planner) addons() {
 				step.Disrupts = "may restart its pods"
 			}
 			steps, have.Digest, have.Changing = append(steps, step), want.Digest, false
+		} else if drift := p.snap.API.AddonDrift[want.Name]; len(drift) > 0 {
+			step := Step{Action: ApplyAddon, Addon: *have, Drift: drift, Change: Change{Repairs: true}}
+			if slices.ContainsFunc(drift, func(line string) bool { return !strings.HasSuffix(line, " is missing") }) {
+				step.Disrupts = "undoes those changes, and may restart its pods"
+			}
+			steps = append(steps, step)
 		}
 	}
 	for _, have := range slices.Backward(live) {

@@ -78,6 +78,15 @@ func (p *planner) backUp() {
 	case len(p.snap.Record.Founders) > 0:
 		p.refuse("cluster %s has nothing to back up yet\n  finish its first install with: installer apply", p.identity.Name)
 		return
+	case DataLoss(p.snap) != "":
+		p.refuse("cluster %s cannot be backed up now: %s", p.identity.Name, DataLoss(p.snap))
+		return
+	}
+	p.refuseKeyFaults()
+	for _, h := range p.snap.Hosts {
+		if len(h.BadKeys) > 0 {
+			p.warn("%s has a bad copy of %s, which the backup does not use; repair it with: installer apply", p.snap.Label(h), list(h.BadKeys))
+		}
 	}
 	for _, seen := range p.snap.Hosts {
 		if h := p.known(seen); h.Master && h.ours() && !p.snap.Superseded(seen) {
@@ -101,7 +110,7 @@ func (p *planner) outageRemedy() string {
 	case p.snap.Record.Restoring != nil:
 		return "  a restore was interrupted; finish it by running the same installer restore again"
 	case p.snap.Etcd != nil:
-		return wait
+		return "  see why with installer status; a setting or a hook's file that you correct is applied while the API is down"
 	}
 	return wait + "\n  if most are lost for good: installer restore --from-survivor ADDRESS, or installer restore --from FILE"
 }
@@ -116,11 +125,15 @@ func (p *planner) schedule() {
 		switch {
 		case len(group.Files) == 0 && len(others) < len(h.Record.Files):
 			h.Record.Files = others
-			lanes = append(lanes, Lane{h.Label(), []Step{h.step(Unschedule)}})
+			end := h.step(Unschedule)
+			end.Disrupts = "the file no longer has spec.etcd.backup.schedule"
+			lanes = append(lanes, Lane{h.Label(), []Step{end}})
 		case len(group.Files) == 0:
-		case h.facts.Stamps[string(group.Name)] != group.Sum() || !h.facts.Runs(render.BackupTimer) || slices.ContainsFunc(group.Files, altered):
+		case h.facts.Stamps[string(group.Name)] != group.Sum() || h.facts.Stopped(render.BackupTimer) || slices.ContainsFunc(group.Files, altered):
 			p.own(h, render.SchedulePaths())
-			lanes = append(lanes, Lane{h.Label(), []Step{h.step(Schedule)}})
+			start := h.step(Schedule)
+			start.Disrupts = p.describeFewerSnapshots()
+			lanes = append(lanes, Lane{h.Label(), []Step{start}})
 		}
 	}
 	p.stage("Scheduled snapshots", lanes...)

@@ -19,6 +19,9 @@ func (p *planner) mayFound() bool {
 	switch {
 	case p.snap.Record != nil && len(p.snap.Record.Founders) == 0 && slices.ContainsFunc(p.hosts, p.expired):
 		p.refuse("cluster %s cannot be changed now: its certificates have expired\n  revive it with: installer certs renew", p.identity.Name)
+	case p.snap.Record != nil && len(p.snap.Record.Founders) == 0 && slices.ContainsFunc(masters, func(h *host) bool { return h.former != nil }):
+		p.refuse("cluster %s cannot be changed now: a master's address has changed, and %s\n"+
+			"  give the old address back, or go on from a master's data at the new ones: installer restore --from-survivor ADDRESS", p.identity.Name, p.snap.Outage)
 	case p.snap.Record != nil && len(p.snap.Record.Founders) == 0:
 		p.refuse("cluster %s cannot be changed now: %s%s\n%s",
 			p.identity.Name, p.snap.Outage, silentMasters(p.snap), p.outageRemedy())
@@ -37,7 +40,8 @@ func (p *planner) mayFound() bool {
 	case !slices.ContainsFunc(masters, began) && !slices.ContainsFunc(p.hosts, p.mayRunUnlisted):
 		return true
 	case !p.snap.HasPKI || p.snap.Record == nil:
-		p.refuse("the masters of cluster %s have started, but none holds its CA and its record\n  start over with: installer reset", p.identity.Name)
+		p.refuse("the masters of cluster %s have started, but none holds its CA and a readable %s\n"+
+			"  bring them back with installer restore --from FILE, or start over with: installer reset", p.identity.Name, record.ClusterPath)
 	case !slices.Equal(founders(masters), p.snap.Record.Founders):
 		p.refuse("the first install of cluster %s began with other masters: %s\n  list those again, or start over with: installer reset",
 			p.identity.Name, (&render.Local{Peers: p.snap.Record.Founders}).Members())
@@ -120,7 +124,8 @@ func (p *planner) found() {
 		rest := p.finish(h, steps, true)
 		// Only the marks can do without the add-ons.
 		rest[1] = rest[1].needing(saved.Ref())
-		steps = append(steps, rest...)
+		// From then on the cluster exists, and no founder may found it again.
+		steps = slices.Concat(steps, rest[:1], p.seal(h, saved.Ref()), rest[1:])
 		lanes = append(lanes, Lane{h.Label(), steps})
 	}
 	for i, h := range filter(p.wanted, isWorker) {
@@ -141,7 +146,7 @@ func (p *planner) found() {
 	p.schedule()
 	p.stock()
 	p.addons()
-	p.stage("Verify", Lane{clusterLane, []Step{{Action: SpreadDNS}, {Action: Verify, Nodes: nodes(p.wanted)}}})
+	p.stageVerify(true, p.wanted)
 }
 
 // spreadDNSEarly lets CoreDNS settle while the slower nodes finish.
@@ -153,9 +158,14 @@ func (p *planner) spreadDNSEarly() []Step {
 	return []Step{Step{Action: SpreadDNS}.needing(workers[0].ref(AwaitNode), workers[1].ref(AwaitNode))}
 }
 
+// seal follows the start of a master whose etcd had no data.
+func (p *planner) seal(h *host, needs ...Ref) []Step {
+	return when(!p.external(), h.step(SealEtcd).needing(needs...))
+}
+
+// mustStart says whether a master that is not running has yet to be started, or started again.
 func (p *planner) mustStart(h *host) bool {
-	return !h.facts.Stamped(snapshot.Started) || !h.facts.Has(p.files.StaticPods()...) ||
-		!h.facts.Has(render.KubeletConf) || !h.facts.Has(render.MasterSecrets()...)
+	return !h.facts.Stamped(snapshot.Started) || !h.facts.Has(p.files.StaticPods()...) || len(h.badKeys()) > 0 || h.facts.EtcdSealed && !h.facts.EtcdData
 }
 
 func (p *planner) configChanged(h *host) bool {

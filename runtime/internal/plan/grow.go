@@ -1,8 +1,9 @@
 package plan
 
 import (
+	"bytes"
 	"cmp"
-	"reflect"
+	"fmt"
 	"slices"
 
 	"github.com/installer/installer/runtime/internal/record"
@@ -14,7 +15,10 @@ func (p *planner) chooseGateways() {
 	p.Record = *p.snap.Record
 	masters := filter(p.hosts, func(h *host) bool { return h.Master && h.ours() && !h.facts.Stamped(snapshot.Wiping) })
 	masters = filter(masters, func(h *host) bool { return h.member.State == record.Active || slices.Contains(p.wanted, h) })
-	p.Keepers = nodes(masters)
+	// One that is leaving may be doing so because its disk is full.
+	if p.Keepers = nodes(filter(masters, p.stays)); len(p.Keepers) == 0 {
+		p.Keepers = nodes(masters)
+	}
 	serving := filter(masters, p.serves)
 	p.Via = nodes(slices.Concat(filter(serving, p.stays), filter(serving, func(h *host) bool { return !p.stays(h) })))
 	if len(p.Via) == 0 {
@@ -35,7 +39,7 @@ func (p *planner) serves(h *host) bool {
 // prepareCluster finishes a first install, clears stale members out of etcd, and records the hosts to come.
 func (p *planner) prepareCluster() {
 	var steps []Step
-	if len(p.snap.API.Published) == 0 && len(p.Via) > 0 {
+	if len(p.Record.Founders) > 0 && len(p.snap.API.Published) == 0 && len(p.Via) > 0 {
 		steps = append(steps, Step{Action: Bootstrap, Node: p.Via[0]})
 	}
 	var stale []Step
@@ -43,7 +47,7 @@ func (p *planner) prepareCluster() {
 		stale = append(stale, p.clearRemains(h)...)
 	}
 	if p.recordOutdated() {
-		steps = append(steps, Step{Action: SaveRecord, Members: p.wantedMembers()})
+		steps = append(steps, Step{Action: SaveRecord, Members: p.wantedMembers(), Drift: p.describeRecords()})
 	}
 	steps = append(steps, stale...)
 	// A master on its way out may already have been withdrawn, by a run that was interrupted.
@@ -56,11 +60,17 @@ func (p *planner) prepareCluster() {
 
 // clearRemains deals with what an earlier life of the host left, on the host or in etcd.
 func (p *planner) clearRemains(h *host) []Step {
-	member, inEtcd := p.etcd.At(h.IP())
+	remove := h.atFormerAddress(RemoveMember)
+	address := remove.Node.IP()
+	member, inEtcd := p.etcd.At(address)
 	lost := p.lostData(h)
 	p.refuseMovedMember(h)
 	switch {
 	case !h.ours():
+	case h.former != nil:
+		if p.planWipe(h, fmt.Sprintf("its address has changed from %s to %s", h.former, h.IPs)); p.external() {
+			p.etcd = p.etcd.Without(address)
+		}
 	case h.facts.Stamped(snapshot.Wiping) && member.Healthy:
 		p.refuse("%s: a reset of cluster %s was interrupted\n  finish it with: installer reset", h.Label(), p.identity.Name)
 		return nil
@@ -79,20 +89,21 @@ func (p *planner) clearRemains(h *host) []Step {
 	}
 	if !h.Master || member.Healthy {
 		p.refuse("%s: a working etcd member has its address %s, yet the host does not hold that member's data\n"+
-			"  check that SSH leads to the right machine", h.Label(), h.IP())
-	} else if err := p.etcd.CanRemove(h.IP()); err != nil {
+			"  check that SSH leads to the right machine", h.Label(), address)
+	} else if err := p.etcd.CanRemove(address); err != nil {
 		p.refuse("%s: cannot replace its stale etcd member: %v", h.Label(), err)
 	}
-	p.etcd = p.etcd.Without(h.IP())
-	remove := h.step(RemoveMember)
-	remove.Disrupts = "removes an etcd member whose data is gone"
-	return []Step{h.step(SnapshotEtcd), remove}
+	p.etcd = p.etcd.Without(address)
+	if remove.Disrupts = "removes an etcd member whose data is gone"; h.former != nil {
+		remove.Disrupts = "removes its etcd member at " + address.String()
+	}
+	return []Step{h.atFormerAddress(SnapshotEtcd), remove}
 }
 
 // refuseMovedMember keeps a member whose peer URL someone changed from passing for one that was removed.
 func (p *planner) refuseMovedMember(h *host) {
 	for _, m := range p.snap.Etcd {
-		if h.Master && m.Name == h.Name && m.IP != h.IP() {
+		if h.Master && m.Name == h.Name && m.IP != h.IP() && !slices.Contains(h.former, m.IP) {
 			p.refuse("%s: etcd has a member of this name, but not at %s\n  put its peer URL back with etcdctl member update, or remove it", h.Label(), h.IP())
 		}
 	}
@@ -108,15 +119,24 @@ func (p *planner) refuseOldRecord(h *host) {
 	}
 }
 
+func (p *planner) describeRecords() (lines []string) {
+	for _, keeper := range p.Keepers {
+		if slices.Contains(p.snap.Host(keeper.ID).Facts.DamagedRecords, record.ClusterPath) {
+			lines = append(lines, fmt.Sprintf("%s on %s is damaged", record.ClusterPath, keeper.Name))
+		}
+	}
+	return lines
+}
+
 func (p *planner) recordOutdated() bool {
 	for _, h := range p.wanted {
-		if h.member.State != record.Active || h.member.Name != h.Name {
+		if h.member.State != record.Active || h.member.Name != h.Name || !slices.Equal(h.member.NodeIP, h.IPs) {
 			return true
 		}
 	}
 	for _, keeper := range p.Keepers {
 		held := p.snap.Host(keeper.ID).Facts.ClusterRecord
-		if held == nil || held.Generation != p.Record.Generation || !reflect.DeepEqual(held.Members, p.Record.Members) {
+		if held == nil || !bytes.Equal(record.Encode(*held), record.Encode(p.Record)) {
 			return true
 		}
 	}
@@ -142,7 +162,7 @@ func (p *planner) addAndRepair(due func(*host) bool) {
 	for _, h := range masters {
 		steps, entry := p.equip(h), p.enter(h)
 		// Two masters never restart, or join, at the same time.
-		first := slices.IndexFunc(steps, func(s Step) bool { return s.Action == Configure && s.Disrupts != "" })
+		first := slices.IndexFunc(steps, func(s Step) bool { return (s.Action == Configure || s.Serve) && s.Disrupts != "" })
 		if first < 0 {
 			first = len(steps)
 		} else if len(entry) == 0 {
@@ -173,29 +193,42 @@ func (p *planner) installLane(h *host, steps []Step) Lane {
 	return Lane{h.Label(), steps}
 }
 
+// turn orders the masters so that each makes the cluster sounder for the next: voters that are down, then the masters that
+// are joining, and last those that serve and so cost something to restart.
 func (p *planner) turn(h *host) int {
 	switch member, inEtcd := p.etcd.At(h.IP()); {
-	case inEtcd && !member.Learner:
+	case !inEtcd:
+		return 3
+	case member.Learner:
+		return 2
+	case !member.Healthy:
 		return 0
-	case inEtcd:
-		return 1
+	case h.repair.Repairs && !h.repair.Down:
+		return 4
 	}
-	return 2
+	return 1
 }
 
 // enter makes a master a voter that serves, from wherever it stands.
 func (p *planner) enter(h *host) []Step {
 	member, inEtcd := p.etcd.At(h.IP())
 	start := h.step(StartMaster)
-	if inEtcd && !member.Learner {
-		if _, registered := p.node(h); !p.mustStart(h) && (registered || len(p.Record.Founders) > 0) {
-			return nil
+	switch voter := inEtcd && !member.Learner; {
+	case voter && p.running(h):
+		return p.repairLane(h)
+	case voter && !p.mustStart(h):
+		return when(!h.facts.EtcdSealed && h.facts.EtcdData, p.seal(h)...)
+	case voter:
+		// Its start was interrupted. If it works all the same, starting it again may take it away for a moment.
+		steps := []Step{start}
+		if p.votes(h) && !p.external() {
+			steps = p.guard(h, steps)
 		}
-		if _, registered := p.node(h); h.facts.Stamped(snapshot.Started) && (registered || finished(h)) {
-			start.Disrupts = "restarts kubelet, since its Node or some of its files are gone"
+		if finished(h) && p.intent.Verb != Restore {
+			steps[len(steps)-1].Disrupts = "restarts kubelet, and those of its pods that change"
 		}
 		p.etcd = p.etcd.WithVoter(h.Name, h.IP())
-		return []Step{start, h.step(AwaitMaster)}
+		return slices.Concat(steps, []Step{h.step(AwaitMaster)}, p.seal(h))
 	}
 	if p.external() {
 		return p.enterRoll(h)
@@ -206,7 +239,7 @@ func (p *planner) enter(h *host) []Step {
 	p.etcd = p.etcd.WithVoter(h.Name, h.IP())
 	publish := h.step(PublishMasters)
 	publish.Masters = p.etcd.Voters()
-	return slices.Concat(when(!inEtcd, h.step(AddLearner)), []Step{start, h.step(Promote), h.step(AwaitMaster), publish})
+	return slices.Concat(when(!inEtcd, h.step(AddLearner)), []Step{start, h.step(Promote), h.step(SealEtcd), h.step(AwaitMaster), publish})
 }
 
 // remarkMasters lets join and delete taint the masters for the first worker, and free them before the last goes.
@@ -219,6 +252,8 @@ func (p *planner) remarkMasters(due func(*host) bool) []Lane {
 		}
 		mark, taint := p.markNode(h), snapshot.TaintKey(controlPlaneRole, "NoSchedule")
 		if slices.Contains(node.Managed, taint) != slices.Contains(mark.Marks.Keys(), taint) {
+			// The file's own labels and taints are apply's to change.
+			mark.Marks, mark.Disrupts = node.ManagedMarks(mark.Marks, taint, snapshot.LabelKey(excludeFromLoadBalancers)), ""
 			lanes = append(lanes, Lane{h.Label(), []Step{mark}})
 		}
 	}
@@ -227,13 +262,27 @@ func (p *planner) remarkMasters(due func(*host) bool) []Lane {
 
 // verify checks the hosts that the run is about, and that it harmed no master.
 func (p *planner) verify() {
-	var lane []Step
-	if steps := p.Steps(); has(steps, StartMaster) || has(steps, JoinWorker) || has(steps, DeleteNode) || has(steps, Drain) || len(p.Record.Founders) > 0 {
-		lane = append(lane, Step{Action: SpreadDNS})
-	}
+	steps := p.Steps()
+	spread := has(steps, StartMaster) || has(steps, JoinWorker) || has(steps, DeleteNode) || has(steps, Drain) || len(p.Record.Founders) > 0
 	checked := filter(p.hosts, func(h *host) bool {
 		node, _ := p.node(h)
 		return slices.Contains(p.wanted, h) || p.stays(h) && p.serves(h) && node.Ready
 	})
-	p.stage("Verify", Lane{clusterLane, append(lane, Step{Action: Verify, Nodes: nodes(checked)})})
+	p.stageVerify(spread, checked)
+}
+
+// stageVerify ends a plan with a real pod on each node that has started anew, then the health checks, then the last steps.
+func (p *planner) stageVerify(spreadDNS bool, checked []*host, last ...Step) {
+	started := map[string]bool{}
+	for _, s := range p.Steps() {
+		started[s.Node.ID] = started[s.Node.ID] || s.Action == StartMaster || s.Action == JoinWorker
+	}
+	var lanes []Lane
+	verify := Step{Action: Verify, Nodes: nodes(checked)}
+	for _, h := range checked {
+		if p.files.ChecksPods() && slices.Contains(p.wanted, h) && (started[h.ID] || h.facts.Stamped(snapshot.Untried)) {
+			lanes, verify = append(lanes, Lane{h.Label(), []Step{h.step(TryPod)}}), verify.needing(h.ref(TryPod))
+		}
+	}
+	p.stage("Verify", slices.Insert(lanes, 0, Lane{clusterLane, slices.Concat(when(spreadDNS, Step{Action: SpreadDNS}), []Step{verify}, last)})...)
 }

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -26,7 +27,11 @@ type host struct {
 	facts  *snapshot.Facts
 	member record.Member
 	// wipe says why the host must be wiped before it is installed again.
-	wipe    string
+	wipe string
+	// former are the addresses of a member that has moved.
+	former clusterfile.Addresses
+	// repair is what a running master needs first, if its Repairs is set.
+	repair  Step
 	rollout rollout
 }
 
@@ -60,6 +65,7 @@ func (p *planner) known(seen *snapshot.Host) *host {
 	case h.ours():
 		h.Record = *h.facts.Record
 		h.IPs, h.Master = h.Record.NodeIP, h.Record.Role == record.Master
+		h.NoSuperAdmin = h.Master && h.facts.Stamped(snapshot.Started) && !h.facts.Has(render.SuperAdminConf)
 	case h.member.State == record.Active || h.member.ID != "" && p.removes(seen):
 		h.Name, h.IPs, h.Master = h.member.Name, h.member.NodeIP, h.member.Role == record.Master
 	}
@@ -90,6 +96,9 @@ func (p *planner) settleHosts() {
 func (p *planner) settle(h *host) error {
 	spec, f := h.seen.Spec, h.facts
 	const rejoin = "\n  a member keeps its role, name and address; to change one, delete the host and join it again"
+	if p.hasMoved(h) {
+		h.former, h.IPs = h.IPs, nil
+	}
 	switch {
 	case h.Master != (h.seen.Role == record.Master):
 		return fmt.Errorf("the file lists it as a %s, which it is not%s", h.seen.Role, rejoin)
@@ -109,8 +118,18 @@ func (p *planner) settle(h *host) error {
 	if !h.ours() {
 		return p.settleBelongings(h)
 	}
-	h.MaskSwap = slices.Contains(h.Record.Files, render.SwapMask)
-	return nil
+	h.MaskSwap, h.Record.NodeIP = slices.Contains(h.Record.Files, render.SwapMask), h.IPs
+	return p.refuseOtherNetworks(h)
+}
+
+// refuseOtherNetworks keeps a new node from turning Ready on a pod network that is not there.
+func (p *planner) refuseOtherNetworks(h *host) error {
+	others := filter(h.facts.CNIConfigs, func(path string) bool { return path != render.PodNetworkPath })
+	if len(others) == 0 || p.Settings.Spec.Network.CNI != clusterfile.Flannel || h.facts.Stamped(snapshot.Started) || finished(h) {
+		return nil
+	}
+	p.check = "files"
+	return fmt.Errorf("it has another pod network's %s, which containerd would use for its pods\n  move that away", list(others))
 }
 
 func (p *planner) settleBelongings(h *host) error {
@@ -125,7 +144,7 @@ func (p *planner) settleBelongings(h *host) error {
 		err = fmt.Errorf("these are in the way: %s\n  %s", strings.Join(inTheWay, ", "), remedy)
 	}
 	h.Record = belongings
-	return err
+	return cmp.Or(err, p.refuseOtherNetworks(h))
 }
 
 // settleAddresses picks one address for each of the cluster's families, the primary first.
@@ -175,7 +194,7 @@ func unclearAddress(f *snapshot.Facts, stated clusterfile.Addresses, subnet neti
 		held = append(held, fmt.Sprintf("%s on %s", a.IP, a.Interface))
 	}
 	if len(stated) > 0 {
-		return fmt.Errorf("it does not hold its node address %s; it has %s", stated, strings.Join(held, ", "))
+		return fmt.Errorf("it does not hold its node address %s; it has %s\n  give that back, or write its new address or nodeIP in the file", stated, strings.Join(held, ", "))
 	}
 	family := "IPv6"
 	if subnet.Addr().Is4() {
@@ -222,7 +241,7 @@ func (p *planner) recorded(name string) bool {
 func (p *planner) planWipe(h *host, why string) {
 	blank, old := *h.facts, h.facts.Record
 	blank.Record, blank.ClusterRecord, blank.Stamps, blank.Sums = nil, nil, nil, nil
-	blank.EtcdData, blank.Active, blank.Images = false, nil, nil
+	blank.EtcdData, blank.EtcdSealed, blank.Active, blank.Unsure, blank.Images, blank.Made = false, false, nil, nil, nil, nil
 	blank.Held = registry.Held{}
 	blank.Paths = maps.Clone(blank.Paths)
 	maps.DeleteFunc(blank.Paths, func(path string, _ snapshot.PathKind) bool {

@@ -13,13 +13,16 @@ import (
 	"github.com/installer/installer/runtime/internal/snapshot"
 )
 
-const controlPlaneRole = "node-role.kubernetes.io/control-plane"
+const (
+	controlPlaneRole         = "node-role.kubernetes.io/control-plane"
+	excludeFromLoadBalancers = "node.kubernetes.io/exclude-from-external-load-balancers"
+)
 
 // equip gives a host whatever it lacks before kubeadm can run on it.
 func (p *planner) equip(h *host) []Step {
 	var steps []Step
 	if h.wipe != "" {
-		wipe := h.step(Wipe)
+		wipe := h.atFormerAddress(Wipe)
 		wipe.Disrupts, wipe.Confirm = "erases its pods and data, since "+h.wipe, h.Master && p.snap.Etcd != nil && !p.external()
 		steps = append(steps, wipe)
 	}
@@ -29,8 +32,16 @@ func (p *planner) equip(h *host) []Step {
 		// A wipe must find the image, and those of earlier releases may be collected.
 		unclaimed, h.Record.ProxyImage = unclaimed || h.Record.ProxyImage != p.files.Release.Proxy(), p.files.Release.Proxy()
 	}
-	if unclaimed || h.Master && !h.facts.Has(render.SharedSecrets()...) || p.snap.Etcd == nil && !began(h) {
-		steps = append(steps, h.step(Claim))
+	claim := h.step(Claim)
+	// The keys of a running master change only in its repair.
+	claim.Keys, claim.Disrupts = h.Master && !p.running(h), p.describeReturn(h)
+	if h.ours() && slices.Contains(h.facts.DamagedRecords, record.HostPath) {
+		claim.Drift = []string{record.HostPath + " is damaged"}
+	}
+	lacksKeys := slices.ContainsFunc(h.badKeys(), func(path string) bool { return slices.Contains(render.SharedSecrets(), path) })
+	if unclaimed || claim.Drift != nil || claim.Keys && lacksKeys || p.snap.Etcd == nil && !began(h) {
+		claim.Fresh = !h.ours()
+		steps = append(steps, claim)
 	}
 	return slices.Concat(steps, p.hooks(h, clusterfile.BeforeInstall), p.install(h), p.importBeforeUse(h), p.registries(h))
 }
@@ -60,7 +71,7 @@ func isTool(pkg artifacts.Package) bool {
 func (p *planner) install(h *host) []Step {
 	step := h.step(Install)
 	_, registered := p.node(h)
-	starts := !h.facts.Stamped(snapshot.Started) || !registered || p.intent.Verb == Apply && !p.rolls(h)
+	starts := !p.running(h) && (!h.facts.Stamped(snapshot.Started) || !registered || p.intent.Verb == Apply && !p.rolls(h))
 	step.Packages = filter(p.packages(h), func(pkg artifacts.Package) bool {
 		missing := !h.facts.Stamped("package-"+string(pkg)) || !h.facts.Has(pkg.Paths()...)
 		return missing || p.otherVersion(h, pkg) && (isTool(pkg) || pkg == artifacts.Kubelet && starts)
@@ -77,10 +88,12 @@ func (p *planner) changedGroups(h *host) (quiet, restarts []render.GroupName) {
 	started := h.facts.Stamped(snapshot.Started)
 	for _, g := range groups {
 		altered := func(f render.File) bool { return h.facts.Sums[f.Path] != checksum.Of(f.Data) }
-		stopped := g.Name == render.Containerd && !h.facts.Runs("containerd") || g.Name == render.Kubelet && started && !h.facts.Runs("kubelet")
+		stopped := g.Name == render.Containerd && h.facts.Stopped("containerd") || g.Name == render.Kubelet && started && h.facts.Stopped("kubelet") ||
+			g.Name == render.System && len(h.facts.WrongSysctls) > 0
 		switch {
+		case slices.Contains(h.repair.Groups, g.Name), g.Name == render.Audit && p.running(h) && p.auditAltered(h):
 		case !stopped && h.facts.Stamps[string(g.Name)] == g.Sum() && !slices.ContainsFunc(g.Files, altered):
-		case started && !stopped && g.Name != render.System:
+		case started && !stopped && g.Name != render.System && g.Name != render.Audit:
 			restarts = append(restarts, g.Name)
 		default:
 			quiet = append(quiet, g.Name)
@@ -89,11 +102,35 @@ func (p *planner) changedGroups(h *host) (quiet, restarts []render.GroupName) {
 	return quiet, restarts
 }
 
+// auditAltered says whether a master's audit policy is other than the installer's.
+func (p *planner) auditAltered(h *host) bool {
+	return h.facts.Sums[render.AuditPolicyPath] != checksum.Of(render.AuditPolicy().Data)
+}
+
+// alteredIn describes the files of these groups that have changed since the present settings wrote them.
+func (p *planner) alteredIn(h *host, names []render.GroupName) (lines []string) {
+	groups, _ := p.files.Host(h.Node.Node) // changedGroups reports that failure.
+	for _, g := range groups {
+		for _, f := range g.Files {
+			if slices.Contains(names, g.Name) && h.facts.Stamps[string(g.Name)] == g.Sum() && h.facts.Sums[f.Path] != checksum.Of(f.Data) {
+				lines = append(lines, h.describeDamage([]string{f.Path})...)
+			}
+		}
+	}
+	return lines
+}
+
 func (p *planner) configure(h *host) []Step {
 	step := h.step(Configure)
 	quiet, restarts := p.changedGroups(h)
 	if step.Groups = quiet; len(restarts) > 0 && !p.rolls(h) {
 		step.Groups, step.Disrupts = append(quiet, restarts...), "restarts "+list(restarts)
+	}
+	step.Drift = slices.Concat(p.alteredIn(h, step.Groups), h.facts.WrongSysctls)
+	for _, unit := range []render.GroupName{render.Containerd, render.Kubelet} {
+		if slices.Contains(step.Groups, unit) && h.facts.Stamped(snapshot.Started) && h.facts.Stopped(string(unit)) {
+			step.Drift = append(step.Drift, string(unit)+" is stopped")
+		}
 	}
 	return when(len(step.Groups) > 0, step)
 }
@@ -123,7 +160,11 @@ func (p *planner) importImages(h *host) []Step {
 func (p *planner) joinWorker(h *host, masters []netip.Addr) []Step {
 	step := h.step(JoinWorker)
 	step.Masters = masters
-	if !h.facts.Stamped(snapshot.Started) || !h.facts.Has(render.KubeletConf) {
+	if !h.facts.Stamped(snapshot.Started) {
+		return []Step{step}
+	}
+	if lost := h.lostLogin(); len(lost) > 0 {
+		step.Disrupts, step.Drift = "restarts kubelet", h.describeDamage(lost)
 		return []Step{step}
 	}
 	if _, registered := p.node(h); !registered {
@@ -140,6 +181,16 @@ func (p *planner) joinWorker(h *host, masters []netip.Addr) []Step {
 		return ok && m.Healthy
 	})
 	return when(stranded || leftBehind, step)
+}
+
+// lostLogin lists the damaged files of a worker that only joining again makes anew.
+func (h *host) lostLogin() []string {
+	conf := []string{render.KubeletConf}
+	lost := h.damaged(conf, conf)
+	if h.facts.CA == "" {
+		lost = append(lost, render.Kubernetes+"pki/ca.crt")
+	}
+	return lost
 }
 
 // finish takes a node from registered to ready. It follows the steps so far, and starts says whether they start kubelet.
@@ -164,13 +215,15 @@ func (p *planner) markNode(h *host) Step {
 		step.Marks.Labels[controlPlaneRole] = ""
 		// With no workers, masters take pods and load balancers' traffic.
 		if p.willHaveWorkers() {
-			step.Marks.Labels["node.kubernetes.io/exclude-from-external-load-balancers"] = ""
+			step.Marks.Labels[excludeFromLoadBalancers] = ""
 			if !slices.ContainsFunc(spec.Taints, func(t clusterfile.Taint) bool { return t.Key == controlPlaneRole && t.Effect == "NoSchedule" }) {
 				step.Marks.Taints = append(step.Marks.Taints, clusterfile.Taint{Key: controlPlaneRole, Effect: "NoSchedule"})
 			}
 		}
 	}
 	maps.Copy(step.Marks.Labels, spec.Labels)
+	node, _ := p.node(h)
+	step.Disrupts = describeUnmarking(node, step.Marks)
 	return step
 }
 

@@ -65,7 +65,7 @@ func (p *planner) phases() []func() {
 	case Restore:
 		return []func(){p.admitRecovery, p.recall, p.settleHosts, p.restore, p.download}
 	}
-	return []func(){p.admit, p.chooseSettings, p.settleHosts, p.judgeVersions, p.admitEtcd, p.renewEtcdClient, p.change, p.download}
+	return []func(){p.admit, p.refuseLosses, p.chooseSettings, p.settleHosts, p.judgeVersions, p.admitEtcd, p.renewEtcdClient, p.change, p.download}
 }
 
 // Surveyed is what can be told of the hosts before any plan, however much is wrong with them.
@@ -101,7 +101,7 @@ func (p *planner) change() {
 		p.settleUpdates()
 	case p.snap.Etcd != nil && p.snap.API != nil:
 		p.changeLive()
-	case p.revivesAPI():
+	case p.revivesAPI(), p.revive():
 	case p.mayFound():
 		p.found()
 	}
@@ -112,6 +112,7 @@ func (p *planner) changeLive() {
 	p.chooseGateways()
 	p.followRestore()
 	p.prepareCluster()
+	p.protect()
 	p.surveyRollouts()
 	p.backUpFirst()
 	p.addAndRepair(func(h *host) bool { return !p.comesLate(h) })

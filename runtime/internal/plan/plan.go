@@ -25,6 +25,8 @@ const (
 	Reset  Verb = "reset"
 	Push   Verb = "push"
 	Renew  Verb = "certs renew"
+	// Status is never planned. It reads what Apply does, and plans that.
+	Status Verb = "status"
 )
 
 // Intent is a verb with its flags.
@@ -92,6 +94,8 @@ type Node struct {
 	HasZstd bool
 	// Record is the host's record, as it is or will be.
 	Record record.Host
+	// NoSuperAdmin says that a master's super-admin.conf was taken away, and must not come back.
+	NoSuperAdmin bool
 }
 
 // Label names the node for people.
@@ -112,11 +116,15 @@ type Step struct {
 	// Disrupts says what the step removes or restarts. The operator is asked before such a plan runs.
 	Disrupts string
 
+	// Drift says what was found otherwise than it was left, and makes the step needed.
+	Drift []string
+
 	Packages []artifacts.Package // Download, Install, Update
 	Images   []string            // Download, ImportImages
 	Sandbox  string              // ImportImages: a further name for the pause image
 	Groups   []render.GroupName  // Configure, Update
 	Founders []record.Peer       // StartMaster, on a new cluster
+	Seed     bool                // StartMaster: its etcd holds restored data, and is the only member
 	Masters  []netip.Addr        // PublishMasters, JoinWorker, RepairVIP
 	Members  []record.Member     // SaveRecord
 	Marks    snapshot.Marks      // MarkNode
@@ -124,9 +132,11 @@ type Step struct {
 	NoWait   bool                // Drain: no kubelet will confirm that pods have gone. Update, AwaitRestart: the node was not Ready
 	Confirm  bool                // Wipe: a survivor must first confirm that the etcd member is gone
 	Nodes    []Node              // Verify, CheckMasters
-	Restart  bool                // SetEtcdClient: the API server must read the files anew
+	Restart  bool                // SetEtcdClient: the API server must read the files anew. CheckMasters: its etcd may stop
+	Keys     bool                // Claim: a master gets the shared keys
+	Fresh    bool                // Claim: the host has no record yet
 	Adopt    bool                // SaveRecord: from now on it holds Settings, not Earlier
-	Change                       // Update; UpdateCluster has one of Parts; SettleUpdate
+	Change                       // Update, and RunHook on a host in use; UpdateCluster has one of Parts; SettleUpdate
 
 	KeepRecord    bool            // Wipe: hooks are still to run
 	Hook          Hook            // RunHook

@@ -130,7 +130,10 @@ func (p *planner) survivorRecord(h *snapshot.Host) (none *record.Cluster, releas
 	case !h.Facts.EtcdData && (!resuming || !p.snap.Superseded(h)):
 		p.refuse("%s holds no etcd data%s", label, others)
 		return
-	case p.snap.Etcd != nil && !resuming:
+	case len(p.snap.KeyFaults) > 0:
+		p.refuseKeyFaults()
+		return
+	case p.snap.Etcd != nil && !resuming && !p.snap.Emptied():
 		p.refuse("etcd of cluster %s has quorum, so there is nothing to recover from\n"+
 			"  repair masters with installer apply, or remove dead ones with installer delete --force", p.identity.Name)
 		return
@@ -219,7 +222,7 @@ func (p *planner) stateNow(m record.Member) record.State {
 			return record.Abandoned
 		}
 		return record.Active
-	case listed && h.Facts.Record == nil && h.Role == m.Role && cmp.Or(h.Spec.Name, m.Name) == m.Name && holdsAll(h.Facts, m.NodeIP) &&
+	case listed && h.Facts.Record == nil && h.Role == m.Role && cmp.Or(h.Spec.Name, m.Name) == m.Name && h.Facts.HoldsAll(m.NodeIP) &&
 		!slices.ContainsFunc(h.Spec.NodeIP, func(ip netip.Addr) bool { return !slices.Contains(m.NodeIP, ip) }):
 		// A blank host takes the place, and the Node, of the member that it replaces.
 		return record.Active
@@ -227,13 +230,9 @@ func (p *planner) stateNow(m record.Member) record.State {
 	return record.Removed
 }
 
-func holdsAll(f *snapshot.Facts, ips []netip.Addr) bool {
-	return !slices.ContainsFunc(ips, func(ip netip.Addr) bool { _, held := f.Holds(ip); return !held })
-}
-
 // readdressed lets a master whose address has changed settle on its new one: a restore makes its member and certificates anew.
 func (p *planner) readdressed(h *snapshot.Host) *snapshot.Host {
-	if !h.Listed || !p.snap.Ours(h, p.identity) || h.Facts.Record.Role != record.Master || holdsAll(h.Facts, h.Facts.Record.NodeIP) {
+	if !h.Listed || !p.snap.Ours(h, p.identity) || h.Facts.Record.Role != record.Master || h.Facts.HoldsAll(h.Facts.Record.NodeIP) {
 		return h
 	}
 	moved, facts, own := *h, *h.Facts, *h.Facts.Record

@@ -83,6 +83,8 @@ func (p *planner) registries(h *host) []Step {
 		step.Disrupts = "stops the local registry"
 	} else if serve && h.facts.Has(render.RegistryManifest) && h.facts.Stamped(snapshot.Started) && h.facts.Stamped(snapshot.Registry) {
 		step.Disrupts = "restarts the local registry"
+	} else if gone := filter(stale, func(path string) bool { return strings.HasPrefix(path, render.CertsDir+"/") }); len(gone) > 0 {
+		step.Disrupts = "removes " + list(gone)
 	}
 	return append(p.catchUp(h), step)
 }

@@ -60,6 +60,9 @@ func (p *planner) removeMaster(h *host) []Step {
 	}
 	if err := p.etcd.CanRemove(h.IP()); err != nil {
 		remedy := "bring the others back, or first remove a dead one with --force, which never overrides quorum"
+		if p.etcd.CheckLinks() != nil {
+			remedy = "open TCP 2379-2380 between the masters, and see that SSH reaches them"
+		}
 		if len(p.etcd.Without(h.IP()).Voters()) == 0 {
 			remedy = "join another master first, or destroy the cluster with: installer reset"
 		}
@@ -99,7 +102,7 @@ func (p *planner) drain(h *host) []Step {
 	member, inEtcd := p.etcdMember(h)
 	// A master's kubelet reports through its own API server.
 	mute := h.Master && (!inEtcd || !member.Healthy || !h.seen.APIReady)
-	step.Disrupts, step.NoWait = "evicts its pods", mute || !node.Ready || !h.facts.Runs("kubelet")
+	step.Disrupts, step.NoWait = "evicts its pods", mute || !node.Ready || h.facts.Stopped("kubelet")
 	step.Losses = p.snap.API.Losses[h.Name]
 	for _, loss := range step.Losses {
 		switch {

@@ -36,9 +36,7 @@ func (p *planner) restore() {
 	p.rebuild(seed)
 	p.schedule()
 	// The record says that the restore is over only once it has worked, so that until then the same command resumes it.
-	p.stage("Verify", Lane{clusterLane, []Step{
-		{Action: SpreadDNS}, {Action: Verify, Nodes: nodes(filter(p.wanted, func(h *host) bool { return h.Master || !stalled(h) }))}, {Action: SaveRecord},
-	}})
+	p.stageVerify(true, filter(p.wanted, func(h *host) bool { return h.Master || !stalled(h) }), Step{Action: SaveRecord})
 	if p.Settings.Spec.Registry.Local.Enabled && !slices.ContainsFunc(p.hosts, func(h *host) bool { return h.Master && h.ours() && h.facts.Held.Serial > 0 }) {
 		p.warn("a backup holds no images, so the local registry comes back empty; afterwards fill it with: installer apply")
 	}
@@ -136,7 +134,7 @@ func (p *planner) setAside(h *host, action Action) Step {
 		step.Disrupts += "; restarts its pods, since its address has changed"
 	}
 	f := h.editFacts()
-	f.EtcdData, f.Active = false, filter(f.Active, func(unit string) bool { return unit == "containerd" })
+	f.EtcdData, f.EtcdSealed, f.Active = false, false, filter(f.Active, func(unit string) bool { return unit == "containerd" })
 	delete(f.Stamps, snapshot.Started)
 	for _, manifest := range render.ControlPlane() {
 		delete(f.Paths, manifest)
@@ -180,7 +178,7 @@ func (p *planner) rebuild(seed *host) {
 		}
 	}
 	start := seed.step(StartMaster)
-	start.Founders = []record.Peer{{Name: seed.Name, IP: seed.IP()}}
+	start.Seed = true
 	steps := append(when(p.mustStart(seed), start), seed.step(AwaitMaster))
 	lanes := []Lane{{clusterLane, cluster}, {seed.Label(), append(steps, p.reattach(seed, publish.Ref())...)}}
 
@@ -214,7 +212,7 @@ func joined(h *host) bool {
 
 // stalled says that a worker has a fault of its own, which is apply's to repair.
 func stalled(h *host) bool {
-	return joined(h) && (!h.facts.Runs("kubelet") || !h.facts.Runs("containerd"))
+	return joined(h) && (h.facts.Stopped("kubelet") || h.facts.Stopped("containerd"))
 }
 
 // restoreWorker restarts nothing on a worker that the data knows.

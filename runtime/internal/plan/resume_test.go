@@ -93,6 +93,11 @@ func (w *world) wantCluster(t reporter, listed string) {
 		!slices.Equal(w.Etcd.Voters(), masters) || !slices.Equal(w.Published, masters) {
 		t.Fatalf("nodes %v, etcd %v, published %v; want %v", nodes, w.Etcd, w.Published, names)
 	}
+	for _, master := range masters {
+		if !w.Hosts[master.String()].EtcdSealed {
+			t.Fatalf("the etcd at %s could start empty", master)
+		}
+	}
 	w.wantSettled(t, apply(listed))
 }
 
@@ -298,7 +303,7 @@ func TestNoPlanDoesHarmWhateverHasHappened(t *testing.T) {
 			_, err = w.try(t, c, p, f, rapid.SampledFrom([]int{1, 32}).Draw(t, "concurrency"))
 			founding := len(p.Record.Founders) > 0
 			switch {
-			case err == nil && !founding:
+			case err == nil && !founding && !p.Again:
 				// A refusal is fine: the command may have wiped the file's only way into the cluster.
 				if next, err := w.plan(c); err == nil && next.Changes() {
 					t.Fatalf("the next plan is not empty:\n%s", show(next))

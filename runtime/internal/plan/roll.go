@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/runtime/internal/artifacts"
 	"github.com/installer/installer/runtime/internal/record"
 	"github.com/installer/installer/runtime/internal/render"
@@ -29,17 +30,52 @@ type Change struct {
 	Last bool
 	// Unpin are the images of earlier releases, which kubelet may then collect.
 	Unpin []string
+	// Repairs says that the step puts back what was damaged. On a master it restarts kubelet, which ends any back-off.
+	Repairs bool
+	// Down says that the master did not serve beforehand, so that its old files cannot be expected to.
+	Down bool
+	// Files are keys, certificates and kubeconfigs to write anew. In NoteFiles, they are the files to note.
+	Files []string
+	// Hooks run first.
+	Hooks []Hook
+	// Reloads restart, since they read a file that changes. Watches restart if theirs turns out to.
+	Reloads []render.Program
+	Watches []Watch
+}
+
+// Watch is a file on a master that a program reads as it starts.
+type Watch struct {
+	Program render.Program
+	Path    string
+}
+
+// StopsEtcd says whether a step on a master takes its etcd away for a while.
+func (s Step) StopsEtcd() bool {
+	return s.EtcdTag != "" || s.RestartsPods || slices.Contains(s.Reloads, render.Etcd) || s.Action == StartMaster
+}
+
+// runsScript says whether the step runs a hook's script, which may do anything.
+func (s Step) runsScript() bool {
+	return slices.ContainsFunc(s.Hooks, func(k Hook) bool { return k.Script != "" })
+}
+
+func (s Step) stopsAPI() bool {
+	return s.StopsEtcd() || slices.Contains(s.Parts, render.ControlPlanePart) || slices.Contains(s.Reloads, render.APIServer)
 }
 
 // RestartsKubelet says whether an Update step does.
 func (s Step) RestartsKubelet() bool {
-	return slices.Contains(s.Parts, render.KubeletPart) || slices.Contains(s.Groups, render.Kubelet) || slices.Contains(s.Groups, render.Containerd)
+	return s.Repairs || slices.Contains(s.Parts, render.KubeletPart) || slices.Contains(s.Groups, render.Kubelet) || slices.Contains(s.Groups, render.Containerd)
 }
 
 // rollout is a running host's way to the file's settings, in the order in which the cluster takes its sections.
-type rollout struct{ etcdPatch, controlPlane, node []Step }
+type rollout struct{ etcdPatch, controlPlane, node, lastHooks []Step }
 
-func (r rollout) empty() bool { return len(r.etcdPatch)+len(r.controlPlane)+len(r.node) == 0 }
+func (r rollout) empty() bool {
+	return len(r.etcdPatch)+len(r.controlPlane)+len(r.node)+len(r.lastHooks) == 0
+}
+
+func (r rollout) onNode() bool { return len(r.node)+len(r.lastHooks) > 0 }
 
 // rolls says whether the host is a running member. A change reaches such a host in its turn, behind health checks.
 func (p *planner) rolls(h *host) bool {
@@ -47,16 +83,15 @@ func (p *planner) rolls(h *host) bool {
 		return false
 	}
 	if !h.Master {
-		return h.facts.Stamped(snapshot.Started) && h.facts.Has(render.KubeletConf)
+		return h.facts.Stamped(snapshot.Started) && len(h.lostLogin()) == 0
 	}
-	member, inEtcd := p.snap.Etcd.At(h.IP())
-	return inEtcd && !member.Learner && !p.mustStart(h)
+	return p.running(h)
 }
 
 // outdated says whether the host has this part, made from other settings.
 func (p *planner) outdated(h *host, part render.Part) bool {
 	want, has := p.sums[h.Master][part]
-	return has && h.facts.Stamps[string(part)] != want
+	return has && h.facts.Stamps[string(part)] != want && !slices.Contains(h.repair.Parts, part)
 }
 
 // behind says whether the host's part was made for another version of Kubernetes.
@@ -66,8 +101,25 @@ func (p *planner) behind(h *host, part render.Part) bool {
 
 // surveyRollouts finds what each running host has to change.
 func (p *planner) surveyRollouts() {
-	for _, h := range filter(p.wanted, p.rolls) {
-		h.rollout = rollout{p.patchEtcd(h), slices.Concat(p.updateEtcd(h), p.updateControlPlane(h)), p.updateNode(h)}
+	for _, h := range filter(p.wanted, p.running) {
+		p.surveyRepair(h)
+	}
+	for _, h := range filter(p.wanted, p.inUse) {
+		first := p.dueHooks(h, clusterfile.BeforeInstall)
+		r := rollout{p.patchEtcd(h), slices.Concat(p.updateEtcd(h), p.updateControlPlane(h)), p.updateNode(h), nil}
+		switch {
+		case !h.Master:
+			r.node = append(p.updateHooks(h, first), r.node...)
+		case len(r.controlPlane) > 0 && p.reachControlPlane(h, first):
+			// A new file may suit only the new flags.
+			step := &r.controlPlane[0]
+			p.addHooks(h, step, first)
+			step.Disrupts = "runs its new or changed hooks; " + p.describeRestarts(*step)
+		default:
+			r.controlPlane = append(p.updateHooks(h, first), r.controlPlane...)
+		}
+		r.lastHooks = p.updateHooks(h, p.dueHooks(h, clusterfile.AfterInstall))
+		h.rollout = r
 	}
 	p.judgeRollout()
 }
@@ -77,10 +129,8 @@ func (p *planner) updateEtcd(h *host) []Step {
 		return nil
 	}
 	step := h.step(Update)
-	step.Parts, step.EtcdTag, step.Disrupts = []render.Part{render.EtcdPart}, p.files.Release.EtcdTag, p.restartsEtcd(etcdRestart)
-	if artifacts.Older(step.EtcdTag, h.facts.EtcdTag) {
-		step.EtcdTag = h.facts.EtcdTag
-	}
+	step.Parts, step.Disrupts = []render.Part{render.EtcdPart}, p.restartsEtcd(etcdRestart)
+	p.chooseEtcdTag(h, &step)
 	step.OneWay = artifacts.Minor(step.EtcdTag) != artifacts.Minor(h.facts.EtcdTag)
 	return []Step{step}
 }
@@ -111,6 +161,10 @@ func (p *planner) updateNode(h *host) []Step {
 	step := h.step(Update)
 	_, step.Groups = p.changedGroups(h)
 	programs := slices.Clone(step.Groups)
+	step.Drift = p.alteredIn(h, step.Groups)
+	if damage := h.damaged(render.KubeletPart.Paths(), render.KubeletPart.Required()); !h.Master && len(damage) > 0 {
+		step.Parts, step.Drift = []render.Part{render.KubeletPart}, append(step.Drift, h.describeDamage(damage)...)
+	}
 	if p.outdated(h, render.KubeletPart) {
 		step.Parts = []render.Part{render.KubeletPart}
 	}
@@ -156,10 +210,10 @@ func (p *planner) roll() {
 		steps[len(steps)-1].Last = true
 	}
 	for _, h := range masters {
-		p.stage("Patch etcd on "+h.Name, p.masterLane(h, h.rollout.etcdPatch, len(h.rollout.controlPlane)+len(h.rollout.node) == 0))
+		p.stage("Patch etcd on "+h.Name, p.masterLane(h, h.rollout.etcdPatch, len(h.rollout.controlPlane) == 0 && !h.rollout.onNode()))
 	}
 	for _, h := range masters {
-		p.stage("Update the control plane on "+h.Name, p.masterLane(h, h.rollout.controlPlane, len(h.rollout.node) == 0))
+		p.stage("Update the control plane on "+h.Name, p.masterLane(h, h.rollout.controlPlane, !h.rollout.onNode()))
 	}
 	// Workers take kubelet's settings from the cluster, which stores them only once the masters work with them.
 	p.rollNodes(masters, 1)
@@ -183,23 +237,50 @@ func (p *planner) masterLane(h *host, updates []Step, last bool) Lane {
 	if len(updates) == 0 {
 		return Lane{}
 	}
-	steps := append(p.checkOthers(h, updates[0]), updates...)
+	steps := p.guard(h, updates)
 	if last {
 		steps = append(steps, p.finish(h, nil, false)...)
 	}
 	return Lane{h.Label(), steps}
 }
 
-// checkOthers goes before an update that takes a working API server or etcd member away.
-func (p *planner) checkOthers(h *host, update Step) []Step {
+// guard is the one way in which a running host's steps enter a plan. On a master, it puts a check of the others before the
+// first step that may take a working API server or etcd member away.
+func (p *planner) guard(h *host, steps []Step) []Step {
+	steps = slices.Clone(steps)
+	for i := range steps {
+		// The record has grown since the step was made.
+		steps[i].Node = h.Node
+	}
+	risksEtcd := func(s Step) bool { return (s.StopsEtcd() || s.runsScript()) && p.votes(h) && !p.external() }
+	first := slices.IndexFunc(steps, func(s Step) bool { return risksEtcd(s) || (s.stopsAPI() || s.runsScript()) && p.serves(h) })
+	if !h.Master || first < 0 || len(p.etcd.Voters()) < 2 {
+		return steps
+	}
 	check := h.step(CheckMasters)
-	check.Nodes = nodes(filter(p.wanted, func(other *host) bool { return other != h && other.Master && !p.comesLate(other) }))
-	missed := p.serves(h) || (update.EtcdTag != "" || update.RestartsPods) && p.votes(h)
-	return when(missed && len(check.Nodes) > 0, check)
+	check.Nodes = nodes(filter(p.wanted, func(other *host) bool {
+		return other != h && other.Master && slices.Contains(p.etcd.Voters(), other.IP())
+	}))
+	if check.Restart = slices.ContainsFunc(steps, risksEtcd); check.Restart {
+		p.mustSpare(h)
+	}
+	return slices.Insert(steps, first, check)
+}
+
+// mustSpare refuses a restart that etcd cannot bear even once the masters that this run reaches are well.
+func (p *planner) mustSpare(h *host) {
+	hoped := slices.Clone(p.etcd)
+	for i, m := range hoped {
+		hoped[i].Healthy = m.Healthy || slices.ContainsFunc(p.wanted, func(other *host) bool { return other.IP() == m.IP })
+	}
+	if err := hoped.CanRestart(h.IP()); err != nil {
+		p.check = healthCheck
+		p.refuse("%s: cannot be restarted: %v\n  bring the other masters back, or remove a dead one with: installer delete --force", h.Label(), err)
+	}
 }
 
 func (p *planner) rollNodes(hosts []*host, batch int) {
-	hosts = filter(hosts, func(h *host) bool { return len(h.rollout.node) > 0 })
+	hosts = filter(hosts, func(h *host) bool { return h.rollout.onNode() })
 	cordoned := func(h *host) bool { node, _ := p.node(h); return node.Draining }
 	// A node that an earlier run left cordoned goes first, so that no more are unavailable than were allowed.
 	slices.SortStableFunc(hosts, func(a, b *host) int { return cmp.Compare(rank(!cordoned(a)), rank(!cordoned(b))) })
@@ -209,14 +290,11 @@ func (p *planner) rollNodes(hosts []*host, batch int) {
 		spread, drains := Step{Action: SpreadDNS}, false
 		for _, h := range some {
 			steps, rest := slices.Clone(h.rollout.node), p.finish(h, nil, false)
-			if last := len(steps) - 1; h.Master && steps[last].RestartsPods {
-				steps = slices.Insert(steps, last, p.checkOthers(h, steps[last])...)
-			}
 			if has(steps, Drain) {
 				steps[0], drains = steps[0].needing(spread.Ref()), true
 				rest = slices.Concat(when(!has(rest, MarkNode), p.markNode(h)), rest)
 			}
-			lanes, names = append(lanes, Lane{h.Label(), append(steps, rest...)}), append(names, h.Name)
+			lanes, names = append(lanes, Lane{h.Label(), p.guard(h, slices.Concat(steps, rest, h.rollout.lastHooks))}), append(names, h.Name)
 		}
 		if len(names) > 3 {
 			names = []string{fmt.Sprintf("%s to %s", names[0], names[len(names)-1])}
@@ -233,7 +311,8 @@ func (p *planner) updateCluster() {
 	sums := p.files.SharedSums()
 	update := func(part render.Part, disrupts string) []Step {
 		step := Step{Action: UpdateCluster, Node: p.Via[0], Change: Change{Parts: []render.Part{part}}, Disrupts: disrupts}
-		return when(sums[part] != "" && sums[part] != p.Record.Applied[string(part)], step)
+		step.Drift = p.missing(part)
+		return when(sums[part] != "" && sums[part] != p.Record.Applied[string(part)] || step.Drift != nil, step)
 	}
 	const rolling = "restarts its pods, a few at a time"
 	p.stage("Update the cluster", Lane{clusterLane, slices.Concat(
@@ -245,12 +324,24 @@ func (p *planner) updateCluster() {
 	)})
 }
 
+// missing describes the objects of one of the cluster's parts that were deleted.
+func (p *planner) missing(part render.Part) (lines []string) {
+	if p.snap.API == nil || len(p.Record.Founders) > 0 || p.files.SharedSums()[part] == "" {
+		return nil
+	}
+	for _, object := range p.snap.API.Missing[string(part)] {
+		lines = append(lines, object+" is missing")
+	}
+	return lines
+}
+
 // comesLate holds a new host back until the rollout is over, so that it starts with settings that are known to work.
 func (p *planner) comesLate(h *host) bool {
 	if _, inEtcd := p.snap.Etcd.At(h.IP()); p.intent.Verb != Apply || p.rolls(h) || h.Master && inEtcd {
 		return false
 	}
-	return p.Earlier != nil || p.Record.Applied[string(render.StoredPart)] != p.files.SharedSums()[render.StoredPart]
+	return p.Earlier != nil || p.Record.Applied[string(render.StoredPart)] != p.files.SharedSums()[render.StoredPart] ||
+		slices.Concat(p.missing(render.StoredPart), p.missing(render.ProxyPart), p.missing(render.FlannelPart)) != nil
 }
 
 // interrupted lists the hosts on which an update began and did not end. A worker's can be judged only through the API.

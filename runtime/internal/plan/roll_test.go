@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/runtime/internal/artifacts"
 	"github.com/installer/installer/runtime/internal/plan"
 	"github.com/installer/installer/runtime/internal/render"
@@ -41,7 +42,8 @@ func (r *run) started(s plan.Step, m *machine) func() {
 		for part, sum := range r.files.HostSums(s.Node.Master) {
 			m.Stamps[string(part)] = sum
 		}
-		m.Stamps[snapshot.Started] = "yes"
+		m.put(render.KubeletPart.Paths()...)
+		m.Stamps[snapshot.Started], m.Stamps[snapshot.Untried] = "yes", "yes"
 	}
 }
 
@@ -87,13 +89,16 @@ func (r *run) update(s plan.Step, m *machine) ([]func(), error) {
 			cordoned++
 		}
 	}
-	r.never(s, s.Disrupts == "", "the operator is not asked")
+	resumes := !m.Stamped(snapshot.PodNetwork) || s.Hook.When == clusterfile.AfterInstall && len(s.Reloads) == 0
+	r.never(s, s.Disrupts == "" && !resumes, "the operator is not asked")
 	r.never(s, m.Stamped(snapshot.Updating), "an earlier update is not settled")
 	r.never(s, m.Stamps["package-kubeadm"] != release.Kubernetes, "kubeadm is of another version")
 	r.never(s, s.EtcdTag != "" && !slices.Contains(m.Images, artifacts.Etcd(s.EtcdTag)), "etcd's image is not there")
 	r.never(s, artifacts.Older(s.EtcdTag, m.EtcdTag), "etcd goes back")
 	r.never(s, s.OneWay && r.anyMaster(func(m *machine) bool { return artifacts.Older(m.EtcdTag, floor.Minimum) }), "a member is below etcd's floor")
-	r.never(s, (controlPlane || s.EtcdTag != "" || s.RestartsPods && s.Node.Master) && r.anyMaster(func(o *machine) bool { return o != m && !r.serves(o) }), "another master is down")
+	othersDown := r.anyMaster(func(o *machine) bool { return o != m && !r.serves(o) })
+	r.never(s, !s.Repairs && (controlPlane || s.EtcdTag != "" || s.RestartsPods && s.Node.Master) && othersDown, "another master is down")
+	r.never(s, s.Node.Master && s.StopsEtcd() && r.healthy(m) && r.Etcd.CanRestart(s.Node.IP()) != nil, "etcd would lose quorum")
 	r.never(s, kubelet && r.anyMaster(func(m *machine) bool { return m.APIVersion != release.Kubernetes }), "kubelet would be newer than an API server")
 	r.never(s, kubelet && !r.Nodes[s.Node.Name].Draining, "the node is not drained")
 	r.never(s, cordoned > max(r.MaxUnavailable, 1), "too many nodes are unavailable")
@@ -106,6 +111,9 @@ func (r *run) update(s plan.Step, m *machine) ([]func(), error) {
 			m.Stamps[string(part)] += " changing"
 		}
 	})
+	for _, hook := range s.Hooks {
+		effects = append(effects, r.siteOnHost(plan.Step{Action: plan.RunHook, Node: s.Node, Hook: hook}, m)...)
+	}
 	if s.Action = plan.Install; len(s.Packages) > 0 {
 		effects = append(effects, r.equip(s, m)...)
 	}
@@ -113,6 +121,13 @@ func (r *run) update(s plan.Step, m *machine) ([]func(), error) {
 		effects = append(effects, r.equip(s, m)...)
 	}
 	effects = append(effects, func() {
+		m.put(s.Files...)
+		for _, part := range s.Parts {
+			m.put(part.Paths()...)
+		}
+		if m.EtcdSealed = m.EtcdSealed || slices.Contains(s.Parts, render.EtcdPart); s.RestartsKubelet() {
+			m.start("kubelet")
+		}
 		if m.EtcdTag = cmp.Or(s.EtcdTag, m.EtcdTag); controlPlane {
 			m.APIVersion, m.Broken = release.Kubernetes, r.refuses(s)
 		}

@@ -26,6 +26,8 @@ type Site struct {
 type Hook struct {
 	clusterfile.Hook
 	Digest string
+	// Sums has the SHA-256 of each file that it places, by target.
+	Sums map[string]string
 }
 
 // own adds files to the host's record, which the step that writes them stores first.

@@ -150,7 +150,19 @@ func (r *run) effects(s plan.Step) ([]func(), error) {
 			return r.wipe(s, m)[:3], nil
 		}
 		return r.wipe(s, m), nil
+	case plan.SealEtcd:
+		r.never(s, !m.EtcdData, "its etcd could then never start")
+		return one(func() { m.EtcdSealed = true }), nil
+	case plan.NoteFiles:
+		return one(func() {
+			for _, path := range s.Files {
+				m.Made[path] = m.Sums[path]
+			}
+		}), nil
 	case plan.RunHook, plan.RearmHooks, plan.SetRegistries, plan.CopyImages, plan.FillRegistry:
+		if len(s.Hooks) > 0 {
+			return r.update(s, m)
+		}
 		return r.siteOnHost(s, m), nil
 	case plan.ApplyAddon, plan.TrimAddon, plan.RemoveAddon:
 		return r.addon(s), unless(r.apiUp(), "the API is down")
@@ -198,6 +210,9 @@ func (r *run) claim(s plan.Step, m *machine) []func() {
 	claim := one(func() { m.Record = must(record.Decode[record.Host](record.Encode(host))) })
 	if !s.Node.Master {
 		return claim
+	}
+	if !s.Keys {
+		return append(claim, func() { m.ClusterRecord = must(record.Decode[record.Cluster](record.Encode(cluster))) })
 	}
 	return append(claim,
 		func() { m.ClusterRecord = must(record.Decode[record.Cluster](record.Encode(cluster))) },
@@ -264,6 +279,8 @@ func (r *run) startMaster(s plan.Step, m *machine) []func() {
 	}
 	member, inEtcd := etcd.At(s.Node.IP())
 	r.never(s, !inEtcd || len(s.Founders) > 0 && len(s.Founders) != len(etcd), "this would be a second etcd")
+	r.never(s, len(s.Founders) > 0 && len(r.record.Founders) == 0, "a finished cluster would be founded again")
+	r.never(s, m.Stamped(snapshot.Started) && m.EtcdData && r.Verb != plan.Restore && len(s.Founders) == 0 && !member.Learner, "a running master would lose its old files")
 	r.never(s, m.EtcdData && m.Member != member.ID, "it holds the data of a removed member")
 	r.never(s, !m.EtcdData && member.Started && r.Etcd.HasQuorum(), "its member's data is gone")
 	return []func(){r.restart(s, m), func() {
@@ -272,7 +289,7 @@ func (r *run) startMaster(s plan.Step, m *machine) []func() {
 		}
 		m.put(append(render.MasterSecrets(), render.KubeletConf, render.EtcdManifest)...)
 		m.write(must(r.files.Kubeadm(s.Node.Node)))
-		m.ServingExpiry, m.EtcdTag = now().AddDate(10, 0, 0), r.files.Release.EtcdTag
+		m.ServingExpiry, m.EtcdTag, m.EtcdSealed = now().AddDate(10, 0, 0), r.files.Release.EtcdTag, s.Seed
 	}, func() {
 		m.put(render.ControlPlane()...)
 		m.APIVersion = r.files.Release.Kubernetes
@@ -301,6 +318,7 @@ func (r *run) wipe(s plan.Step, m *machine) []func() {
 		func() { m.Pods, m.Active, m.Images = false, nil, nil },
 		func() {
 			m.remove(s.Node.Record.Files...)
+			m.remove(render.KubeletPart.Paths()...)
 			m.CA, m.EtcdData, m.Held.Serial, m.Held.Items = "", false, 0, nil
 		},
 		func() {
@@ -357,7 +375,10 @@ func (r *run) useAPI(s plan.Step, m *machine) ([]func(), error) {
 	}
 	switch s.Action {
 	case plan.Bootstrap:
+		r.never(s, len(r.record.Founders) == 0 && r.Verb != plan.Restore, "a finished cluster would be bootstrapped again")
 		return one(func() { r.Bootstrapped = true }), nil
+	case plan.TryPod:
+		return one(func() { delete(m.Stamps, snapshot.Untried) }), unless(node.Ready, "no pod starts")
 	case plan.PublishMasters:
 		r.never(s, !r.Bootstrapped, "the list would pass for a finished bootstrap")
 		r.never(s, len(s.Masters) == 0, "the list is empty")

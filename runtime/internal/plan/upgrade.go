@@ -116,7 +116,7 @@ func (p *planner) judgeRollout() {
 		switch {
 		case i < 0:
 			p.refuse("master %s does not answer or is not in the file, and masters change only all together\n  list it and %s", member, remedy)
-		case fresh && (!p.rolls(p.wanted[i]) || !p.serves(p.wanted[i])):
+		case fresh && (!p.rolls(p.wanted[i]) || !p.serves(p.wanted[i]) || !p.wanted[i].facts.Has(p.files.StaticPods()...)):
 			p.refuse("%s: its etcd or API server is not healthy, and an upgrade needs every master\n  %s", p.wanted[i].Label(), remedy)
 		}
 	}

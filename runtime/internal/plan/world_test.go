@@ -95,7 +95,7 @@ func fileText(names string) string {
 func blank(name string) *machine {
 	return &machine{Facts: snapshot.Facts{
 		Hostname: name, Arch: "amd64", Addresses: []snapshot.Address{{IP: ip(name), Interface: "eth0", MTU: 1500}},
-		Stamps: map[string]string{}, Paths: map[string]snapshot.PathKind{}, Sums: map[string]string{},
+		Stamps: map[string]string{}, Paths: map[string]snapshot.PathKind{}, Sums: map[string]string{}, Made: map[string]string{},
 	}}
 }
 
@@ -121,6 +121,7 @@ func thaw(state string) *world {
 func (m *machine) put(paths ...string) {
 	for _, path := range paths {
 		m.Paths[path] = snapshot.File
+		delete(m.Made, path)
 	}
 }
 
@@ -172,7 +173,7 @@ func (w *world) settle() {
 	for i, member := range w.Etcd {
 		m := w.Hosts[member.IP.String()]
 		runs := m != nil && !m.Off && m.Pods && m.Has(render.EtcdManifest)
-		if runs && !m.EtcdData && !member.Started {
+		if runs && !m.EtcdData && !member.Started && !m.EtcdSealed {
 			m.EtcdData, m.Member = true, member.ID
 		}
 		w.Etcd[i].Healthy = runs && m.EtcdData && m.Member == member.ID
@@ -290,7 +291,7 @@ func (w *world) observeCluster(s *snapshot.Snapshot, identity record.Identity) {
 			s.Etcd = w.Etcd
 		}
 		if h.APIReady = w.serves(w.Hosts[h.ID()]); h.APIReady {
-			s.API = &snapshot.API{Nodes: w.Nodes, Published: w.Published, Losses: w.Losses, Addons: w.Addons}
+			s.API = &snapshot.API{Nodes: w.Nodes, Published: w.Published, Losses: w.Losses, Addons: w.Addons, Empty: !w.Bootstrapped}
 		}
 	}
 }

@@ -17,8 +17,11 @@ type Member struct {
 	Learner bool
 	// Started says that the member has at some time served the cluster.
 	Started bool
+	// Healthy says that a voter has served a linearizable read, or that a learner follows a leader.
 	Healthy bool
 	Leader  bool
+	// CutFrom lists the healthy members with which this one has no proven connection.
+	CutFrom []netip.Addr
 	// Alarm is set if an alarm of the cluster is all that keeps the member from being healthy.
 	Alarm Alarm
 }
@@ -94,14 +97,19 @@ func (ms Members) Down() []string {
 	return names
 }
 
-// HasQuorum says whether most voters are healthy.
-func (ms Members) HasQuorum() bool {
-	return len(ms.Down())*2 < len(ms.Voters())
-}
+// HasQuorum says whether most voters are healthy and all of those reach each other.
+func (ms Members) HasQuorum() bool { return ms.largestGroup()*2 > len(ms.Voters()) }
 
 func (ms Members) tally() string {
 	voters, down := len(ms.Voters()), ms.Down()
-	return fmt.Sprintf("%d of %d voters healthy (down: %s)", voters-len(down), voters, strings.Join(down, ", "))
+	text := fmt.Sprintf("%d of %d voters healthy", voters-len(down), voters)
+	if len(down) > 0 {
+		text += " (down: " + strings.Join(down, ", ") + ")"
+	}
+	if err := ms.CheckLinks(); err != nil {
+		text += " and " + err.Error()
+	}
+	return text
 }
 
 // CanRemove refuses unless etcd has quorum now and would keep it without the member at ip.
@@ -118,9 +126,19 @@ func (ms Members) CanRemove(ip netip.Addr) error {
 	return nil
 }
 
-// CanAdd refuses unless every voter is healthy and no other member is joining, as etcd itself demands.
+// CanRestart refuses unless the other voters keep quorum while the member at ip is away. One or two voters cannot, and
+// pause instead, so there the other need only be healthy.
+func (ms Members) CanRestart(ip netip.Addr) error {
+	voters, others := len(ms.Voters()), ms.Without(ip)
+	if others.largestGroup() < min(voters/2+1, len(others.Voters())) {
+		return fmt.Errorf("etcd would lose quorum meanwhile, with %s", ms.tally())
+	}
+	return nil
+}
+
+// CanAdd refuses unless every voter is healthy, all members are linked, and no other member is joining.
 func (ms Members) CanAdd(ip netip.Addr) error {
-	if len(ms.Down()) > 0 {
+	if len(ms.Down())+len(ms.Cuts()) > 0 {
 		return fmt.Errorf("etcd takes no new member with %s", ms.tally())
 	}
 	for _, m := range ms {

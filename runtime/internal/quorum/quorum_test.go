@@ -1,6 +1,7 @@
 package quorum
 
 import (
+	"fmt"
 	"net/netip"
 	"strings"
 	"testing"
@@ -40,6 +41,47 @@ func TestChangesToTheFirstMemberAreJudgedByWhatTheyLeave(t *testing.T) {
 	} {
 		if err := c.judge(members(c.members), at(0)); (err == nil) != (c.want == "") || err != nil && !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s: got %v, want %q", c.members, err, c.want)
+		}
+	}
+}
+
+// cut links every pair but those given as two digits.
+func cut(letters, pairs string) Members {
+	var dials []Dial
+	for from := range len(letters) {
+		for to := range len(letters) {
+			dials = append(dials, Dial{at(from), at(to), !strings.Contains(pairs, fmt.Sprint(from*10 + to + 100)[1:])})
+		}
+	}
+	return members(letters).WithLinks(dials)
+}
+
+func TestSurvivorsMustReachEachOther(t *testing.T) {
+	remove, restart, add := Members.CanRemove, Members.CanRestart, Members.CanAdd
+	for _, c := range []struct {
+		judge   func(Members, netip.Addr) error
+		members Members
+		want    string
+	}{
+		{remove, cut("VVV", ""), ""},
+		{remove, cut("VVV", "12"), "would lose quorum, with 2 of 2 voters healthy and no connection on TCP 2380 between 192.0.2.1 and 192.0.2.2"},
+		{remove, cut("VVV", "21"), "would lose quorum"},
+		{remove, cut("VVV", "01"), ""},
+		{remove, cut("VVVVV", "12"), ""},
+		{remove, cut("VVVVV", "12 34"), "would lose quorum"},
+		{remove, members("VVV").WithLinks([]Dial{{at(0), at(1), true}, {at(0), at(2), true}}), "would lose quorum"},
+		{remove, members("VVV").WithLinks([]Dial{{at(1), at(2), true}}), ""},
+		{restart, cut("V", ""), ""},
+		{restart, cut("VV", ""), ""},
+		{restart, cut("Vv", ""), "would lose quorum"},
+		{restart, cut("VVV", "12"), "would lose quorum"},
+		{restart, cut("VVv", ""), "would lose quorum"},
+		{restart, cut("VVVv", ""), "would lose quorum"},
+		{restart, cut("VVVVv", ""), ""},
+		{add, cut("LVVV", "02"), "no new member"},
+	} {
+		if err := c.judge(c.members, at(0)); (err == nil) != (c.want == "") || err != nil && !strings.Contains(err.Error(), c.want) {
+			t.Errorf("%+v: got %v, want %q", []Member(c.members), err, c.want)
 		}
 	}
 }

@@ -18,10 +18,13 @@ import (
 
 // Paths that several packages name.
 const (
-	Kubernetes     = "/etc/kubernetes/"
-	EncryptionPath = Kubernetes + "pki/encryption.yaml"
-	EtcdManifest   = Kubernetes + "manifests/etcd.yaml"
-	KubeletConf    = Kubernetes + "kubelet.conf"
+	Kubernetes      = "/etc/kubernetes/"
+	EncryptionPath  = Kubernetes + "pki/encryption.yaml"
+	EtcdManifest    = Kubernetes + "manifests/etcd.yaml"
+	KubeletConf     = Kubernetes + "kubelet.conf"
+	AuditPolicyPath = Kubernetes + "audit-policy.yaml"
+	// SuperAdminConf may be absent: kubeadm's manual advises keeping it elsewhere.
+	SuperAdminConf = Kubernetes + "super-admin.conf"
 	PodNetworkPath = "/etc/cni/net.d/10-installer.conflist"
 	VIPCAPath      = "/etc/installer/vip/ca.crt"
 	SwapMask       = "/etc/systemd/system/swap.target"
@@ -37,6 +40,8 @@ const (
 	Containerd GroupName = "containerd"
 	Kubelet    GroupName = "kubelet"
 	VIP        GroupName = "vip"
+	// Audit is the policy that the API server reads as it starts.
+	Audit GroupName = "audit-policy"
 )
 
 // Group is files that take effect together.
@@ -68,9 +73,6 @@ func (c *Cluster) Host(n Node) ([]Group, error) {
 		plain(units+"installer-hosts.service", "host/installer-hosts.service"),
 		plain(units+"installer-hosts.path", "host/installer-hosts.path"),
 	}}
-	if n.Master {
-		system.Files = append(system.Files, plain(Kubernetes+"audit-policy.yaml", "host/audit-policy.yaml"))
-	}
 	groups := []Group{system, {Kubelet, []File{
 		file(units+"kubelet.service", "host/kubelet.service"),
 		file("/etc/installer/kubelet.d/10-host.conf", "host/kubelet-host.yaml"),
@@ -87,7 +89,9 @@ func (c *Cluster) Host(n Node) ([]Group, error) {
 			{"/etc/installer/proxy.env", 0o600, expand("host/proxy.env", v)},
 		}})
 	}
-	if !n.Master {
+	if n.Master {
+		groups = append(groups, Group{Audit, []File{AuditPolicy()}})
+	} else {
 		config := indented(vip.Config{
 			Format: vip.Format, VIP: c.Spec.API.VIP, Port: APIPort, NodeIP: n.IP(), Mode: string(c.Spec.API.VIPMode),
 			ServerName: c.Spec.API.Domain, CAFile: VIPCAPath, StateDir: c.VIPDir(), Listen: c.Spec.API.VIPMetrics, Registry: c.RegistryName(),
@@ -99,6 +103,11 @@ func (c *Cluster) Host(n Node) ([]Group, error) {
 		}})
 	}
 	return groups, nil
+}
+
+// AuditPolicy gives the API servers' audit policy.
+func AuditPolicy() File {
+	return File{AuditPolicyPath, 0o644, []byte(templates.Text("host/audit-policy.yaml"))}
 }
 
 // Masters gives the list of masters as the VIP pods read it, from the cluster and from disk.

@@ -57,6 +57,7 @@ type Cluster struct {
 	settings    *clusterfile.Cluster
 	ownResolver bool
 	flat        values
+	components  map[Program]component
 }
 
 // New prepares to render a cluster's files.
@@ -73,6 +74,9 @@ func New(settings *clusterfile.Cluster) (*Cluster, error) {
 		Name: settings.Metadata.Name, Spec: settings.Spec, Release: release, settings: settings,
 		SwapOff:     kubelet.FailSwapOn == nil || *kubelet.FailSwapOn,
 		ownResolver: kubelet.ResolvConf != nil,
+	}
+	if c.components, err = c.readComponents(); err != nil {
+		return nil, err
 	}
 	c.flat, err = c.flatten()
 	return c, err

@@ -1,6 +1,7 @@
 package render
 
 import (
+	"slices"
 	"strings"
 
 	"sigs.k8s.io/yaml"
@@ -52,8 +53,16 @@ func (c *Cluster) WorkerKubelet(n Node) ([]File, error) {
 	return append(files, File{kubeletFlags, 0o644, expand("host/kubeadm-flags.env", strings.Join(flags, " "))}), nil
 }
 
-// ElectsAsUsual says whether the controller managers compete for the Lease of their usual name.
-func (c *Cluster) ElectsAsUsual() bool {
-	flag := func(name string) string { return c.flat[clusterDocument+"controllerManager.extraArgs["+name+"].value"] }
-	return flag("leader-elect") != `"false"` && flag("leader-elect-resource-name")+flag("leader-elect-resource-namespace") == ""
+// Required lists those of Paths that a host has under every release.
+func (p Part) Required() []string {
+	return slices.DeleteFunc(p.Paths(), func(path string) bool { return path == kubeletInstance })
+}
+
+// Made lists the files of a started host whose content the settings do not tell, so that the host notes their sums.
+func (c *Cluster) Made(master bool) []string {
+	paths := append(KubeletPart.Paths(), KubeletConf)
+	if master {
+		return slices.Concat(paths, c.StaticPods(), SharedSecrets())
+	}
+	return paths
 }

@@ -21,22 +21,32 @@ type Facts struct {
 	Zstd        bool
 	// Resolver is systemd-resolved's list of real servers, if /etc/resolv.conf names only the local stub.
 	Resolver string
-	// Active holds containerd, kubelet and the timer of snapshots, if they run.
-	Active []string
+	// Active holds containerd, kubelet and the timer of snapshots, if they run. Unsure holds those that neither run nor
+	// are known to be stopped.
+	Active, Unsure []string
+	// WrongSysctls describes each kernel setting that the pod network needs and lacks.
+	WrongSysctls []string
+	// CNIConfigs are the files that containerd takes for pod networks.
+	CNIConfigs []string
 	// BackupFailed says that the last scheduled snapshot did.
 	BackupFailed bool
 
 	Record        *record.Host
 	ClusterRecord *record.Cluster
+	// DamagedRecords holds the paths of the records that cannot be read. Record is then rebuilt, if the cluster knows the host.
+	DamagedRecords []string
 	// CA is the fingerprint of the cluster CA on the host.
 	CA string
 	// Stamps notes each finished piece of work.
 	Stamps map[string]string
 	// Paths holds those of the installer's paths that exist, and Sums the SHA-256 of the small ones.
-	Paths    map[string]PathKind
-	Sums     map[string]string
-	EtcdData bool
-	Images   []string
+	Paths map[string]PathKind
+	Sums  map[string]string
+	// Made holds the SHA-256 that files had when they were made, for those whose content the settings do not tell.
+	Made map[string]string
+	// EtcdSealed says that etcd's manifest lets it start only from the data that it has.
+	EtcdData, EtcdSealed bool
+	Images               []string
 	// EtcdTag and APIVersion are what a master's manifests name.
 	EtcdTag, APIVersion string
 	// Held lists the images in a master's replica of the local registry.
@@ -75,6 +85,8 @@ const (
 	Started    = "started"
 	Wiping     = "wiping"
 	PodNetwork = "pod-network"
+	// Untried says that no pod has yet proved the host's network since kubelet was started anew.
+	Untried = "untried"
 	// Updating says that the host's old files are kept beside new ones that have yet to prove themselves.
 	// Its value is NoWayBack if they include a new minor of etcd.
 	Updating  = "updating"
@@ -94,6 +106,19 @@ func (f *Facts) Stamped(name string) bool { return f.Stamps[name] != "" }
 
 // Runs says whether a unit is active.
 func (f *Facts) Runs(unit string) bool { return slices.Contains(f.Active, unit) }
+
+// Stopped says whether a unit is known not to run.
+func (f *Facts) Stopped(unit string) bool { return !f.Runs(unit) && !slices.Contains(f.Unsure, unit) }
+
+// Edited says whether a file is gone, or has other content, since it was made.
+func (f *Facts) Edited(path string) bool {
+	return f.Made[path] != "" && (!f.Has(path) || f.Sums[path] != "" && f.Sums[path] != f.Made[path])
+}
+
+// HoldsAll says whether the host has each of the addresses.
+func (f *Facts) HoldsAll(ips []netip.Addr) bool {
+	return !slices.ContainsFunc(ips, func(ip netip.Addr) bool { _, held := f.Holds(ip); return !held })
+}
 
 // Holds finds one of the host's addresses.
 func (f *Facts) Holds(ip netip.Addr) (Address, bool) {

@@ -2,6 +2,7 @@ package snapshot
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/installer/installer/runtime/internal/record"
 )
@@ -53,6 +54,8 @@ func (s *Snapshot) Foreign(h *Host, cluster record.Identity) string {
 		return fmt.Sprintf("it belongs to an earlier cluster of this name, with another CA (%s)", f.Record.Cluster.CA)
 	case f.Record != nil:
 		return ""
+	case slices.Contains(f.DamagedRecords, record.HostPath):
+		return "its " + record.HostPath + " is damaged, and no master that answers knows it as a member under this address"
 	}
 	for _, sign := range []string{"/etc/kubernetes/kubelet.conf", "/etc/kubernetes/admin.conf", "/etc/kubernetes/pki/ca.crt"} {
 		if f.Has(sign) {

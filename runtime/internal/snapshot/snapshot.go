@@ -22,6 +22,8 @@ type Snapshot struct {
 	Live   *clusterfile.Cluster
 	// HasPKI says that a master gave the cluster's CAs and keys.
 	HasPKI bool
+	// KeyFaults names each key that the masters share and that their copies cannot repair, with the remedy.
+	KeyFaults []string
 	// CAExpiry is when the cluster's CA ends, if HasPKI.
 	CAExpiry time.Time
 	// Etcd is a member list that a quorum confirmed.
@@ -51,11 +53,19 @@ type Host struct {
 	Peer netip.Addr
 	// APIReady says that the master's own API server is ready.
 	APIReady bool
+	// BadKeys lists the keys, certificates and kubeconfigs that a master has in an unusable form, or unlike the other masters.
+	BadKeys []string
 }
 
 // API is what the Kubernetes API told.
 type API struct {
 	Nodes map[string]Node
+	// Empty says that the API holds nothing of what an install stores.
+	Empty bool
+	// Missing names the system's objects that are gone, by the part that makes them.
+	Missing map[string][]string
+	// AddonDrift says, by add-on, how its objects differ from what was applied.
+	AddonDrift map[string][]string
 	// Published is the list of masters that the VIP pods follow. It is the last thing that a first install stores.
 	Published []netip.Addr
 	Addons    []record.Addon
@@ -133,6 +143,26 @@ func (n Node) Bears(wanted Marks) bool {
 	return !slices.ContainsFunc(wanted.Taints, missing) && slices.Equal(n.Managed, wanted.Keys())
 }
 
+// ManagedMarks gives the marks that the installer has set on the node, but with those of these keys as wanted has them.
+func (n Node) ManagedMarks(wanted Marks, keys ...string) Marks {
+	marks := Marks{Labels: map[string]string{}}
+	add := func(from Marks, takes func(key string) bool) {
+		for key, value := range from.Labels {
+			if takes(LabelKey(key)) {
+				marks.Labels[key] = value
+			}
+		}
+		for _, t := range from.Taints {
+			if takes(TaintKey(t.Key, t.Effect)) {
+				marks.Taints = append(marks.Taints, t)
+			}
+		}
+	}
+	add(n.Marks, func(key string) bool { return slices.Contains(n.Managed, key) && !slices.Contains(keys, key) })
+	add(wanted, func(key string) bool { return slices.Contains(keys, key) })
+	return marks
+}
+
 // ID is the host's name in the file.
 func (h *Host) ID() string { return cmp.Or(h.Member, h.Spec.ID()) }
 
@@ -162,6 +192,11 @@ func (s *Snapshot) Name(h *Host) string {
 
 // Label names the host for people.
 func (s *Snapshot) Label(h *Host) string { return Label(s.Name(h), h.ID()) }
+
+// Emptied says that the API of a finished cluster serves from an etcd that has lost the cluster's data.
+func (s *Snapshot) Emptied() bool {
+	return s.Record != nil && len(s.Record.Founders) == 0 && s.API != nil && s.API.Empty
+}
 
 // Host finds an observed host by its ID.
 func (s *Snapshot) Host(id string) *Host {

@@ -24,7 +24,7 @@ func (r *Runner) masterCertificates(n plan.Node) ([]render.File, error) {
 		return nil, err
 	}
 	leaves, err := r.Secrets.Master(wanted)
-	return gateway.Place(leaves), err
+	return slices.DeleteFunc(gateway.Place(leaves), func(f render.File) bool { return n.NoSuperAdmin && f.Path == render.SuperAdminConf }), err
 }
 
 func (r *Runner) kubeletCertificates(n plan.Node) ([]render.File, error) {

@@ -35,7 +35,7 @@ func (r *Runner) updateCluster(ctx context.Context, s plan.Step) error {
 	case render.FlannelPart:
 		err = r.restart(ctx, kube.Workload{Namespace: "kube-flannel", Name: "kube-flannel-ds"}, sum)
 	case render.DNSPart:
-		if r.networked() {
+		if r.files.Networked() {
 			err = r.awaitRollout(ctx, kube.Workload{Namespace: "kube-system", Name: "coredns", Deployment: true})
 		}
 	}
@@ -49,7 +49,11 @@ func (r *Runner) store(ctx context.Context, master plan.Node, part render.Part) 
 	if part == render.FlannelPart {
 		return wait.For(ctx, callLimit, func(ctx context.Context) error { return r.Gateway.API.Apply(ctx, r.files.Flannel()) })
 	}
-	files, err := r.kubeadmFiles(master, r.running(""))
+	// kubeadm's own login has no rights without these.
+	if err := wait.For(ctx, callLimit, func(ctx context.Context) error { return r.Gateway.API.Apply(ctx, render.Access()) }); err != nil {
+		return err
+	}
+	files, err := r.kubeadmFiles(master, r.sealed(master, ""))
 	if err != nil {
 		return err
 	}
@@ -70,6 +74,9 @@ func (r *Runner) awaitRollout(ctx context.Context, w kube.Workload) error {
 			state, err := r.Gateway.API.Rollout(ctx, w)
 			if err != nil {
 				return err
+			}
+			if pod := state.Crashing; pod != nil {
+				return wait.Final(fmt.Errorf("pod %s/%s on %s keeps exiting%s", pod.Namespace, pod.Name, pod.Spec.NodeName, r.Gateway.API.LastLog(ctx, pod)))
 			}
 			if done = state.Waiting == ""; done || state.Updated > best {
 				best = state.Updated

@@ -6,10 +6,8 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/installer/installer/pkg/remote"
 	"github.com/installer/installer/runtime/internal/plan"
 	"github.com/installer/installer/runtime/internal/record"
 	"github.com/installer/installer/runtime/internal/render"
@@ -24,7 +22,9 @@ func (r *Runner) onMember(ctx context.Context, s plan.Step, limit time.Duration,
 // startMaster starts a founder and a later master alike. Only etcd's member list differs.
 func (r *Runner) startMaster(ctx context.Context, s plan.Step) (err error) {
 	local := render.Local{Peers: s.Founders, Founding: len(s.Founders) > 0, Token: r.Record().Cluster.ID}
-	if !local.Founding {
+	if s.Seed {
+		local = r.sealed(s.Node, "")
+	} else if !local.Founding {
 		if local.Peers, err = r.peers(ctx, s.Node); err != nil {
 			return err
 		}
@@ -78,19 +78,11 @@ func (r *Runner) kubeadmFiles(n plan.Node, local render.Local) ([]render.File, e
 
 func (r *Runner) awaitMaster(ctx context.Context, s plan.Step) error {
 	master := r.master(s.Node)
-	if err := wait.For(ctx, startLimit, func(ctx context.Context) error { return r.Gateway.Ready(ctx, master) }); err != nil {
-		return r.withLogs(ctx, s, err)
+	if err := r.awaitOn(ctx, s, func(ctx context.Context) error { return r.Gateway.Ready(ctx, master) }, render.Etcd, render.APIServer); err != nil {
+		return err
 	}
 	r.Gateway.Add(master)
 	return nil
-}
-
-// withLogs adds the last words of the control plane's containers, which usually name the cause.
-func (r *Runner) withLogs(ctx context.Context, s plan.Step, err error, pods ...string) error {
-	if out, _ := r.host(s).Read(ctx, "last-words", pods...); len(out) > 0 {
-		return fmt.Errorf("%w\n%s", err, strings.TrimRight(remote.Clean(string(out)), "\n"))
-	}
-	return err
 }
 
 func (r *Runner) bootstrap(ctx context.Context, s plan.Step) error {

@@ -71,25 +71,27 @@ func (r *Runner) markNode(ctx context.Context, s plan.Step) error {
 		// Later releases of kubeadm keep the socket in a file on the host.
 		annotations["kubeadm.alpha.kubernetes.io/cri-socket"] = "unix:///run/containerd/containerd.sock"
 	}
-	return wait.For(ctx, startLimit, func(ctx context.Context) error { return r.Gateway.API.Mark(ctx, s.Node.Name, s.Marks, annotations) })
+	return r.awaitOn(ctx, s, func(ctx context.Context) error { return r.Gateway.API.Mark(ctx, s.Node.Name, s.Marks, annotations) }, render.KubeletProgram)
 }
 
 // podNetwork lets the node become Ready only once Services work on it. A pod that starts sooner, as CoreDNS would,
 // sends its first connection into the void and waits half a minute for it.
 func (r *Runner) podNetwork(ctx context.Context, s plan.Step) error {
-	subnets, err := wait.Value(ctx, startLimit, func(ctx context.Context) ([]string, error) {
+	var subnets []string
+	err := r.awaitOn(ctx, s, func(ctx context.Context) error {
 		node, err := r.Gateway.API.Node(ctx, s.Node.Name)
 		switch {
 		case err != nil:
-			return nil, err
+			return err
 		case len(node.PodSubnets) == 0:
-			return nil, errors.New("the node has no pod subnet yet")
+			return errors.New("the node has no pod subnet yet")
 		}
 		if err := r.Gateway.API.SystemPodsRun(ctx, s.Node.Name, s.Node.Master, !r.files.ExternalEtcd(), true, true); err != nil {
-			return nil, err
+			return err
 		}
-		return render.SubnetNames(node.PodSubnets), r.reachesServices(ctx, s)
-	})
+		subnets = render.SubnetNames(node.PodSubnets)
+		return r.reachesServices(ctx, s)
+	}, nodePrograms(s.Node)...)
 	if err != nil {
 		return err
 	}
@@ -110,10 +112,18 @@ func (r *Runner) reachesServices(ctx context.Context, s plan.Step) error {
 func (r *Runner) flannel() bool { return r.files.Spec.Network.CNI == clusterfile.Flannel }
 
 func (r *Runner) awaitNode(ctx context.Context, s plan.Step) error {
-	return wait.For(ctx, startLimit, func(ctx context.Context) error {
+	return r.awaitOn(ctx, s, func(ctx context.Context) error {
 		if err := r.Gateway.API.SystemPodsRun(ctx, s.Node.Name, s.Node.Master, !r.files.ExternalEtcd(), r.proxied(), r.flannel()); err != nil || !r.flannel() {
 			return err
 		}
 		return r.Gateway.API.NodeReady(ctx, s.Node.Name)
-	})
+	}, nodePrograms(s.Node)...)
+}
+
+// nodePrograms lists what a node needs beside kubelet, in the order in which they need each other.
+func nodePrograms(n plan.Node) []render.Program {
+	if n.Master {
+		return []render.Program{render.ControllerManager, render.Scheduler, render.ProxyProgram, render.FlannelProgram}
+	}
+	return []render.Program{render.VIPProgram, render.ProxyProgram, render.FlannelProgram}
 }

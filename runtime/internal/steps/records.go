@@ -50,10 +50,17 @@ func clusterFile(c record.Cluster) render.File {
 // claim writes the host's record before anything else, and gives a master what it needs to lead a later run.
 func (r *Runner) claim(ctx context.Context, s plan.Step) error {
 	cluster, files := r.Record(), []render.File{r.hostRecord(s)}
-	if !s.Node.Master {
-		return r.host(s).Send(ctx, "write", files)
+	var places []string
+	if s.Fresh {
+		places = labelled("place", render.Places(s.Node.Record))
 	}
-	if err := r.host(s).Send(ctx, "write", slices.Concat(files, []render.File{clusterFile(cluster)}, r.Secrets.Files())); err != nil {
+	if !s.Node.Master {
+		return r.host(s).Send(ctx, "write", files, places...)
+	}
+	if files = append(files, clusterFile(cluster)); s.Keys {
+		files = append(files, r.Secrets.Files()...)
+	}
+	if err := r.host(s).Send(ctx, "write", files, places...); err != nil {
 		return err
 	}
 	r.keep(s.Node.ID, true)

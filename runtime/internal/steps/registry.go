@@ -2,20 +2,15 @@ package steps
 
 import (
 	"context"
-	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
 	"fmt"
 	"io"
-	"net"
-	"net/http"
-	"net/netip"
 	"slices"
 	"strings"
 
 	"golang.org/x/crypto/bcrypt"
 
-	"github.com/installer/installer/internal/vip"
 	"github.com/installer/installer/runtime/internal/artifacts"
 	"github.com/installer/installer/runtime/internal/bundle"
 	"github.com/installer/installer/runtime/internal/plan"
@@ -150,40 +145,4 @@ func (r *Runner) copyImages(ctx context.Context, s plan.Step) error {
 		}
 		return nil
 	})
-}
-
-// checkRegistry asks each master's own replica, and the VIP of one worker.
-func (r *Runner) checkRegistry(ctx context.Context, nodes []plan.Node) error {
-	if r.files.RegistryName() == "" {
-		return nil
-	}
-	roots := x509.NewCertPool()
-	roots.AppendCertsFromPEM(r.Secrets.CACert())
-	worker := slices.IndexFunc(nodes, func(n plan.Node) bool { return !n.Master })
-	for i, n := range nodes {
-		address := netip.AddrPortFrom(n.IP(), vip.RegistryPort)
-		if i == worker {
-			address = netip.AddrPortFrom(r.files.Spec.API.VIP, vip.RegistryPort)
-		} else if !n.Master {
-			continue
-		}
-		transport := &http.Transport{
-			DisableKeepAlives: true, TLSClientConfig: &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12},
-			DialContext: func(context.Context, string, string) (net.Conn, error) {
-				return r.Fleet.Host(n.ID).DialContext(ctx, "tcp", address.String())
-			},
-		}
-		request, err := http.NewRequestWithContext(ctx, http.MethodGet, "https://"+r.files.RegistryName()+"/", nil)
-		if err != nil {
-			return err
-		}
-		response, err := transport.RoundTrip(request)
-		if err != nil {
-			return fmt.Errorf("%s: the local registry does not answer at %s: %w", n.Label(), address, err)
-		}
-		if response.Body.Close(); response.StatusCode != http.StatusOK {
-			return fmt.Errorf("%s: the local registry at %s answers %s", n.Label(), address, response.Status)
-		}
-	}
-	return nil
 }

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/installer/installer/pkg/remote"
 	"github.com/installer/installer/runtime/internal/backup"
 	"github.com/installer/installer/runtime/internal/plan"
 	"github.com/installer/installer/runtime/internal/record"
@@ -90,7 +91,14 @@ func (r *Runner) wipe(ctx context.Context, s plan.Step) error {
 	if s.KeepRecord {
 		args = append(args, "record:keep")
 	}
-	return r.host(s).Change(ctx, "wipe", nil, args...)
+	var told strings.Builder
+	err := r.host(s).ChangeTelling(ctx, "wipe", nil, &told, args...)
+	for line := range strings.Lines(remote.Clean(told.String())) {
+		if strings.HasPrefix(line, "kept ") {
+			r.Note(s.Node.Label() + ": " + strings.TrimSpace(line))
+		}
+	}
+	return err
 }
 
 func wipeArgs(h record.Host) []string {
@@ -101,13 +109,5 @@ func wipeArgs(h record.Host) []string {
 	if h.Flannel {
 		args = append(args, "flannel:yes")
 	}
-	add := func(kind string, paths []string) {
-		for _, path := range paths {
-			args = append(args, kind+":"+path)
-		}
-	}
-	add("file", h.Files)
-	add("contents", h.Contents)
-	add("folder", h.Folders)
-	return args
+	return slices.Concat(args, labelled("file", h.Files), labelled("contents", h.Contents), labelled("folder", h.Folders))
 }

@@ -6,21 +6,23 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"net"
-	"net/netip"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/installer/installer/runtime/internal/fleet"
 	"github.com/installer/installer/runtime/internal/plan"
+	"github.com/installer/installer/runtime/internal/render"
 	"github.com/installer/installer/runtime/internal/wait"
 )
 
 // crashLimit is how often something may start and end before it counts as broken.
-func crashLimit(s plan.Step, program string) int {
-	// These two have no cause to end in an update, and the host is out of service for as long as kubelet retries them.
-	if s.Action == plan.Update && (program == "etcd" || program == "kube-apiserver") {
+// etcd and the API server have no cause to end in an update, and the host is out of service for as long as kubelet retries them.
+func crashLimit(s plan.Step, program render.Program) int {
+	switch core := program == render.Etcd || program == render.APIServer; {
+	case s.Down:
+		return 5 // It may need other masters that are being repaired too.
+	case core && (s.Action == plan.Update || s.Action == plan.RunHook):
 		return 2
 	}
 	return 3
@@ -37,25 +39,18 @@ type condition struct {
 }
 
 type staticPod struct {
-	name string
+	name render.Program
 	// stale says that a container of an earlier manifest still runs, and runs that one of the present manifest does.
 	stale, runs bool
 	// ended are the containers that have started and ended since the change.
 	ended []string
-	// address and port are the manifest's flags, if it has them.
+	// address and port are the manifest's flags, if it has them. After a rollback they are not those of the settings.
 	address, port string
 }
 
 // listener is where the controller manager or the scheduler listens. It is empty for any other pod.
 func (p staticPod) listener() string {
-	usual := map[string]string{"kube-controller-manager": "10257", "kube-scheduler": "10259"}[p.name]
-	if usual == "" || p.port == "0" {
-		return ""
-	}
-	if ip, err := netip.ParseAddr(p.address); err != nil || ip.IsUnspecified() {
-		p.address = "127.0.0.1"
-	}
-	return net.JoinHostPort(p.address, cmp.Or(p.port, usual))
+	return render.ListenerOf(p.name, p.address, p.port)
 }
 
 func parseCondition(out string) (c condition) {
@@ -72,7 +67,7 @@ func parseCondition(out string) (c condition) {
 		case kind == "certificate":
 			c.certificate, _ = base64.StdEncoding.DecodeString(words[1]) // A damaged one matches nothing.
 		case kind == "pod":
-			c.pods = append(c.pods, staticPod{name: words[1]})
+			c.pods = append(c.pods, staticPod{name: render.Program(words[1])})
 		case last < 0:
 		case kind == "bind-address":
 			c.pods[last].address = words[1]
@@ -93,14 +88,15 @@ func parseCondition(out string) (c condition) {
 // unhealthy is a host that did not come back. crashing names what keeps ending, if that is the reason.
 type unhealthy struct {
 	error
-	crashing string
+	crashing render.Program
 }
 
 func (u *unhealthy) Unwrap() error { return u.error }
 
 // awaitRestart waits until the host works with the files that it now has, and gives up early on a crash loop.
 func (r *Runner) awaitRestart(ctx context.Context, s plan.Step) error {
-	crashes, crashing := map[string]map[string]bool{}, ""
+	crashes := map[render.Program]map[string]bool{}
+	var culprit, crashing render.Program
 	var lost error
 	err := wait.For(ctx, startLimit, func(ctx context.Context) error {
 		out, err := r.host(s).Read(ctx, "update", "look", r.files.Spec.DataDirs.Installer, s.Node.Name)
@@ -119,7 +115,7 @@ func (r *Runner) awaitRestart(ctx context.Context, s plan.Step) error {
 				crashes[pod.name][id] = true
 			}
 		}
-		culprit, err := r.firstFault(ctx, s, c)
+		culprit, err = r.firstFault(ctx, s, c)
 		ends := len(crashes[culprit])
 		if culprit == "kubelet" {
 			ends = c.kubeletRestarts
@@ -136,11 +132,11 @@ func (r *Runner) awaitRestart(ctx context.Context, s plan.Step) error {
 	case lost != nil:
 		return lost
 	}
-	return &unhealthy{r.withLogs(ctx, s, err, strings.Fields(crashing)...), crashing}
+	return &unhealthy{r.withLogs(ctx, s, err, cmp.Or(culprit, render.KubeletProgram)), crashing}
 }
 
 // firstFault goes through a host's programs in the order in which they need each other, and names the one to blame.
-func (r *Runner) firstFault(ctx context.Context, s plan.Step, c condition) (string, error) {
+func (r *Runner) firstFault(ctx context.Context, s plan.Step, c condition) (render.Program, error) {
 	if !c.kubeletActive {
 		return "kubelet", errors.New("kubelet does not run")
 	}
@@ -211,11 +207,4 @@ func (r *Runner) awaitLeader(ctx context.Context, s plan.Step) error {
 		return r.withLogs(ctx, s, err, "kube-controller-manager")
 	}
 	return err
-}
-
-// checkMasters keeps a master from restarting while any other is not well.
-func (r *Runner) checkMasters(ctx context.Context, s plan.Step) error {
-	return wait.For(ctx, verifyLimit, func(ctx context.Context) error {
-		return errors.Join(r.checkEtcd(ctx, s.Nodes), r.checkAPIs(ctx, s.Nodes))
-	})
 }

@@ -43,6 +43,8 @@ type Runner struct {
 	Secrets *gateway.Secrets
 	Gateway *gateway.Gateway
 	Drain   kube.DrainOptions
+	// Concurrency bounds the hosts that one step asks at once.
+	Concurrency int
 	// SnapshotDir is where etcd's snapshots go on the operator's machine.
 	SnapshotDir string
 	// EtcdClient is nil unless etcd is external.
@@ -126,7 +128,13 @@ func (r *Runner) perform(ctx context.Context, s plan.Step, progress Progress) er
 	case plan.SetEtcdClient:
 		return r.setEtcdClient(ctx, s)
 	case plan.Promote:
-		return r.onMember(ctx, s, startLimit, r.Gateway.Etcd.Promote)
+		return r.awaitOn(ctx, s, func(ctx context.Context) error { return r.Gateway.Etcd.Promote(ctx, s.Node.IP()) }, render.Etcd)
+	case plan.SealEtcd:
+		return r.sealEtcd(ctx, s)
+	case plan.NoteFiles:
+		return r.noteFiles(ctx, s, s.Files)
+	case plan.TryPod:
+		return r.tryPod(ctx, s)
 	case plan.AwaitMaster:
 		return r.awaitMaster(ctx, s)
 	case plan.WakeKubelet:
@@ -176,7 +184,7 @@ func (r *Runner) perform(ctx context.Context, s plan.Step, progress Progress) er
 	case plan.Wipe, plan.Unclaim:
 		return r.wipe(ctx, s)
 	case plan.RunHook:
-		return r.runHook(ctx, s)
+		return r.hook(ctx, s, progress)
 	case plan.RearmHooks:
 		return r.host(s).Change(ctx, "rearm-hooks", nil)
 	case plan.SetRegistries:
@@ -233,6 +241,8 @@ func remedy(s plan.Step, err error) string {
 		return "see the logs of that pod under /var/log/pods, or of kube-controller-manager, and mend the cause" + again
 	case plan.AwaitKubelet:
 		return "see journalctl -u kubelet on the host and mend the cause, or take the host out of the file" + again
+	case plan.TryPod:
+		return "see /etc/cni/net.d and the packet rules on the host, and that the pod network's port is open between the hosts" + again
 	case plan.RunHook:
 		return "mend the hook or take it out of the file" + again
 	case plan.ApplyAddon:

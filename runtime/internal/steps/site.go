@@ -16,15 +16,26 @@ import (
 	"github.com/installer/installer/runtime/internal/wait"
 )
 
-func (r *Runner) runHook(ctx context.Context, s plan.Step) error {
-	hook := r.Inputs.Hooks[slices.IndexFunc(r.Inputs.Hooks, func(h inputs.Hook) bool { return h.Name == s.Hook.Name })]
+// hook runs a hook, on a host in use as an update.
+func (r *Runner) hook(ctx context.Context, s plan.Step, progress Progress) error {
+	if len(s.Hooks) > 0 {
+		return r.update(ctx, s, progress)
+	}
+	if err := r.runHook(ctx, s, s.Hook); err != nil {
+		return err
+	}
+	return r.noteFiles(ctx, s, s.Hook.Noted())
+}
+
+func (r *Runner) runHook(ctx context.Context, s plan.Step, planned plan.Hook) error {
+	hook := r.Inputs.Hooks[slices.IndexFunc(r.Inputs.Hooks, func(h inputs.Hook) bool { return h.Name == planned.Name })]
 	files := append([]render.File{r.hostRecord(s)}, hook.Placed...)
 	if hook.Script != "" {
 		// Not in /run, which is often mounted noexec.
 		files = append(files, render.File{Path: "/etc/installer/hook", Mode: 0o700, Data: hook.Program})
 	}
 	limit := cmp.Or(time.Duration(hook.Timeout), 10*time.Minute)
-	return r.host(s).Send(ctx, "hook", files, s.Hook.Stamp(), hook.Digest, fmt.Sprint(max(int(limit.Seconds()), 1)),
+	return r.host(s).Send(ctx, "hook", files, planned.Stamp(), hook.Digest, fmt.Sprint(max(int(limit.Seconds()), 1)),
 		"INSTALLER_HOOK="+hook.Name, "INSTALLER_WHEN="+string(hook.When), "INSTALLER_CLUSTER="+r.Inputs.File.Metadata.Name,
 		"INSTALLER_NODE_NAME="+s.Node.Name, "INSTALLER_NODE_IP="+s.Node.IP().String(), "INSTALLER_ROLE="+string(s.Node.Record.Role))
 }
@@ -38,6 +49,9 @@ func (r *Runner) applyAddon(ctx context.Context, s plan.Step) error {
 	cluster, err := addon.Connect(r.Gateway.API.Config())
 	if err != nil {
 		return err
+	}
+	if s.Repairs {
+		return cluster.Repair(ctx, wanted)
 	}
 	state := s.Addon
 	state.Changing = true
@@ -68,11 +82,6 @@ func (r *Runner) pruneAddon(ctx context.Context, s plan.Step) error {
 		return r.saveAddon(ctx, s.Addon)
 	}
 	return wait.For(ctx, callLimit, func(ctx context.Context) error { return r.Gateway.API.ForgetAddon(ctx, s.Addon.Name) })
-}
-
-// networked says whether nodes and DNS can be expected to work once the add-ons are in.
-func (r *Runner) networked() bool {
-	return r.flannel() || slices.ContainsFunc(r.files.Spec.Addons, func(a clusterfile.Addon) bool { return a.PodNetwork })
 }
 
 func (r *Runner) proxied() bool { return r.files.Spec.Network.ProxyMode != clusterfile.NoProxy }

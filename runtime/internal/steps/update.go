@@ -38,19 +38,19 @@ func (r *Runner) update(ctx context.Context, s plan.Step, progress Progress) err
 	if err = r.change(ctx, s, progress); err == nil {
 		err = r.awaitRestart(ctx, s)
 	}
-	if err == nil && s.Last && r.files.ElectsAsUsual() {
+	if err == nil && s.Last && r.files.ElectsAsUsual(render.ControllerManager) {
 		err = r.awaitLeader(ctx, s)
 	}
 	if err != nil {
 		if undone := r.undo(ctx, s, err); undone != nil {
 			return undone
 		}
+		if s.Repairs {
+			return fmt.Errorf("%s\n  its old files were put back", err.Error())
+		}
 		return fmt.Errorf("%s\n  its old files were put back and it works again; no further host was changed", err.Error())
 	}
-	items := r.stamps(s.Node, s.Parts...)
-	for _, ref := range s.Unpin {
-		items = append(items, "unpin:"+ref)
-	}
+	items := slices.Concat(r.stamps(s.Node, s.Parts...), labelled("unpin", s.Unpin), labelled("made", r.madeBy(s)))
 	return r.updating(ctx, s, "commit", nil, items...)
 }
 
@@ -101,7 +101,8 @@ func (r *Runner) undo(ctx context.Context, s plan.Step, cause error) error {
 	}
 	wait.Report(ctx, "putting the old files back")
 	err := r.updating(ctx, s, "undo", nil)
-	if err == nil {
+	// A master that was being repaired cannot be expected to work with its old files.
+	if err == nil && !s.Repairs {
 		err = r.awaitRestart(ctx, s)
 	}
 	if err != nil {
@@ -135,7 +136,20 @@ func (r *Runner) replaced(s plan.Step) ([]string, error) {
 			}
 		}
 	}
-	if s.EtcdTag != "" {
+	for _, hook := range s.Hooks {
+		paths, items = append(paths, hook.Targets()...), append(items, "part:"+hook.Stamp())
+	}
+	for _, w := range s.Watches {
+		paths, items = append(paths, w.Path), append(items, "watch:"+string(w.Program)+"="+w.Path)
+	}
+	for _, path := range repairedPaths(s) {
+		// Even a damaged copy may hold the only trace of a key.
+		if paths = append(paths, path); slices.Contains(render.SharedSecrets(), path) {
+			items = append(items, "save:"+path)
+		}
+	}
+	items = append(items, labelled("reload", s.Reloads)...)
+	if s.EtcdTag != "" || slices.Contains(s.Reloads, render.Etcd) {
 		paths = append(paths, render.EtcdPart.Paths()...)
 	}
 	if s.RestartsKubelet() {
@@ -148,6 +162,11 @@ func (r *Runner) replaced(s plan.Step) ([]string, error) {
 }
 
 func (r *Runner) change(ctx context.Context, s plan.Step, progress Progress) error {
+	for _, hook := range s.Hooks {
+		if err := r.runHook(ctx, s, hook); err != nil {
+			return err
+		}
+	}
 	if len(s.Packages) > 0 {
 		if err := r.install(ctx, s, progress); err != nil {
 			return err
@@ -162,10 +181,11 @@ func (r *Runner) change(ctx context.Context, s plan.Step, progress Progress) err
 	if err != nil {
 		return err
 	}
-	var items []string
-	for _, part := range s.Parts {
-		items = append(items, "part:"+string(part))
+	repaired, err := r.repairedFiles(s)
+	if err != nil {
+		return err
 	}
+	files, items := append(files, repaired...), labelled("part", s.Parts)
 	if s.EtcdTag != "" && len(s.Parts) == 0 {
 		items = append(items, "etcd:"+artifacts.Etcd(s.EtcdTag))
 	}
@@ -187,7 +207,7 @@ func (r *Runner) partFiles(s plan.Step) (files []render.File, err error) {
 	case len(s.Parts) == 0:
 		return nil, nil
 	case s.Node.Master:
-		files, err = r.kubeadmFiles(s.Node, r.running(s.EtcdTag))
+		files, err = r.kubeadmFiles(s.Node, r.sealed(s.Node, s.EtcdTag))
 	default:
 		files, err = r.files.WorkerKubelet(s.Node.Node)
 	}
@@ -202,16 +222,10 @@ func (r *Runner) partFiles(s plan.Step) (files []render.File, err error) {
 	return append(files, certificates...), err
 }
 
-// running describes etcd for a member that has its data, and so takes no notice of the list of members.
-func (r *Runner) running(etcdTag string) render.Local {
-	cluster := r.Record()
-	local := render.Local{Token: cluster.Cluster.ID, EtcdTag: etcdTag}
-	for _, m := range cluster.Active() {
-		if m.Role == record.Master {
-			local.Peers = append(local.Peers, record.Peer{Name: m.Name, IP: m.NodeIP[0]})
-		}
-	}
-	return local
+// sealed describes etcd for a member that has its data, as seal-etcd.sh leaves it. etcd reads the list of members only
+// when it has no data, and then finds nobody to join, and exits.
+func (r *Runner) sealed(n plan.Node, etcdTag string) render.Local {
+	return render.Local{Peers: []record.Peer{{Name: n.Name, IP: n.IP()}}, Token: r.Record().Cluster.ID, EtcdTag: etcdTag}
 }
 
 // stamps tells a script that these parts are now as the settings have them.
@@ -223,6 +237,7 @@ func (r *Runner) stamps(n plan.Node, parts ...render.Part) (items []string) {
 	return items
 }
 
+// allStamps tells the script that starts a host what to note afterwards.
 func (r *Runner) allStamps(n plan.Node) []string {
-	return r.stamps(n, slices.Sorted(maps.Keys(r.files.HostSums(n.Master)))...)
+	return append(r.stamps(n, slices.Sorted(maps.Keys(r.files.HostSums(n.Master)))...), labelled("made", r.files.Made(n.Master))...)
 }

@@ -1,0 +1,104 @@
+package health
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"net/http"
+	"net/netip"
+
+	"github.com/installer/installer/internal/vip"
+	"github.com/installer/installer/pkg/clusterfile"
+	"github.com/installer/installer/runtime/internal/plan"
+	"github.com/installer/installer/runtime/internal/render"
+)
+
+func (r *round) nodesReady(context.Context) (problems []Problem) {
+	for _, n := range r.nodes {
+		if node, known := r.registered[n.Name]; r.registered != nil && (!known || node.Silent || !node.Ready && r.Files.Networked()) {
+			problems = append(problems, Problem{n, "the node is not Ready", render.KubeletProgram})
+		}
+	}
+	return problems
+}
+
+// reports says whether what the API has of the node's pods can be believed.
+func (r *round) reports(n plan.Node) bool {
+	node, known := r.registered[n.Name]
+	return known && !node.Silent
+}
+
+// nodePods finds the pods whose end no packet shows at first, since their rules and routes outlast them.
+func (r *round) nodePods(ctx context.Context) (problems []Problem) {
+	ctx, cancel := context.WithTimeout(ctx, 3*answerLimit)
+	defer cancel()
+	network := r.Files.Spec.Network
+	for _, each := range []struct {
+		program render.Program
+		runs    func(plan.Node) bool
+	}{
+		{render.VIPProgram, func(n plan.Node) bool { return !n.Master }},
+		{render.ProxyProgram, func(plan.Node) bool { return network.ProxyMode != clusterfile.NoProxy }},
+		{render.FlannelProgram, func(plan.Node) bool { return network.CNI == clusterfile.Flannel }},
+	} {
+		nodes := r.where(func(n plan.Node) bool { return r.reports(n) && each.runs(n) })
+		if len(nodes) == 0 {
+			continue
+		}
+		states, err := r.Gateway.API.NodePods(ctx, each.program)
+		if err != nil {
+			return append(problems, Problem{Text: fmt.Sprintf("listing the pods of %s: %v", each.program, err)})
+		}
+		for _, n := range nodes {
+			if why, has := states[n.Name]; !has {
+				problems = append(problems, Problem{n, fmt.Sprintf("it has no %s pod", each.program), ""})
+			} else if why != "" {
+				problems = append(problems, Problem{n, fmt.Sprintf("its %s pod does not run: %s", each.program, why), each.program})
+			}
+		}
+	}
+	return problems
+}
+
+func (c *Cluster) trustingCA() *tls.Config {
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM(c.CA)
+	return &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}
+}
+
+// vips reaches an API server from each worker as its kubelet does.
+func (r *round) vips(ctx context.Context) []Problem {
+	address := netip.AddrPortFrom(r.Files.Spec.API.VIP, render.APIPort).String()
+	workers := r.where(func(n plan.Node) bool { return !n.Master && r.registered != nil })
+	return r.each(ctx, workers, render.VIPProgram, r.once("vip", func(ctx context.Context, n plan.Node) error {
+		if _, err := r.get(ctx, n, address, "https://kubernetes/livez/ping", r.trustingCA()); err != nil {
+			return fmt.Errorf("its VIP leads to no master: %w", err)
+		}
+		return nil
+	}))
+}
+
+// registry asks each master's own replica, and the VIP of one worker.
+func (r *round) registry(ctx context.Context) []Problem {
+	name, nodes := r.Files.RegistryName(), r.masters()
+	if name == "" {
+		return nil
+	}
+	if workers := r.where(func(n plan.Node) bool { return !n.Master }); len(workers) > 0 {
+		nodes = append(nodes, workers[0])
+	}
+	return r.each(ctx, nodes, "", func(ctx context.Context, n plan.Node) error {
+		address := netip.AddrPortFrom(r.Files.Spec.API.VIP, vip.RegistryPort)
+		if n.Master {
+			address = netip.AddrPortFrom(n.IP(), vip.RegistryPort)
+		}
+		switch code, err := r.get(ctx, n, address.String(), "https://"+name+"/", r.trustingCA()); {
+		case err != nil:
+			return fmt.Errorf("the local registry does not answer at %s: %w", address, err)
+		case code != http.StatusOK:
+			return fmt.Errorf("the local registry at %s answers %d %s", address, code, http.StatusText(code))
+		}
+		return nil
+	})
+}

@@ -1,0 +1,127 @@
+package health
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/installer/installer/pkg/clusterfile"
+	"github.com/installer/installer/pkg/remote"
+	"github.com/installer/installer/runtime/internal/kube"
+	"github.com/installer/installer/runtime/internal/plan"
+	"github.com/installer/installer/runtime/internal/snapshot"
+)
+
+const (
+	// peersTried bounds the pods that one node calls, so that the cost grows only with the nodes.
+	peersTried = 2
+	pathLimit  = 45 * time.Second
+)
+
+// dns is the cluster's DNS. Its pods stand for the pods on other nodes too: they always exist, and answer any pod.
+type dns struct {
+	service netip.Addr
+	pods    []kube.DNSPod
+}
+
+func (c *Cluster) findDNS(ctx context.Context, registered map[string]snapshot.Node) (d dns, err error) {
+	ctx, cancel := context.WithTimeout(ctx, answerLimit)
+	defer cancel()
+	if d.service, err = c.Gateway.API.DNSService(ctx); err == nil {
+		d.pods, err = c.Gateway.API.DNSPods(ctx, d.service.Is4())
+	}
+	if err != nil {
+		return d, fmt.Errorf("the DNS Service: %w", err)
+	}
+	if d.pods = slices.DeleteFunc(d.pods, func(p kube.DNSPod) bool { return !p.Ready || !registered[p.Node].Ready }); len(d.pods) == 0 {
+		return d, errors.New("no CoreDNS pod is ready\n  see: kubectl describe pods -n kube-system -l k8s-app=kube-dns")
+	}
+	return d, nil
+}
+
+// podPaths sends packets from each node as a pod does. Under another pod network than the installer's, only that network can
+// give a pod an address, so the node's own is used.
+func (r *round) podPaths(ctx context.Context) []Problem {
+	if r.registered == nil || !r.Files.Networked() {
+		return nil
+	}
+	d, err := r.findDNS(ctx, r.registered)
+	if err != nil || !r.Files.ChecksPods() {
+		return ofCluster(err)
+	}
+	ready := r.where(func(n plan.Node) bool { return r.registered[n.Name].Ready })
+	return r.each(ctx, ready, "", r.once("pod path", func(ctx context.Context, n plan.Node) error {
+		from, subnets := "host:", r.registered[n.Name].PodSubnets
+		i := slices.IndexFunc(subnets, func(subnet netip.Prefix) bool { return subnet.Addr().Is4() == d.service.Is4() })
+		if r.Files.Spec.Network.CNI == clusterfile.Flannel && i >= 0 {
+			from = "subnet:" + subnets[i].String()
+		}
+		return r.path(ctx, n, from, d)
+	}))
+}
+
+// FromPod fails unless the running pod with this UID reaches DNS, and a pod on another node if there is one.
+func (c *Cluster) FromPod(ctx context.Context, n plan.Node, uid string) error {
+	registered, err := c.Gateway.API.Nodes(ctx)
+	if err != nil {
+		return err
+	}
+	d, err := c.findDNS(ctx, registered)
+	if err != nil {
+		return err
+	}
+	return c.path(ctx, n, "pod:"+uid, d)
+}
+
+func (c *Cluster) path(ctx context.Context, n plan.Node, from string, d dns) error {
+	peers := slices.DeleteFunc(slices.Clone(d.pods), func(p kube.DNSPod) bool { return p.Node == n.Name })
+	targets := []target{{d.service, "DNS at " + d.service.String()}}
+	for _, p := range peers[:min(len(peers), peersTried)] {
+		targets = append(targets, target{p.IP, fmt.Sprintf("the pod %s on %s", p.IP, p.Node)})
+	}
+	args := []string{from, "kubernetes.default.svc." + c.Files.Spec.Network.DNSDomain + "."}
+	for _, t := range targets {
+		args = append(args, t.ip.String())
+	}
+	ctx, cancel := context.WithTimeout(ctx, pathLimit)
+	defer cancel()
+	out, err := c.Fleet.Host(n.ID).Read(ctx, "pod-path", args...)
+	if err != nil {
+		return fmt.Errorf("cannot try a pod's network: %w", err)
+	}
+	return judgePath(remote.Clean(string(out)), targets)
+}
+
+type target struct {
+	ip   netip.Addr
+	name string
+}
+
+// judgePath reads what pod-path.sh printed. A target that it does not mention was not reached.
+func judgePath(out string, targets []target) error {
+	lines := strings.Split(out, "\n")
+	var faults, silent []string
+	for _, line := range lines {
+		if setting, wrong := strings.CutPrefix(line, "setting "); wrong {
+			faults = append(faults, "the kernel's "+setting+", which cuts its pods off")
+		} else if path, other := strings.CutPrefix(line, "network "); other {
+			faults = append(faults, "its new pods get another pod network, from "+path)
+		}
+	}
+	for _, t := range targets {
+		if !slices.Contains(lines, "answered "+t.ip.String()) {
+			silent = append(silent, t.name)
+		}
+	}
+	if len(silent) > 0 {
+		faults = append(faults, "its pods get no answer from "+strings.Join(silent, ", or from "))
+	}
+	if len(faults) == 0 {
+		return nil
+	}
+	return errors.New(strings.Join(faults, "; "))
+}

@@ -1,0 +1,106 @@
+package observe
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/installer/installer/runtime/internal/gateway"
+	"github.com/installer/installer/runtime/internal/pki"
+	"github.com/installer/installer/runtime/internal/render"
+	"github.com/installer/installer/runtime/internal/snapshot"
+	"github.com/installer/installer/runtime/internal/wait"
+)
+
+// readKeys reads every master's keys, takes those that they agree on, and notes each master's bad ones.
+// It fails rather than let keys that could not be read pass for keys that do not exist.
+func (o *Observer) readKeys(ctx context.Context, masters []*snapshot.Host) error {
+	s := &o.Snapshot
+	// A master that never started may hold the keys of an earlier try.
+	masters = slices.DeleteFunc(slices.Clone(masters), func(h *snapshot.Host) bool { return h.Facts.CA != "" && h.Facts.CA != s.Record.Cluster.CA })
+	held, failure := o.fetchKeys(ctx, masters)
+	masters = slices.DeleteFunc(masters, func(h *snapshot.Host) bool { return held[h] == nil })
+	var copies []map[string][]byte
+	for _, h := range masters {
+		copies = append(copies, held[h])
+	}
+	agreed := gateway.Agree(copies)
+	lacking := slices.DeleteFunc(render.SharedSecrets(), func(path string) bool { return agreed.Files[path] != nil })
+	complete := func(h *snapshot.Host) bool { return h.Facts.Has(render.SharedSecrets()...) }
+	switch {
+	case len(masters) == 0, len(lacking) > 0 && len(s.Record.Founders) > 0 && !slices.ContainsFunc(masters, complete):
+		return failure
+	case len(lacking) > 0 && !slices.Equal(lacking, []string{render.EncryptionPath}):
+		return errors.Join(failure, errors.New(lostKeys(lacking)))
+	}
+	secrets, err := gateway.LoadSecrets(agreed.Files, o.settings().Spec.Certificates)
+	if err == nil {
+		o.Gateway, err = gateway.New(secrets.Authority)
+	}
+	if err != nil {
+		return fmt.Errorf("reading the cluster's keys: %w", err)
+	}
+	o.Secrets, s.HasPKI, s.CAExpiry, s.KeyFaults = secrets, true, secrets.CAExpiry(), nil
+	if len(lacking) > 0 {
+		s.KeyFaults = append(s.KeyFaults, lostKeys(lacking))
+	}
+	for _, path := range agreed.Disputed {
+		s.KeyFaults = append(s.KeyFaults, "the masters hold different versions of "+path+", and no majority tells which is right\n"+
+			"  copy the right one, with the key or certificate of the same name, to the other masters")
+	}
+	for _, h := range masters {
+		h.BadKeys = badKeys(held[h], agreed, secrets.Authority)
+	}
+	return nil
+}
+
+func lostKeys(paths []string) string {
+	return "no master that answers holds a usable " + strings.Join(paths, ", ") + "\n" +
+		"  restart no master; bring back one that has it, copy it from a backup, or run: installer restore --from FILE"
+}
+
+// fetchKeys gives each master's files by path. A master that fails is unknown from then on.
+func (o *Observer) fetchKeys(ctx context.Context, masters []*snapshot.Host) (held map[*snapshot.Host]map[string][]byte, failure error) {
+	var mu sync.Mutex
+	held = map[*snapshot.Host]map[string][]byte{}
+	wait.Each(ctx, o.Concurrency, masters, func(ctx context.Context, h *snapshot.Host) {
+		paths := slices.DeleteFunc(slices.Concat(render.SharedSecrets(), render.MasterSecrets()), func(path string) bool { return h.Facts.Sums[path] == "" })
+		files, err := map[string][]byte{}, error(nil)
+		if len(paths) > 0 {
+			files, err = o.Fleet.Host(h.ID()).Fetch(ctx, paths...)
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		if err != nil {
+			failure = errors.Join(failure, fmt.Errorf("%s: reading the cluster's keys: %w", o.Snapshot.Label(h), err))
+			fail(h, fmt.Errorf("reading the cluster's keys: %w", err))
+			return
+		}
+		held[h] = files
+	})
+	return held, failure
+}
+
+func badKeys(held map[string][]byte, agreed gateway.Agreement, authority *pki.Authority) (bad []string) {
+	for _, path := range render.SharedSecrets() {
+		if agreed.Files[path] != nil && len(agreed.Disputed) == 0 && !bytes.Equal(held[path], agreed.Files[path]) {
+			bad = append(bad, path)
+		}
+	}
+	var names []string
+	files := pki.Files{}
+	for _, path := range render.MasterSecrets() {
+		if data, has := held[path]; has || path != render.SuperAdminConf {
+			name := strings.TrimPrefix(path, render.Kubernetes)
+			names, files[name] = append(names, name), data
+		}
+	}
+	for _, name := range authority.Unusable(names, files) {
+		bad = append(bad, render.Kubernetes+name)
+	}
+	return bad
+}
