@@ -19,14 +19,18 @@ import (
 )
 
 // carryOut asks and executes, unless the run is dry. It always gives a result.
-func (s *session) carryOut(ctx context.Context, p *plan.Plan, removal Removal) (result *Result, err error) {
-	if result = (&Result{Plan: describe(p)}); s.DryRun {
+func (s *session) carryOut(ctx context.Context, p *plan.Plan, removal Removal) (*Result, error) {
+	result := &Result{Plan: describe(p)}
+	if s.DryRun {
 		return result, nil
 	}
-	if err = s.approve(result.Plan); err == nil {
-		err = s.execute(ctx, p, removal, result)
+	if err := s.approve(result.Plan); err != nil {
+		return result, err
 	}
-	return result, err
+	if err := s.execute(ctx, p, removal, result); err != nil {
+		return result, marked{err, ErrFailed}
+	}
+	return result, nil
 }
 
 func (s *session) approve(p *Plan) error {

@@ -23,6 +23,9 @@ const DefaultConcurrency = 32
 var (
 	// ErrRefused marks an error after which nothing has changed, and nothing will until its cause is mended.
 	ErrRefused = errors.New("refused")
+	// ErrFailed marks an error from a plan that had begun, so hosts may have changed. The steps' own errors, such as
+	// remote.ErrUnreachable, are in it too.
+	ErrFailed = errors.New("failed")
 	// ErrNoSuchHost marks a host argument that names no host of the wanted role, or more than one.
 	ErrNoSuchHost = errors.New("no such host")
 )

@@ -170,6 +170,8 @@ func exitCode(err error) int {
 	switch {
 	case err == nil:
 		return 0
+	case errors.Is(err, runtime.ErrFailed):
+		return exitFailed // Whatever a step stumbled over, hosts may have changed.
 	case errors.As(err, &coded):
 		return coded.code
 	case errors.Is(err, runtime.ErrRefused):

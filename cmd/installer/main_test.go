@@ -10,6 +10,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/runtime"
 )
 
@@ -146,5 +147,13 @@ func TestAHostsEscapeCodesDoNotReachTheTerminal(t *testing.T) {
 	}
 	if p.flush(); out.String() != "m1: red\nm1: two\nm1: last\n" {
 		t.Errorf("got %q", out.String())
+	}
+}
+
+func TestAFailedStepPassesForNoRefusalOrUsageError(t *testing.T) {
+	for _, cause := range []error{runtime.ErrRefused, runtime.ErrBadKey, clusterfile.Faults{{Message: "bad"}}, usage("bad")} {
+		if got := exitCode(errors.Join(cause, runtime.ErrFailed)); got != exitFailed {
+			t.Errorf("a step that failed with %#v gives exit %d", cause, got)
+		}
 	}
 }

@@ -51,6 +51,15 @@ func (f *Failures) Error() string {
 	return strings.Join(lines, "\n")
 }
 
+// Unwrap lets errors.Is and errors.As see why each lane failed.
+func (f *Failures) Unwrap() []error {
+	causes := make([]error, len(f.Failed))
+	for i, failure := range f.Failed {
+		causes[i] = failure
+	}
+	return causes
+}
+
 var errHeldUp = errors.New("a step that it needs did not succeed")
 
 // outcome is closed once its step has ended or can no longer run.

@@ -137,3 +137,12 @@ func TestCancellingStartsNothingMoreAndGivesTheCause(t *testing.T) {
 		}
 	})
 }
+
+func TestAFailedRunKeepsTheCauseOfEveryLane(t *testing.T) {
+	causes := map[string]error{"a": errors.New("disk full"), "b": errors.New("unreachable")}
+	e := Engine{Begin: func(string) {}, Do: func(_ context.Context, lane string, _ plan.Step) error { return causes[lane] }}
+	err := e.Run(t.Context(), &plan.Plan{Stages: []plan.Stage{{Lanes: []plan.Lane{lane("a"), lane("b")}}}})
+	if !errors.Is(err, causes["a"]) || !errors.Is(err, causes["b"]) {
+		t.Errorf("a cause is lost from %v", err)
+	}
+}
