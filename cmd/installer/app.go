@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -27,6 +28,9 @@ const sourceLimit = 4<<20 + 1
 
 // app is one run of the program: its streams, the flags that commands share, and what it has opened.
 type app struct {
+	// ctx ends with the first signal.
+	ctx context.Context
+
 	stdin          io.Reader
 	stdout, stderr io.Writer
 
@@ -126,12 +130,12 @@ func (a *app) parse(source []byte) (*clusterfile.Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	return clusterfile.Parse(bytes.NewReader(source), name, dir)
+	return interruptible(a.ctx, func() (*clusterfile.Cluster, error) { return clusterfile.Parse(bytes.NewReader(source), name, dir) })
 }
 
 // load reads the Clusterfile and prints its warnings.
 func (a *app) load() (*clusterfile.Cluster, error) {
-	source, err := a.source()
+	source, err := interruptible(a.ctx, a.source)
 	if err != nil {
 		return nil, err
 	}

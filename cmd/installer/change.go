@@ -68,7 +68,7 @@ func (a *app) report(done *runtime.Result, failure error, headline string) error
 	if done.Plan.Changes && !a.dryRun {
 		a.noteSlowest()
 	}
-	return errors.Join(failure, result(a, done, func(w io.Writer) {
+	err := result(a, done, func(w io.Writer) {
 		switch {
 		case a.dryRun && done.Plan.Changes:
 			fmt.Fprint(w, planFor(a.stdout, done.Plan))
@@ -84,5 +84,9 @@ func (a *app) report(done *runtime.Result, failure error, headline string) error
 		if a.logFile != nil && failure == nil && done.Plan.Changes {
 			fmt.Fprintf(w, "Log: %s\n", a.logFile.Name())
 		}
-	}))
+	})
+	if unread(err) {
+		return failure
+	}
+	return errors.Join(failure, err)
 }

@@ -133,7 +133,7 @@ func (a *app) renderCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		files, err := runtime.Render(file)
+		files, err := interruptible(a.ctx, func() ([]runtime.File, error) { return runtime.Render(file) })
 		if err != nil {
 			return err
 		}
@@ -159,7 +159,7 @@ func (a *app) convertCommand() *cobra.Command {
 		Example: "  installer convert -f Clusterfile.sealos > Clusterfile",
 		Args:    arguments(),
 		RunE: func(*cobra.Command, []string) error {
-			source, err := a.source()
+			source, err := interruptible(a.ctx, a.source)
 			if err != nil {
 				return err
 			}
@@ -167,9 +167,16 @@ func (a *app) convertCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			native, warnings, err := clusterfile.Convert(bytes.NewReader(source), name, dir)
-			if a.warn(warnings...); err == nil {
-				_, err = a.stdout.Write(native)
+			type conversion struct {
+				native   []byte
+				warnings []string
+			}
+			done, err := interruptible(a.ctx, func() (c conversion, err error) {
+				c.native, c.warnings, err = clusterfile.Convert(bytes.NewReader(source), name, dir)
+				return c, err
+			})
+			if a.warn(done.warnings...); err == nil {
+				_, err = a.stdout.Write(done.native)
 			}
 			return err
 		},

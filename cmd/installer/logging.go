@@ -26,7 +26,8 @@ func (s sink) Levels() []logrus.Level { return logrus.AllLevels[:s.level+1] }
 func (s sink) Fire(entry *logrus.Entry) error {
 	line, err := s.format.Format(entry)
 	if err == nil {
-		_, err = s.out().Write(line)
+		// After an error logrus skips the other hooks, so a terminal that has gone would end the log file too.
+		_, _ = s.out().Write(line)
 	}
 	return err
 }

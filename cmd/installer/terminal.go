@@ -2,12 +2,10 @@ package main
 
 import (
 	"bufio"
-	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
 	"strings"
 
 	"golang.org/x/term"
@@ -52,15 +50,13 @@ func (a *app) interactive() bool {
 	return ok && term.IsTerminal(int(file.Fd()))
 }
 
-// prompt shows a question and waits for read, or for Ctrl-C, after which the terminal is as it was.
+// prompt shows a question and waits for read, or for a signal, after which the terminal is as it was.
 func (a *app) prompt(question string, read func(*os.File) (string, error)) (answer string, err error) {
 	in := a.stdin.(*os.File)
 	a.view.Pause(func() {
 		if state, err := term.GetState(int(in.Fd())); err == nil {
 			defer func() { _ = term.Restore(int(in.Fd()), state) }() // Nothing more can be done for the terminal.
 		}
-		interrupted, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-		defer stop()
 		fmt.Fprint(a.stderr, remote.Clean(question))
 		type reply struct {
 			text string
@@ -74,7 +70,7 @@ func (a *app) prompt(question string, read func(*os.File) (string, error)) (answ
 		select {
 		case r := <-replies:
 			answer, err = r.text, r.err
-		case <-interrupted.Done():
+		case <-a.ctx.Done():
 			fmt.Fprintln(a.stderr)
 			err = errors.New("interrupted")
 		}

@@ -205,7 +205,7 @@ func (l *lookup) matches(ctx context.Context, args []string) bool {
 			if err != nil {
 				return false
 			}
-			met = exec.CommandContext(ctx, "/bin/sh", "-c", command).Run() == nil
+			met = shelter(exec.CommandContext(ctx, "/bin/sh", "-c", command)).Run() == nil
 		default:
 			return false
 		}

@@ -127,7 +127,7 @@ func (h *Host) relay(ctx context.Context, host string, port uint16) (net.Conn, e
 // startProxy runs ssh_config's ProxyCommand.
 func startProxy(r *route) (net.Conn, error) {
 	said := &tail{}
-	cmd := exec.Command("/bin/sh", "-c", "exec "+r.proxyCommand)
+	cmd := shelter(exec.Command("/bin/sh", "-c", "exec "+r.proxyCommand))
 	cmd.Stderr, cmd.WaitDelay = said, time.Second
 	stdin, err := cmd.StdinPipe()
 	if err != nil {
