@@ -7,7 +7,8 @@ import "net/netip"
 
 // Version is installer-vip's own version and the tag of its image. It is apart
 // from the installer's so that a new installer does not restart the program needlessly.
-const Version = "1.1.0"
+// Versions of one major take the same Config and commands.
+const Version = "1.2.0"
 
 // Format is the version of Config, Masters and Status. Newer ones are refused.
 const Format = 1

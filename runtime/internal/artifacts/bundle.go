@@ -2,13 +2,16 @@ package artifacts
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/distribution/reference"
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
+	"github.com/installer/installer/internal/vip"
 	"github.com/installer/installer/runtime/internal/bundle"
 )
 
@@ -34,7 +37,7 @@ func (s *Store) inBundle(b bundle.Blob) Blob { return Blob{s.opts.Bundle.Path, b
 
 func findPackage(b *bundle.Bundle, r Release, p Package, arch Arch) (bundle.Package, string) {
 	i := slices.IndexFunc(b.Packages, func(have bundle.Package) bool {
-		return have.Name == string(p) && have.Version == r.VersionOf(p) && have.Arch == string(arch)
+		return have.Name == string(p) && (have.Version == r.VersionOf(p) || p == VIP && vipServes(have.Version)) && have.Arch == string(arch)
 	})
 	if i < 0 {
 		return bundle.Package{}, fmt.Sprintf("the program %s %s (%s)", p, r.VersionOf(p), arch)
@@ -43,11 +46,36 @@ func findPackage(b *bundle.Bundle, r Release, p Package, arch Arch) (bundle.Pack
 }
 
 func findImage(b *bundle.Bundle, ref string, arch Arch) (bundle.Image, string) {
-	i := slices.IndexFunc(b.Images, func(have bundle.Image) bool { return have.Ref == ref && have.Arch == string(arch) })
+	i := slices.IndexFunc(b.Images, func(have bundle.Image) bool {
+		version, isVIP := strings.CutPrefix(have.Ref, vipRepository)
+		return (have.Ref == ref || ref == VIPImage() && isVIP && vipServes(version)) && have.Arch == string(arch)
+	})
 	if i < 0 {
 		return bundle.Image{}, fmt.Sprintf("the image %s (%s)", ref, arch)
 	}
 	return b.Images[i], ""
+}
+
+// vipServes says whether a bundle's VIP program can stand in for this installer's. A bundle outlives the installer that made it.
+func vipServes(version string) bool {
+	major, _, _ := strings.Cut(vip.Version, ".")
+	return strings.HasPrefix(version, major+".")
+}
+
+// bundlesVIP says whether hosts get the bundle's VIP program. One of another version yields to the installer's own, if that is at hand.
+func (s *Store) bundlesVIP(ctx context.Context, arch Arch) bool {
+	if s.opts.Bundle == nil {
+		return false
+	}
+	found, missing := findPackage(s.opts.Bundle, Release{}, VIP, arch)
+	if missing != "" || found.Version == vip.Version {
+		return true
+	}
+	_, err := s.vipProgram(ctx, arch)
+	if err != nil {
+		s.opts.Log.Warnf("hosts get the bundle's %s %s in place of %s, which is not beside the installer", vipProgram, found.Version, vip.Version)
+	}
+	return err != nil
 }
 
 // Missing names those of the packages and images that a bundle does not hold.
@@ -79,7 +107,7 @@ func (s *Store) bundledImage(named reference.Named, arch Arch) (Image, error) {
 		return Image{}, s.opts.Bundle.Lacks(missing)
 	}
 	img := Image{
-		Ref: found.Ref, Digest: "sha256:" + found.Manifest.SHA256, Arch: arch, indexes: found.Indexes,
+		Ref: named.String(), Digest: "sha256:" + found.Manifest.SHA256, Arch: arch, indexes: found.Indexes,
 		pinnedRef: named.Name() + "@sha256:" + found.Manifests()[0].SHA256,
 		mediaType: cmp.Or(types.MediaType(found.Manifest.MediaType), types.OCIManifestSchema1),
 	}

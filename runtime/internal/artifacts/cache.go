@@ -236,7 +236,7 @@ func (c *cache) remember(name string, b Blob) error {
 // Open reads a blob. Until one reader of this run has found it whole, the bytes are checked as they pass: that
 // catches damage which left size and time alone. The read then fails and the blob is dropped, to be fetched again.
 func (s *Store) Open(b Blob) (io.ReadCloser, error) {
-	if s.opts.Bundle != nil {
+	if s.opts.Bundle != nil && b.Path == s.opts.Bundle.Path {
 		return s.opts.Bundle.Open(b.Described())
 	}
 	f, err := os.Open(b.Path)

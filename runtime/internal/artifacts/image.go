@@ -40,12 +40,12 @@ func (s *Store) Image(ctx context.Context, ref string, arch Arch) (Image, error)
 	if err != nil {
 		return Image{}, fmt.Errorf("%q is not an image reference such as registry.example.com/app:1.0: %w", ref, err)
 	}
+	p := &pull{store: s, ref: named, arch: arch}
+	if named.String() == VIPImage() && !s.bundlesVIP(ctx, arch) {
+		return s.vipImage(ctx, p)
+	}
 	if s.opts.Bundle != nil {
 		return s.bundledImage(named, arch)
-	}
-	p := &pull{store: s, ref: named, arch: arch}
-	if named.String() == VIPImage() {
-		return s.vipImage(ctx, p)
 	}
 	if p.repo, err = s.repositoryOf(named); err != nil {
 		return Image{}, err

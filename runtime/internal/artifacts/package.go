@@ -52,11 +52,11 @@ func (s *Store) Package(ctx context.Context, r Release, p Package, arch Arch) (B
 	if err := arch.check(); err != nil {
 		return Blob{}, err
 	}
+	if p == VIP && !s.bundlesVIP(ctx, arch) {
+		return s.vipPackage(ctx, arch)
+	}
 	if s.opts.Bundle != nil {
 		return s.bundledPackage(r, p, arch)
-	}
-	if p == VIP {
-		return s.vipPackage(ctx, arch)
 	}
 	up, err := upstreamOf(p, r.VersionOf(p), arch)
 	if err != nil {

@@ -97,8 +97,10 @@ func Flannel() string { return "ghcr.io/flannel-io/flannel:v" + FlannelVersion }
 // Registry is the image of the local registry.
 func Registry() string { return "docker.io/library/registry:" + RegistryVersion }
 
+const vipRepository = "installer.local/installer-vip:"
+
 // VIPImage is in no registry: Store.Image builds it.
-func VIPImage() string { return "installer.local/installer-vip:" + vip.Version }
+func VIPImage() string { return vipRepository + vip.Version }
 
 // Built says whether ref is the VIP's image, of any version.
 func Built(ref string) bool { return strings.HasPrefix(ref, "installer.local/") }

@@ -20,7 +20,7 @@ import (
 
 // Options sets up a Store.
 type Options struct {
-	// Bundle, if set, is the only source: the store then uses neither the network nor the cache.
+	// Bundle, if set, replaces the network. The cache then serves only to pack a VIP program of another version than the bundle's.
 	Bundle *bundle.Bundle
 	// CacheDir defaults to "installer" in the user's cache folder.
 	CacheDir string

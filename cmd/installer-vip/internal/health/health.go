@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// Timeout ends a probe. An interval and two of these must fit in 5 s.
+	// Timeout is how long a master may keep a probe waiting. An interval and two of these must fit in 5 s.
 	Timeout = 1800 * time.Millisecond
 	// DrainTime is how long a master that says it is not ready keeps its flows.
 	DrainTime = 10 * time.Second
@@ -163,6 +163,10 @@ func (t *Tracker) Table(now time.Time) table.Table {
 // ready while m was bad. When all fail or return together, as with a fault in
 // this node's link or in etcd's quorum, the order of probes must cut nothing.
 func (t *Tracker) condemned(m *record, now time.Time) bool {
+	// Time in which no probe ran, because this process stood still, is no evidence against m.
+	if limit := m.lastBad.Add(interval + Timeout); now.After(limit) {
+		now = limit
+	}
 	for _, other := range t.masters {
 		if other.state != Ready || !other.lastOK.After(m.badSince) || !m.lastBad.After(other.readySince) {
 			continue

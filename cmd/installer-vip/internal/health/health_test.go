@@ -37,6 +37,7 @@ func TestHistoriesOfProbesGiveTheRightTable(t *testing.T) {
 		{"not ready stops new connections at once", "ou oo", "DR"},
 		{"and keeps flows for nine seconds", "uuuuuuuuuu oooooooooo", "DR"},
 		{"but not for ten", "uuuuuuuuuuu ooooooooooo", "-R"},
+		{"a pause in its probes drains nobody", "u........... oooooooooooo", "DR"},
 		{"a flapping master drains too", "uououououou ooooooooooo", "-R"},
 		{"with nobody ready no flow is cut", "uuuuuuuuuuuu uuuuuuuuuuuu", "RR"},
 		{"when all fail all are routed", "oxx oxx", "RR"},

@@ -6,14 +6,12 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"net/netip"
 	"os"
 	"time"
 
-	"github.com/installer/installer/cmd/installer-vip/internal/health"
 	"github.com/installer/installer/internal/vip"
 )
 
@@ -26,6 +24,7 @@ type Client struct {
 	cfg       vip.Config
 	address   string
 	transport *http.Transport
+	probing   *tls.Conn
 }
 
 // NewClient returns a client for the master at address.
@@ -40,51 +39,48 @@ func NewClient(cfg vip.Config, address netip.Addr) *Client {
 	return c
 }
 
-// Disconnect closes the kept connection. The next request makes a new one.
-func (c *Client) Disconnect() { c.transport.CloseIdleConnections() }
-
-// Probe asks /readyz, or a registry's front page, once. The error explains any result but OK.
-func (c *Client) Probe(ctx context.Context) (health.Result, error) {
-	ctx, cancel := context.WithTimeout(ctx, health.Timeout)
-	defer cancel()
-	path := "/readyz"
-	if c.cfg.Registry != "" && c.cfg.Port == vip.RegistryPort {
-		path = "/" // The one path that a registry answers without a login.
+// Disconnect closes the kept connections. The next request makes a new one.
+func (c *Client) Disconnect() {
+	c.transport.CloseIdleConnections()
+	if c.probing != nil {
+		c.probing.Close()
+		c.probing = nil
 	}
-	resp, err := c.get(ctx, path)
-	if err != nil {
-		return health.Failed, err
-	}
-	defer resp.Body.Close()
-	// The status decides. The body is read only so that the connection can be used again.
-	_, _ = io.Copy(io.Discard, io.LimitReader(resp.Body, 64<<10))
-	if resp.StatusCode != http.StatusOK {
-		return health.Unready, fmt.Errorf("%s answered %d", path, resp.StatusCode)
-	}
-	return health.OK, nil
 }
 
 // get uses the transport alone, so no redirect or proxy can lead away from the master.
 func (c *Client) get(ctx context.Context, path string) (*http.Response, error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "https://"+c.address+path, nil)
+	req, err := c.request(ctx, path)
 	if err != nil {
 		return nil, err
 	}
-	req.Header.Set("User-Agent", "installer-vip/"+vip.Version)
 	return c.transport.RoundTrip(req)
 }
 
+func (c *Client) request(ctx context.Context, path string) (*http.Request, error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "https://"+c.address+path, nil)
+	if err == nil {
+		req.Header.Set("User-Agent", "installer-vip/"+vip.Version)
+	}
+	return req, err
+}
+
 func (c *Client) dial(ctx context.Context, network, address string) (net.Conn, error) {
-	// Read for each connection, so that a replaced CA needs no restart.
+	config, err := c.tlsConfig()
+	if err != nil {
+		return nil, err
+	}
+	dialer := tls.Dialer{NetDialer: &net.Dialer{Timeout: requestTimeout}, Config: config}
+	return dialer.DialContext(ctx, network, address)
+}
+
+// tlsConfig is made for each connection, so that a replaced CA needs no restart.
+func (c *Client) tlsConfig() (*tls.Config, error) {
 	roots, err := LoadCA(c.cfg.CAFile)
 	if err != nil {
 		return nil, err
 	}
-	dialer := tls.Dialer{
-		NetDialer: &net.Dialer{Timeout: requestTimeout},
-		Config:    &tls.Config{RootCAs: roots, ServerName: c.cfg.ServerName, MinVersion: tls.VersionTLS12},
-	}
-	return dialer.DialContext(ctx, network, address)
+	return &tls.Config{RootCAs: roots, ServerName: c.cfg.ServerName, MinVersion: tls.VersionTLS12}, nil
 }
 
 // LoadCA reads the certificates that masters are checked against.
