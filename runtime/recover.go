@@ -45,6 +45,11 @@ func Recover(ctx context.Context, master clusterfile.Host, o Options) (*Recovere
 	if err := s.reach(ctx, []*snapshot.Host{{Spec: master, Role: record.Master, Listed: true}}); err != nil {
 		return nil, err
 	}
+	// The record's own text may hold a token in a URL.
+	text, err := s.snap.Live.Marshal()
+	if err != nil {
+		return nil, err
+	}
 	path, err := s.refreshKubeconfig(s.snap.Live, s.observer.Secrets, s.observer.Gateway)
-	return &Recovered{Clusterfile: []byte(s.snap.Record.Clusterfile), Kubeconfig: path}, err
+	return &Recovered{Clusterfile: text, Kubeconfig: path}, err
 }

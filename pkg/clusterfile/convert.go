@@ -35,7 +35,7 @@ func Convert(r io.Reader, name, dir string) (native []byte, warnings []string, e
 		return references[use{name, literal}]
 	})
 	if !reflect.DeepEqual(c.Spec, c.Spec.withoutEmbeddedSecrets(false)) {
-		warn("passwords in URLs and in containerd.config were left out; write them into the new file")
+		warn("logins in URLs and passwords in containerd.config were left out; write them into the new file")
 	}
 	dropDefaults(doc.Get("spec"), c.Spec)
 	native, err = c.write(doc)

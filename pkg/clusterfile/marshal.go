@@ -10,7 +10,7 @@ import (
 )
 
 // Marshal returns a complete native Clusterfile without secrets: a literal becomes {prompt: true}, and
-// passwords in URLs and in containerd's configuration are left out. Equal clusters give equal bytes.
+// logins in URLs and passwords in containerd's configuration are left out. Equal clusters give equal bytes.
 func (c *Cluster) Marshal() ([]byte, error) {
 	return c.write(c.document(prompted))
 }

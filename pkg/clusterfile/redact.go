@@ -3,13 +3,14 @@ package clusterfile
 import (
 	"encoding/json"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
 )
 
-// MarshalJSON masks passwords in URLs and in containerd's configuration, and always writes both lists of hosts.
+// MarshalJSON masks passwords and tokens in URLs and in containerd's configuration, and always writes both lists of hosts.
 func (s Spec) MarshalJSON() ([]byte, error) {
 	type plain Spec
 	s = s.withoutEmbeddedSecrets(true)
@@ -35,34 +36,62 @@ func (s Spec) withoutEmbeddedSecrets(masked bool) Spec {
 	return s
 }
 
+// hideInURL masks a URL's secret, or drops its whole login: a user name that was left alone would be sent as a token.
 func hideInURL(text string, masked bool) string {
 	u, err := url.Parse(text)
 	if err != nil {
 		return mask
 	}
-	if _, has := u.User.Password(); !has {
+	switch password, _ := u.User.Password(); {
+	case u.User == nil:
 		return text
+	case !masked:
+		u.User = nil
+	case password == "" || password == "x-oauth-basic": // The token stands in the user's place.
+		u.User = url.User("xxxxx")
 	}
-	if masked {
-		return u.Redacted()
-	}
-	u.User = url.User(u.User.Username())
-	return u.String()
+	return u.Redacted()
 }
 
-// hideInTOML hides the registry credentials that containerd's configuration can hold.
+// hideInTOML hides the registry credentials and the logins in URLs that containerd's configuration can hold.
 func hideInTOML(table map[string]any, masked bool) (found bool) {
-	for key, value := range table {
-		if inner, ok := value.(map[string]any); ok {
-			found = hideInTOML(inner, masked) || found
-		} else if slices.Contains([]string{"password", "auth", "identitytoken", "authorization"}, strings.ToLower(key)) {
-			if found, table[key] = true, mask; !masked {
-				delete(table, key)
+	var hide func(any) any
+	hide = func(value any) any {
+		switch v := value.(type) {
+		case map[string]any:
+			found = hideInTOML(v, masked) || found
+		case []any:
+			for i := range v {
+				v[i] = hide(v[i])
 			}
+		case string:
+			hidden := urlLogin.ReplaceAllStringFunc(v, func(login string) string {
+				switch {
+				case strings.HasSuffix(login, "@sha256:"):
+					return login
+				case masked:
+					return "://xxxxx@"
+				}
+				return "://"
+			})
+			found = found || hidden != v
+			return hidden
+		}
+		return value
+	}
+	for key, value := range table {
+		_, isTable := value.(map[string]any)
+		if isTable || !slices.Contains([]string{"password", "auth", "identitytoken", "authorization"}, strings.ToLower(key)) {
+			table[key] = hide(value)
+		} else if found, table[key] = true, mask; !masked {
+			delete(table, key)
 		}
 	}
 	return found
 }
+
+// urlLogin finds a login anywhere in a text, such as HTTPS_PROXY=https://TOKEN@host. It also matches an image with a digest.
+var urlLogin = regexp.MustCompile(`://[^/\s]*@(?:sha256:)?`)
 
 // withSecrets returns the settings with each literal replaced. name says what kind of secret it is.
 func (s SSH) withSecrets(replace func(name string, literal Secret) Secret) SSH {

@@ -34,7 +34,7 @@ func TestNoOutputHoldsASecret(t *testing.T) {
 	if err1 != nil || err2 != nil || err3 != nil || strings.Contains(all, "hunter2") {
 		t.Errorf("%v %v %v: %s", err1, err2, err3, all)
 	}
-	wantAll(t, string(stored), "prompt: true", "http://me@p:3128", "username")
+	wantAll(t, string(stored), "prompt: true", "http://p:3128", "username")
 	wantAll(t, string(converted), "env: SSH_PASSWORD\n", "env: SSH_PASSWORD_2\n", "env: SUDO_PASSWORD")
 	wantAll(t, c.Spec.Artifacts.Mirrors["a.example.com"]+c.Spec.Proxy.HTTP, "hunter2@m", "hunter2@p")
 }

@@ -57,6 +57,7 @@ func secrets() [][2]string {
 		{`HTTPS_PROXY="http://ops:p@ss/w@proxy:3128"`, `HTTPS_PROXY="http://ops:§@proxy:3128"`},
 		{"via redis://:1234@db and https://ghp_0123456789abcdefghij@git/x", "via redis://:§@db and https://§@git/x"},
 		{"GET /x?access_token=abc HTTP/1.1", "GET /x?access_token=§ HTTP/1.1"},
+		{"via https://t0k+n@mirror and http://abc:@proxy for docker-pullable://nginx@sha256:0a", "via https://§@mirror and http://§:@proxy for docker-pullable://nginx@sha256:0a"},
 		{"curl -u ops:hunter2 https://x", "curl -u ops:§ https://x"},
 		{"> Proxy-Authorization: Digest a, b\n> Host: x", "> Proxy-Authorization: §\n> Host: x"},
 		{"sent Bearer abcdefgh12 and Basic YTpiYw== too", "sent Bearer § and Basic § too"},

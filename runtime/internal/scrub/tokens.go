@@ -13,7 +13,8 @@ var shapes = []*regexp.Regexp{
 	regexp.MustCompile(`Bearer +([\w.~+/=-]{8,})`),
 	regexp.MustCompile(`bearer +([\w.~+/=-]{16,})`),
 	regexp.MustCompile(`Basic +([a-z]*[A-Z0-9+/][\w+/]{3,}=*)`),
-	regexp.MustCompile(`://([\w.~%-]{20,})@`),
+	// A user name with no real password is a token. What comes before a digest is an image.
+	regexp.MustCompile(`://([^\s/:"]+)(?::|:x-oauth-basic)?@(?:sha256:)?`),
 	// A password may hold an unescaped @ or /, but a port with a path is none.
 	regexp.MustCompile(`://[^\s/:"\[]*:(\d+|\d*[^\s\d/"][^\s"]*|/[^\s"]*)@`),
 	regexp.MustCompile(` --?(?:u|user|proxy-user|creds)[ =]['"]?[^\s:]+:(\S+)`),
@@ -22,7 +23,9 @@ var shapes = []*regexp.Regexp{
 func tokens(text string) (spans []span) {
 	for _, shape := range shapes {
 		for _, match := range shape.FindAllStringSubmatchIndex(text, -1) {
-			spans = append(spans, span{match[2], match[3]})
+			if !strings.HasSuffix(text[match[3]:match[1]], "@sha256:") {
+				spans = append(spans, span{match[2], match[3]})
+			}
 		}
 	}
 	// A bootstrap token is six and sixteen small letters or digits. So is the end of an event's name, after a dash.

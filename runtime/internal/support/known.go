@@ -1,6 +1,7 @@
 package support
 
 import (
+	"cmp"
 	"net/url"
 	"reflect"
 
@@ -29,7 +30,7 @@ func KnowFile(s *scrub.Scrubber, file *clusterfile.Cluster) {
 		case reflect.String:
 			if u, err := url.Parse(v.String()); err == nil {
 				password, _ := u.User.Password()
-				s.Know(password)
+				s.Know(cmp.Or(password, u.User.Username())) // A user name alone is a token.
 			}
 			s.Learn(v.String())
 		case reflect.Pointer:

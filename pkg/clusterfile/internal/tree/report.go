@@ -80,8 +80,13 @@ func Printable(s string) string {
 	return b.String()
 }
 
-// Clip shortens a user's text for a message.
+// Clip shortens a user's text for a message, and hides the login of a URL in it.
 func Clip(s string) string {
+	if start := strings.Index(s, "://"); start >= 0 {
+		if at := strings.LastIndexByte(s, '@'); at > start && !strings.HasPrefix(s[at:], "@sha256:") {
+			s = s[:start] + "://xxxxx" + s[at:]
+		}
+	}
 	end := 100
 	if len(s) <= end {
 		return s
