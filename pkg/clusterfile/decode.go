@@ -26,10 +26,12 @@ type decoder struct {
 	at       map[any]*tree.Node
 	listed   []listedHost
 	tooMany  bool
+	entries  int // of lists of single values
 	lifts    []overlay.Lift
 	overlays overlay.Set
 
 	dualStack *tree.Node // where a sealer file asks for two families
+	ipv6Hosts bool       // whether a sealer file's first host has an IPv6 address
 }
 
 // field is one field of a struct, under its name in the file.
@@ -64,7 +66,7 @@ func (f field) address() any { return f.value.Addr().Interface() }
 
 // decode sets f from n. An empty value is the same as none.
 func (d *decoder) decode(n *tree.Node, f field) {
-	if n.Absent() || !n.Scalar() && len(n.Kids) == 0 {
+	if d.Full() || n.Absent() || !n.Scalar() && len(n.Kids) == 0 {
 		return
 	}
 	d.at[f.address()] = n
@@ -187,6 +189,9 @@ func (d *decoder) object(n *tree.Node, v reflect.Value) {
 		return
 	}
 	for _, kid := range n.Kids {
+		if d.Full() {
+			return
+		}
 		if i := slices.Index(names, kid.Key); i >= 0 {
 			d.decode(kid, fields[i])
 		} else if meant := d.stray(kid, names, v.Type()); meant != "" {
@@ -217,10 +222,18 @@ func (d *decoder) list(n *tree.Node, f field) {
 	for _, have := range f.value.Seq2() {
 		seen[have.Interface()] = true
 	}
+	if d.entries > tree.MaxEntries {
+		return
+	}
 	for _, item := range n.Items() {
 		parts := []*tree.Node{item}
 		if item.Scalar() {
 			parts = item.Items()
+		}
+		// An alias of a comma list is one entry to the reader, and may be thousands here.
+		if d.entries += max(len(parts), 1); d.entries > tree.MaxEntries {
+			d.Fault(n, "the file's lists have more than 250,000 entries in all; use fewer")
+			return
 		}
 		for _, part := range parts {
 			entry := field{value: reflect.New(f.value.Type().Elem()).Elem(), tag: f.tag}
@@ -241,6 +254,9 @@ func (d *decoder) table(n *tree.Node, f field) {
 	}
 	table := map[string]string{}
 	for _, kid := range n.Kids {
+		if d.Full() {
+			return
+		}
 		key, err := d.textCheck(f.tag.Get("keys"))(kid.Key)
 		if _, twice := table[key]; err != nil {
 			d.Fault(kid, "%v", err)

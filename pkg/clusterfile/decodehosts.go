@@ -41,6 +41,7 @@ func (d *decoder) hostList(n *tree.Node, role *[]Host) {
 			var settings Host
 			d.object(entry, reflect.ValueOf(&settings).Elem())
 			if settings.Address != "" {
+				d.checkTaints(entry, settings.Taints)
 				d.addHosts(entry, entry.Get("address"), settings, master)
 			} else if d.at[&settings.Address] == nil {
 				d.Fault(entry, "a host needs an address")
@@ -51,10 +52,9 @@ func (d *decoder) hostList(n *tree.Node, role *[]Host) {
 
 // addHosts lists the hosts that scalar names, each with settings.
 func (d *decoder) addHosts(entry, scalar *tree.Node, settings Host, master bool) {
-	d.checkTaints(entry, settings.Taints)
 	before := len(d.listed)
 	for word := range words(scalar.Text) {
-		if d.tooMany {
+		if d.tooMany || d.Full() {
 			return
 		}
 		hosts, err := expand(word, maxHosts-len(d.listed))
@@ -92,7 +92,7 @@ func (d *decoder) login(n *tree.Node, inline SSH, user string, port uint16) (str
 func (d *decoder) checkTaints(entry *tree.Node, taints []Taint) {
 	seen := map[Taint]bool{}
 	for _, t := range taints {
-		if t.Value = ""; seen[t] {
+		if t.Value = ""; seen[t] && !d.Full() {
 			d.Fault(entry.Get("taints"), "%s has two values; keep one of them", t)
 		}
 		seen[t] = true

@@ -73,6 +73,7 @@ func (d *decoder) importSpecField(n *tree.Node) {
 			d.importImage(image)
 		}
 	case "env":
+		d.ipv6Hosts = d.firstHostIs6()
 		for _, entry := range d.texts(n) {
 			d.importEnv(entry)
 		}
@@ -179,7 +180,7 @@ func (d *decoder) importEnv(n *tree.Node) {
 	switch {
 	case !ok:
 		d.Fault(n, "must be KEY=value")
-	case strings.HasPrefix(key, "IPvsVIP") && paths[key] != "" && (key == "IPvsVIPv6") != d.firstHostIs6():
+	case strings.HasPrefix(key, "IPvsVIP") && paths[key] != "" && (key == "IPvsVIPv6") != d.ipv6Hosts:
 		d.Warn(n, "%s is ignored: the cluster has one VIP, in the family of its hosts", key)
 	case paths[key] != "":
 		// The last entry of a key wins.
@@ -267,6 +268,7 @@ func (d *decoder) importGroup(group *tree.Node) {
 	if master && d.at[&d.cluster.Spec.Masters] == nil {
 		d.at[&d.cluster.Spec.Masters] = group.Parent
 	}
+	d.checkTaints(group, settings.Taints)
 	for _, ip := range d.texts(ips) {
 		d.addHosts(group, ip, settings, master)
 	}

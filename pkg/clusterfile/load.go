@@ -104,6 +104,9 @@ func (d *decoder) documents(docs []*tree.Node) {
 	for _, l := range append(d.lifts, d.overlays.Lifts...) {
 		d.lift(l)
 	}
+	if d.Full() {
+		return
+	}
 	d.placeHosts()
 	d.defaults()
 	d.validate()

@@ -73,6 +73,9 @@ func (d *decoder) records(n *tree.Node, f field) {
 	}
 	lines := map[string]int{}
 	for _, item := range n.Kids {
+		if d.Full() {
+			return
+		}
 		entry, faults := reflect.New(f.value.Type().Elem()), len(d.Faults)
 		if d.object(item, entry.Elem()); len(d.Faults) > faults {
 			continue
@@ -150,7 +153,7 @@ func (d *decoder) checkSite() {
 	if s.Network.ProxyMode == NoProxy && s.Network.CNI != NoCNI {
 		d.Fault(d.place("spec.network.proxyMode"), "without kube-proxy the pod network must route Services, which %s does not; set network.cni: none", s.Network.CNI)
 	}
-	if _, given := d.overlays.Documents()["KubeProxyConfiguration"]; given && s.Network.ProxyMode == NoProxy {
+	if s.Network.ProxyMode == NoProxy && d.overlays.Documents()["KubeProxyConfiguration"] != "" {
 		d.Fault(d.place("spec.network.proxyMode"), "is none, so the KubeProxyConfiguration cannot be applied; remove that document")
 	}
 }

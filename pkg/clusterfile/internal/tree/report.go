@@ -2,6 +2,7 @@ package tree
 
 import (
 	"fmt"
+	"math/bits"
 	"strconv"
 	"strings"
 	"unicode"
@@ -10,6 +11,9 @@ import (
 
 // maxNotes keeps the report on a file of rubbish small.
 const maxNotes = 1000
+
+// maxRepeats allows for one fault that every host of the largest cluster has.
+const maxRepeats = 10 * maxNotes
 
 // Note is something to tell the user about one place in a file.
 type Note struct {
@@ -21,11 +25,22 @@ type Note struct {
 type Report struct {
 	Faults, Warnings []Note
 	seen             map[Note]bool
+	// repeats counts the faults that were recorded before.
+	repeats int
 }
+
+// Full says that the file is refused and no further fault will be listed, so that looking for more is a waste.
+func (r *Report) Full() bool { return len(r.Faults) > maxNotes || r.repeats > maxRepeats }
 
 // Fault records that n is invalid.
 func (r *Report) Fault(n *Node, format string, args ...any) {
-	r.add(&r.Faults, n, format, args)
+	if r.Full() {
+		return
+	}
+	before := len(r.Faults)
+	if r.add(&r.Faults, n, format, args); len(r.Faults) == before {
+		r.repeats++
+	}
 }
 
 // Warn records that n is unwise, or is not acted on.
@@ -35,6 +50,9 @@ func (r *Report) Warn(n *Node, format string, args ...any) {
 
 // Unknown records that n's key is not among known, and returns the key that was likely meant.
 func (r *Report) Unknown(n *Node, known []string) string {
+	if r.Full() {
+		return ""
+	}
 	near := Nearest(n.Key, known)
 	switch {
 	case near != "":
@@ -120,12 +138,25 @@ func Nearest(word string, known []string) string {
 	}
 	word = strings.ToLower(strings.TrimSpace(word))
 	best, least := "", min(max(1, (len(word)+1)/3), 3)+1
+	used := letters(word)
 	for _, k := range known {
+		// An edit changes the length by one at most, and the letters in use by two.
+		if max(len(word)-len(k), len(k)-len(word)) >= least || bits.OnesCount32(used^letters(k)) >= 2*least {
+			continue
+		}
 		if d := distance(word, strings.ToLower(k)); d < least {
 			best, least = k, d
 		}
 	}
 	return best
+}
+
+// letters gives the set of a word's bytes, in which a letter's two cases fall together.
+func letters(word string) (set uint32) {
+	for i := range len(word) {
+		set |= 1 << (word[i] % 32)
+	}
+	return set
 }
 
 // distance counts the insertions, deletions, changes and swaps of neighbours between a and b.
