@@ -14,6 +14,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/installer/installer/internal/state"
 	"github.com/installer/installer/pkg/progress"
 	"github.com/installer/installer/runtime/internal/record"
 	"github.com/installer/installer/runtime/internal/render"
@@ -123,18 +124,15 @@ func (c *collection) fromAPI(ctx context.Context) error {
 
 // fromStateFolder adds the logs of the last runs, which say how the cluster came to be as it is.
 func (c *collection) fromStateFolder() error {
-	state, err := c.stateDir()
+	folder, err := c.stateFolder()
 	if err != nil {
 		return err
 	}
-	logs, err := os.ReadDir(filepath.Join(state, "logs"))
-	if errors.Is(err, os.ErrNotExist) {
-		return nil
-	}
-	for _, entry := range logs[max(0, len(logs)-runLogs):] {
-		text, failure := os.ReadFile(filepath.Join(state, "logs", entry.Name()))
+	logs, err := folder.Logs(c.clusterID(), state.Masters(c.file))
+	for _, path := range logs[max(0, len(logs)-runLogs):] {
+		text, failure := os.ReadFile(path)
 		if err = errors.Join(err, failure); failure == nil {
-			c.archive.Add("runs/"+entry.Name(), support.Tail(string(text)))
+			c.archive.Add("runs/"+filepath.Base(path), support.Tail(string(text)))
 		}
 	}
 	return err

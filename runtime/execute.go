@@ -10,6 +10,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/installer/installer/internal/state"
 	"github.com/installer/installer/pkg/progress"
 	"github.com/installer/installer/runtime/internal/engine"
 	"github.com/installer/installer/runtime/internal/kube"
@@ -45,26 +46,30 @@ func (s *session) approve(p *Plan) error {
 }
 
 func (s *session) execute(ctx context.Context, p *plan.Plan, removal Removal, result *Result) error {
-	state, err := s.stateDir()
-	if err != nil {
-		return err
-	}
 	runner := &steps.Runner{
 		Fleet: s.fleet, Secrets: s.observer.Secrets, Gateway: s.observer.Gateway, Note: s.note,
 		Store: s.inputs.Store, Inputs: s.inputs, EtcdClient: s.external.credentials,
-		Drain: removal.drain(), SnapshotDir: filepath.Join(state, "snapshots"),
+		Drain: removal.drain(), Backups: &s.backups,
 	}
-	s.backups.Dir, runner.Backups = filepath.Join(state, "backups"), &s.backups
+	// A cluster that is being created has no ID yet, and nothing to back up.
+	if p.Record.Cluster.ID != "" && p.Settings != nil {
+		dir, err := s.claimState(ctx, &p.Record)
+		if err != nil {
+			return err
+		}
+		runner.SnapshotDir, s.backups.Dir = filepath.Join(dir, state.Snapshots), filepath.Join(dir, state.Backups)
+	}
 	if err := runner.Load(p); err != nil {
 		return err
 	}
-	err = engine.Engine{Concurrency: s.Concurrency, Begin: s.Progress.Stage, Do: func(ctx context.Context, lane string, step plan.Step) error {
+	err := engine.Engine{Concurrency: s.Concurrency, Begin: s.Progress.Stage, Do: func(ctx context.Context, lane string, step plan.Step) error {
 		return s.perform(ctx, runner, lane, step)
 	}}.Run(ctx, p)
 	s.bars.stop()
 	result.Backup = s.backups.Written
 
 	now := runner.Record()
+	s.observer.Secrets, s.claimed = runner.Secrets, now.Cluster.ID
 	for _, id := range p.Removes {
 		if member, known := now.Member(id); known && member.State != record.Active || err == nil {
 			result.Removed = append(result.Removed, id)
@@ -73,10 +78,8 @@ func (s *session) execute(ctx context.Context, p *plan.Plan, removal Removal, re
 	// Even after a failed worker, the cluster is there to be used.
 	if p.Settings != nil && runner.Secrets != nil && len(now.Founders) == 0 && !p.Again && ctx.Err() == nil {
 		var failure error
-		if slices.ContainsFunc(p.Steps(), func(s plan.Step) bool { return s.Action == plan.RenewHost && s.Node.Master }) {
-			err = errors.Join(err, s.forgetKubeconfig(p))
-		}
-		result.Kubeconfig, failure = s.refreshKubeconfig(p.Settings, runner.Secrets, runner.Gateway)
+		renewed := slices.ContainsFunc(p.Steps(), func(s plan.Step) bool { return s.Action == plan.RenewHost && s.Node.Master })
+		result.Kubeconfig, failure = s.writeKubeconfig(ctx, &now, p.Settings, runner.Secrets, runner.Gateway, renewed)
 		err = errors.Join(err, failure)
 	}
 	return err
@@ -87,7 +90,7 @@ func (s *session) perform(ctx context.Context, runner *steps.Runner, lane string
 	log.Info("step started")
 	began := time.Now()
 	err := s.task(ctx, lane, step.String(), func(ctx context.Context, task *progress.Task) error {
-		return runner.Do(ctx, step, task.Bytes)
+		return s.guardState(ctx, step, func() error { return runner.Do(ctx, step, task.Bytes) })
 	})
 	if log = log.WithField("took", time.Since(began).Round(time.Millisecond).String()); err != nil {
 		log.WithError(err).Error("step failed")

@@ -11,10 +11,12 @@ import (
 
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/installer/installer/internal/state"
 	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/runtime/internal/gateway"
 	"github.com/installer/installer/runtime/internal/pki"
 	"github.com/installer/installer/runtime/internal/plan"
+	"github.com/installer/installer/runtime/internal/record"
 )
 
 // Kubeconfig gives an admin kubeconfig that points at api.publicAddress or a live master, or at the master that is named.
@@ -47,23 +49,26 @@ func adminKubeconfig(settings *clusterfile.Cluster, secrets *gateway.Secrets, at
 	return secrets.Kubeconfig(settings.Metadata.Name, at.url, at.name, admin)
 }
 
-func (s *session) kubeconfigPath() (string, error) {
-	dir, err := s.stateDir()
-	return filepath.Join(dir, "kubeconfig"), err
-}
-
 // refreshKubeconfig rewrites the admin kubeconfig only if it has stopped being good.
 func (s *session) refreshKubeconfig(settings *clusterfile.Cluster, secrets *gateway.Secrets, via *gateway.Gateway) (string, error) {
+	return s.writeKubeconfig(context.Background(), s.snap.Record, settings, secrets, via, false)
+}
+
+// writeKubeconfig gives the path of the cluster's admin kubeconfig. With renew it replaces even a good one.
+func (s *session) writeKubeconfig(
+	ctx context.Context, cluster *record.Cluster, settings *clusterfile.Cluster, secrets *gateway.Secrets, via *gateway.Gateway, renew bool,
+) (string, error) {
 	servers, err := s.servers(settings, via)
 	if err != nil {
 		return "", err
 	}
-	path, err := s.kubeconfigPath()
+	dir, err := s.claimState(ctx, cluster)
 	if err != nil {
 		return "", err
 	}
+	path := filepath.Join(dir, state.Kubeconfig)
 	// A file that cannot be read is not good either.
-	if old, _ := os.ReadFile(path); stillGood(old, secrets.CACert(), servers, time.Duration(settings.Spec.Certificates.Lifetime)) {
+	if old, _ := os.ReadFile(path); !renew && stillGood(old, secrets.CACert(), servers, time.Duration(settings.Spec.Certificates.Lifetime)) {
 		return path, nil
 	}
 	fresh, err := adminKubeconfig(settings, secrets, servers[0])
@@ -101,14 +106,10 @@ func writeSecret(path string, data []byte) error {
 	return os.Rename(file.Name(), path)
 }
 
-// forgetKubeconfig keeps the logs and the snapshots, which may be all that is left of the cluster.
+// forgetKubeconfig follows a reset. It keeps the logs and the snapshots, which may be all that is left of the cluster.
 func (s *session) forgetKubeconfig(p *plan.Plan) error {
-	path, err := s.kubeconfigPath()
-	if err != nil || !p.Changes() {
-		return err
+	if !p.Changes() {
+		return nil
 	}
-	if err := os.Remove(path); !errors.Is(err, os.ErrNotExist) {
-		return err
-	}
-	return nil
+	return s.releaseState()
 }

@@ -58,7 +58,10 @@ type Options struct {
 	// Log, if set, is told of every step and command.
 	Log logrus.FieldLogger
 	// StateDir holds this cluster's kubeconfig and etcd snapshots. The default is that of the function StateDir.
+	// While another cluster has the folder, this one gets clusters/ID below it. Results give the paths that were used.
 	StateDir string
+	// Identified, if set, is told the cluster's ID as an operation ends, if that got far enough to learn it.
+	Identified func(id string)
 	// CacheDir holds downloads. The default is "installer" in the user's cache folder.
 	CacheDir string
 	// Bundle is a file that replaces every download. The default is the Clusterfile's artifacts.bundle.
@@ -94,6 +97,7 @@ type Result struct {
 }
 
 // StateDir is the folder for a cluster's state on this machine. Nothing in it is needed to manage the cluster.
+// Of several clusters with this name the first has it, and each other has clusters/ID below it.
 func StateDir(cluster string) (string, error) {
 	base := os.Getenv("XDG_STATE_HOME")
 	if !filepath.IsAbs(base) {

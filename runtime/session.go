@@ -41,6 +41,8 @@ type session struct {
 	external externalEtcd
 
 	backups steps.Backups
+	// claimed is the ID of the cluster for which claimState was called.
+	claimed string
 }
 
 // open gives a session that must be closed, and a context that also ends if the session loses its lock.
@@ -66,6 +68,9 @@ func open(ctx context.Context, file *clusterfile.Cluster, o Options) (context.Co
 }
 
 func (s *session) close() {
+	if id := s.clusterID(); id != "" && s.Identified != nil {
+		s.Identified(id)
+	}
 	if err := s.fleet.Close(); err != nil {
 		s.Log.WithError(err).Debug("closing connections")
 	}
@@ -73,13 +78,6 @@ func (s *session) close() {
 		s.inputs.Bundle.Close()
 	}
 	s.cancel(nil)
-}
-
-func (s *session) stateDir() (string, error) {
-	if s.StateDir != "" {
-		return s.StateDir, nil
-	}
-	return StateDir(s.file.Metadata.Name)
 }
 
 // lockAs makes the session lock each host before it looks at it, so that what it sees stays true. A dry run locks nothing.

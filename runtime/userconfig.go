@@ -72,6 +72,10 @@ func UserKubeconfig(ctx context.Context, file *clusterfile.Cluster, master *clus
 	if err != nil {
 		return nil, err
 	}
+	// The state folder decides under which name it would be merged.
+	if _, err := s.claimState(ctx, s.snap.Record); err != nil {
+		s.warn("cannot note the cluster in the state folder: " + err.Error())
+	}
 	end, err := pki.Expiry(config)
 	if err != nil {
 		return nil, err

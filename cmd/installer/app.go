@@ -17,6 +17,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/installer/installer/internal/state"
 	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/pkg/progress"
 	"github.com/installer/installer/pkg/remote"
@@ -41,10 +42,13 @@ type app struct {
 	wait                    time.Duration
 
 	// began tells an error of the command from one in its command line.
-	began              bool
-	view               *progress.View
-	log                *logrus.Logger
-	logFile, traceFile *os.File
+	began     bool
+	view      *progress.View
+	log       *logrus.Logger
+	logFile   *state.Log
+	traceFile *os.File
+	// clusterID is known once an operation has reached the cluster.
+	clusterID string
 }
 
 func (a *app) globalFlags(root *cobra.Command) {
@@ -166,6 +170,7 @@ func (a *app) options() runtime.Options {
 		Live: isTerminal(screen) && os.Getenv("TERM") != "dumb", Color: colorful(screen), Size: func() (int, int) { return size(screen) },
 	})
 	o := runtime.Options{Concurrency: a.concurrency, Wait: a.wait, DryRun: a.dryRun, Progress: a.view, Log: a.logger(), Bundle: a.bundle}
+	o.Identified = a.identified
 	if a.interactive() {
 		o.Prompt = a.askSecret
 	}

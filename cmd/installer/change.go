@@ -17,7 +17,7 @@ import (
 func (a *app) changing(file *clusterfile.Cluster, command *cobra.Command) (runtime.Options, error) {
 	o := a.options()
 	o.Approve = a.approve
-	return o, a.keepLog(file.Metadata.Name, command.Name())
+	return o, a.keepLog(file, command.Name())
 }
 
 // operation is one of the runtime's that needs only the file.

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -14,12 +15,19 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/clientcmd/api"
 
+	"github.com/installer/installer/internal/state"
 	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/runtime"
 )
 
 // mergedMark is the extension by which a later merge knows the entries that it may replace.
 const mergedMark = "installer"
+
+// mark is that extension's value.
+type mark struct {
+	Merged bool   `json:"merged"`
+	ID     string `json:"id,omitempty"`
+}
 
 func (a *app) kubeconfigCommand() *cobra.Command {
 	command := &cobra.Command{
@@ -28,6 +36,7 @@ func (a *app) kubeconfigCommand() *cobra.Command {
 		Long: `Print an admin kubeconfig that points at api.publicAddress or a live master.
 --merge adds it to your own kubeconfig as the context installer-NAME, and
 leaves your other entries and your current context as they are.
+A second cluster of the same name gets installer-NAME.ID.
 
 --user issues a limited one instead, which has only the rights that RBAC gives
 to that user and those groups. It cannot be revoked, so keep --ttl short.
@@ -70,9 +79,16 @@ Merged, its context is USER@installer-NAME.`,
 		if user != nil {
 			name = user.Name + "@" + name
 		}
+		folder, err := stateFolder(file)
+		if err != nil {
+			return err
+		}
+		if name, err = folder.ContextName(a.clusterID, name, mergedClusters(path)); err != nil {
+			return err
+		}
 		if a.dryRun {
 			_, err = fmt.Fprintf(a.stdout, "Would merge the context %s into %s.\n", name, path)
-		} else if err = mergeKubeconfig(path, name, admin); err == nil {
+		} else if err = mergeKubeconfig(path, name, a.clusterID, admin); err == nil {
 			_, err = fmt.Fprintf(a.stdout, "Merged into %s. To use it, run: kubectl config use-context %s\n", path, name)
 		}
 		return err
@@ -80,8 +96,26 @@ Merged, its context is USER@installer-NAME.`,
 	return command
 }
 
+// mergedClusters describes the entries that earlier merges made. mergeKubeconfig reports a file that cannot be read.
+func mergedClusters(path string) map[string]state.Cluster {
+	config, err := clientcmd.LoadFromFile(path)
+	if err != nil {
+		return nil
+	}
+	merged := map[string]state.Cluster{}
+	for name, entry := range config.Clusters {
+		var m mark
+		if extension, ok := entry.Extensions[mergedMark].(*apiruntime.Unknown); ok && json.Unmarshal(extension.Raw, &m) == nil {
+			described := state.Described(entry)
+			described.ID = m.ID
+			merged[name] = described
+		}
+	}
+	return merged
+}
+
 // mergeKubeconfig adds admin's one context to the file at path, under a name for the cluster, the user and the context.
-func mergeKubeconfig(path, name string, admin []byte) error {
+func mergeKubeconfig(path, name, id string, admin []byte) error {
 	ours, err := clientcmd.Load(admin)
 	if err != nil {
 		return err
@@ -101,7 +135,11 @@ func mergeKubeconfig(path, name string, admin []byte) error {
 
 	context := ours.Contexts[ours.CurrentContext]
 	theirs.Clusters[name], theirs.AuthInfos[name] = ours.Clusters[context.Cluster], ours.AuthInfos[context.AuthInfo]
-	theirs.Clusters[name].Extensions = map[string]apiruntime.Object{mergedMark: &apiruntime.Unknown{Raw: []byte(`{"merged":true}`)}}
+	raw, err := json.Marshal(mark{Merged: true, ID: id})
+	if err != nil {
+		return err
+	}
+	theirs.Clusters[name].Extensions = map[string]apiruntime.Object{mergedMark: &apiruntime.Unknown{Raw: raw}}
 	if theirs.Contexts[name] == nil {
 		theirs.Contexts[name] = &api.Context{Cluster: name, AuthInfo: name}
 	}

@@ -23,7 +23,7 @@ func TestMergingKeepsTheUsersEntriesAndRenewsOurs(t *testing.T) {
 	theirs := kubeconfig("prod", "https://theirs")
 	write(t, "config", theirs)
 	for _, server := range []string{"https://first", "https://second"} {
-		if err := mergeKubeconfig("config", "installer-prod", []byte(kubeconfig("prod", server))); err != nil {
+		if err := mergeKubeconfig("config", "installer-prod", "abc", []byte(kubeconfig("prod", server))); err != nil {
 			t.Fatal(err)
 		}
 		c, err := clientcmd.LoadFromFile("config")
@@ -34,6 +34,9 @@ func TestMergingKeepsTheUsersEntriesAndRenewsOurs(t *testing.T) {
 			c.Clusters["installer-prod"].Server != server || read(t, "config.before-installer-prod") != theirs {
 			t.Errorf("got:\n%s", read(t, "config"))
 		}
+		if merged := mergedClusters("config"); len(merged) != 1 || merged["installer-prod"].ID != "abc" {
+			t.Errorf("a later merge would see %v", merged)
+		}
 	}
 }
 
@@ -41,7 +44,7 @@ func TestMergingIsRefusedOverTheUsersOwnEntryOrADamagedFile(t *testing.T) {
 	sandbox(t)
 	for _, theirs := range []string{kubeconfig("installer-prod", "https://theirs"), "users: [{name: installer-prod}]", "clusters: ["} {
 		write(t, "config", theirs)
-		err := mergeKubeconfig("config", "installer-prod", []byte(kubeconfig("prod", "https://ours")))
+		err := mergeKubeconfig("config", "installer-prod", "abc", []byte(kubeconfig("prod", "https://ours")))
 		if exitCode(err) != exitRefused || read(t, "config") != theirs {
 			t.Errorf("got %v and:\n%s", err, read(t, "config"))
 		}

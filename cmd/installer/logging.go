@@ -3,16 +3,14 @@ package main
 import (
 	"fmt"
 	"io"
-	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/installer/installer/internal/state"
+	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/runtime"
 )
-
-const keptLogs = 50
 
 // sink is a logrus hook that writes the entries up to a level in a format of its own.
 type sink struct {
@@ -57,28 +55,33 @@ func (a *app) logger() *logrus.Logger {
 	return a.log
 }
 
+func stateFolder(file *clusterfile.Cluster) (state.Folder, error) {
+	dir, err := runtime.StateDir(file.Metadata.Name)
+	return state.Folder(dir), err
+}
+
 // keepLog also writes the run's whole log into the cluster's state folder.
-func (a *app) keepLog(cluster, command string) error {
+func (a *app) keepLog(file *clusterfile.Cluster, command string) error {
 	if a.dryRun {
 		return nil
 	}
-	state, err := runtime.StateDir(cluster)
+	folder, err := stateFolder(file)
 	if err != nil {
 		return err
 	}
-	dir := filepath.Join(state, "logs")
-	if err := os.MkdirAll(dir, 0o700); err != nil {
+	if a.logFile, err = folder.OpenLog(command, state.Masters(file)); err != nil {
 		return fmt.Errorf("%w\n  set XDG_STATE_HOME to a folder that you can write to", err)
-	}
-	if old, err := os.ReadDir(dir); err == nil {
-		for _, entry := range old[:max(len(old)-keptLogs, 0)] {
-			_ = os.Remove(filepath.Join(dir, entry.Name())) // An old log that stays does no harm.
-		}
-	}
-	name := fmt.Sprintf("%s-%s.log", time.Now().UTC().Format("20060102T150405Z"), command)
-	if a.logFile, err = os.OpenFile(filepath.Join(dir, name), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600); err != nil {
-		return err
 	}
 	a.logger().AddHook(sink{logrus.DebugLevel, textLog(), func() io.Writer { return a.logFile }})
 	return nil
+}
+
+// identified files the log under its cluster, once the hosts have said which that is.
+func (a *app) identified(id string) {
+	if a.clusterID = id; a.logFile == nil {
+		return
+	}
+	if err := a.logFile.Assign(id); err != nil {
+		a.logger().WithError(err).Warn("the log stays where it is")
+	}
 }
