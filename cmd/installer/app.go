@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -16,6 +17,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/installer/installer/internal/state"
 	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/pkg/progress"
 	"github.com/installer/installer/pkg/remote"
@@ -27,6 +29,9 @@ const sourceLimit = 4<<20 + 1
 
 // app is one run of the program: its streams, the flags that commands share, and what it has opened.
 type app struct {
+	// ctx ends with the first signal.
+	ctx context.Context
+
 	stdin          io.Reader
 	stdout, stderr io.Writer
 
@@ -37,10 +42,13 @@ type app struct {
 	wait                    time.Duration
 
 	// began tells an error of the command from one in its command line.
-	began              bool
-	view               *progress.View
-	log                *logrus.Logger
-	logFile, traceFile *os.File
+	began     bool
+	view      *progress.View
+	log       *logrus.Logger
+	logFile   *state.Log
+	traceFile *os.File
+	// clusterID is known once an operation has reached the cluster.
+	clusterID string
 }
 
 func (a *app) globalFlags(root *cobra.Command) {
@@ -126,12 +134,12 @@ func (a *app) parse(source []byte) (*clusterfile.Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	return clusterfile.Parse(bytes.NewReader(source), name, dir)
+	return interruptible(a.ctx, func() (*clusterfile.Cluster, error) { return clusterfile.Parse(bytes.NewReader(source), name, dir) })
 }
 
 // load reads the Clusterfile and prints its warnings.
 func (a *app) load() (*clusterfile.Cluster, error) {
-	source, err := a.source()
+	source, err := interruptible(a.ctx, a.source)
 	if err != nil {
 		return nil, err
 	}
@@ -162,6 +170,7 @@ func (a *app) options() runtime.Options {
 		Live: isTerminal(screen) && os.Getenv("TERM") != "dumb", Color: colorful(screen), Size: func() (int, int) { return size(screen) },
 	})
 	o := runtime.Options{Concurrency: a.concurrency, Wait: a.wait, DryRun: a.dryRun, Progress: a.view, Log: a.logger(), Bundle: a.bundle}
+	o.Identified = a.identified
 	if a.interactive() {
 		o.Prompt = a.askSecret
 	}
