@@ -31,7 +31,7 @@ extras: build
 	bin/installer completion fish >$(EXTRAS)/share/fish/vendor_completions.d/installer.fish
 	bin/installer man $(EXTRAS)/share/man/man1
 	gzip -9n $(EXTRAS)/share/man/man1/*.1
-	cp -R README.md LICENSE Clusterfile.example docs $(EXTRAS)/share/doc/installer/
+	cp -R README.md CHANGELOG.md LICENSE Clusterfile.example docs $(EXTRAS)/share/doc/installer/
 	chmod -R u=rwX,go=rX $(EXTRAS)
 
 # File by file, so that the prefix's own folders keep their modes.

@@ -53,7 +53,7 @@ func inTurn(next func() (*Result, error)) (*Result, error) {
 		}
 		earlier := result.Plan
 		later, failure := next()
-		if later == nil || errors.Is(failure, ErrRefused) {
+		if later == nil || later.unapproved {
 			// The cause is quoted, not wrapped: a refusal promises that nothing has changed.
 			return result, fmt.Errorf("the first part is done, and the rest was not begun:\n%s", failure.Error())
 		}

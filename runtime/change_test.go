@@ -26,3 +26,22 @@ func TestARenewalAwaitsNoHostThatMayStillBeBooting(t *testing.T) {
 		t.Errorf("got %v, want a refusal", err)
 	}
 }
+
+func TestARefusalAfterAFirstPartIsNoRefusal(t *testing.T) {
+	plans := 0
+	result, err := inTurn(func() (*Result, error) {
+		if plans++; plans == 1 {
+			return &Result{Plan: &Plan{Changes: true}, again: true}, nil
+		}
+		return nil, refused(errors.New("the cause"))
+	})
+	if err == nil || errors.Is(err, ErrRefused) || !strings.Contains(err.Error(), "the cause") || !result.Plan.Changes {
+		t.Errorf("got %+v, %v", result, err)
+	}
+}
+
+func TestPlansThatNeverReachTheLastEnd(t *testing.T) {
+	if _, err := inTurn(func() (*Result, error) { return &Result{Plan: &Plan{}, again: true}, nil }); err == nil {
+		t.Error("it passes for done")
+	}
+}

@@ -26,6 +26,7 @@ func (s *session) carryOut(ctx context.Context, p *plan.Plan, removal Removal) (
 		return result, nil
 	}
 	if err := s.approve(result.Plan); err != nil {
+		result.unapproved = true
 		return result, err
 	}
 	if err := s.execute(ctx, p, removal, result); err != nil {

@@ -94,6 +94,8 @@ type Result struct {
 
 	// again says that the plan was only a first part.
 	again bool
+	// unapproved says that the plan was turned down.
+	unapproved bool
 }
 
 // StateDir is the folder for a cluster's state on this machine. Nothing in it is needed to manage the cluster.

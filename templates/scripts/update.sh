@@ -182,7 +182,12 @@ begin)
 	sync -f "$kept"
 	stamp updating "$(value way "$@")"
 	# The version stays in front, since it tells a later run whether the node must be drained.
-	for name in $(value part "$@"); do stamp "$name" "$(cat "$stamps/$name" 2>/dev/null) changing"; done
+	# A hook's stamp covers its files, which may be secret.
+	(
+		umask 077 && rm -f "$run/stamp"
+		for name in $(value part "$@"); do stamp "$name" "$(cat "$stamps/$name" 2>/dev/null) changing"; done
+		rm -f "$run/stamp"
+	)
 	;;
 apply)
 	receive

@@ -103,11 +103,13 @@ type status struct {
 	Name, Kubernetes string
 	Healthy          bool
 	Hosts            []hostStatus
-	Etcd             []struct {
-		Name            string
-		Leader, Healthy bool
-	}
-	Drift []string
+	Etcd             []etcdStatus
+	Drift            []string
+}
+
+type etcdStatus struct {
+	Name            string
+	Leader, Healthy bool
 }
 
 func (l lab) status(codes ...int) status {

@@ -133,7 +133,7 @@ func (e Engine) runStep(ctx context.Context, lane string, step plan.Step, byRef 
 			<-o.ended
 		}
 	}
-	if step.Action.Bounded() {
+	if step.Bounded() {
 		if err := slots.Acquire(ctx, 1); err != nil {
 			return err
 		}

@@ -44,7 +44,7 @@ type Gateway struct {
 
 	mu      sync.Mutex
 	masters []Master
-	// hosts holds every master that was ever added, usable or not.
+	// hosts holds every master that is known, usable or not.
 	hosts map[netip.Addr]Dialer
 	// open holds the API client's connections, by master.
 	open map[netip.Addr][]net.Conn
@@ -76,6 +76,13 @@ func (g *Gateway) Use(masters ...Master) {
 	for _, m := range masters {
 		g.Add(m)
 	}
+}
+
+// Know lets a master's host try its links to the others, whether or not it is usable.
+func (g *Gateway) Know(m Master) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.hosts[m.IP] = m.Host
 }
 
 // Add makes a master usable, after those that are.

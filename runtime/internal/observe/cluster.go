@@ -110,7 +110,8 @@ func (o *Observer) readAPI(ctx context.Context) error {
 	asking.Go(func() { api.Missing, missingErr = o.Gateway.API.Missing(ctx) })
 	api.Published, listErr = o.Gateway.API.Published(ctx)
 	asking.Wait()
-	api.Empty = len(api.Published) == 0 && slices.Contains(api.Missing[string(render.StoredPart)], kube.KubeadmConfig)
+	// No one object that was deleted by mistake may pass for the loss of all.
+	api.Empty = len(api.Published) == 0 && slices.Contains(api.Missing[string(render.StoredPart)], kube.KubeadmConfig) && api.Missing[string(render.DNSPart)] != nil
 	err := cmp.Or(nodesErr, listErr, addonsErr, missingErr)
 	if err == nil {
 		o.Snapshot.API = api

@@ -84,6 +84,9 @@ func (a Action) Bounded() bool {
 	return false
 }
 
+// Bounded is that of its action, but for the repair of a master that is down, which may wait for the others' repairs.
+func (s Step) Bounded() bool { return s.Action.Bounded() && !s.Down }
+
 // String says what the step does.
 func (s Step) String() string {
 	switch s.Action {

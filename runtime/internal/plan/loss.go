@@ -2,8 +2,10 @@ package plan
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/installer/installer/runtime/internal/record"
+	"github.com/installer/installer/runtime/internal/render"
 	"github.com/installer/installer/runtime/internal/snapshot"
 )
 
@@ -61,5 +63,22 @@ func (p *planner) refuseLosses() {
 func (p *planner) refuseKeyFaults() {
 	for _, fault := range p.snap.KeyFaults {
 		p.refuse("%s", fault)
+	}
+}
+
+// keepKeys refuses to wipe a master whose copy of a shared key may be the last good one. apply repairs the others first.
+func (p *planner) keepKeys(h *host) {
+	if !h.ours() || h.member.State != record.Active || h.facts.Stamped(snapshot.Wiping) || len(p.refusal) > 0 {
+		return
+	}
+	p.refuseKeyFaults()
+	lone := filter(render.SharedSecrets(), func(path string) bool {
+		return !slices.ContainsFunc(p.hosts, func(other *host) bool {
+			return other.Master && p.stays(other) && (slices.Contains(p.wanted, other) || isSettledMaster(other) && !slices.Contains(other.badKeys(), path))
+		})
+	})
+	// With no master left at all, the removal is refused for that.
+	if len(lone) > 0 && len(lone) < len(render.SharedSecrets()) {
+		p.refuse("%s: no master that would remain has a good copy of %s\n  give them one with: installer apply", h.Label(), list(lone))
 	}
 }

@@ -31,6 +31,7 @@ func (p *planner) removeMasters() {
 	for _, h := range masters {
 		p.stage("Remove master "+h.Name, Lane{h.Label(), slices.Concat(p.beforeRemoval(h), p.removeMaster(h))})
 		p.keepImages(h)
+		p.keepKeys(h)
 	}
 	survives := func(h *host) bool { return h.Master && p.stays(h) && (p.serves(h) || slices.Contains(p.wanted, h)) }
 	if len(masters) > 0 && len(p.refusal) == 0 && !slices.ContainsFunc(p.hosts, survives) {

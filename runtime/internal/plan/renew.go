@@ -17,6 +17,7 @@ func (p *planner) renewAll() {
 		p.refuse("no master that answers holds a finished cluster %s and its CAs%s\n  see: installer status", p.identity.Name, silentMasters(p.snap))
 		return
 	}
+	p.refuseKeyFaults()
 	for _, h := range p.hosts {
 		running := h.ours() && h.member.State == record.Active && h.facts.Stamped(snapshot.Started) && !h.facts.Stamped(snapshot.Wiping)
 		if !running {

@@ -182,7 +182,9 @@ func (p *planner) revive() bool {
 	}
 	p.Record = *p.snap.Record
 	var lanes []Lane
-	var previous []Ref
+	var previous, all []Ref
+	// With quorum each master can prove itself alone, so they take turns. Without, each needs the others.
+	inTurn := p.snap.Etcd != nil || p.external()
 	for _, h := range masters {
 		p.surveyRepair(h)
 		if h.repair.StopsEtcd() && p.votes(h) {
@@ -193,11 +195,15 @@ func (p *planner) revive() bool {
 			continue
 		}
 		steps = append(steps, h.step(AwaitMaster))
-		// With quorum each master can prove itself alone, so they take turns. Without, each needs the others.
-		if steps[0].After = previous; p.snap.Etcd != nil || p.external() {
+		if steps[0].After = previous; inTurn {
 			previous = []Ref{h.ref(AwaitMaster)}
 		}
-		lanes = append(lanes, Lane{h.Label(), steps})
+		lanes, all = append(lanes, Lane{h.Label(), steps}), append(all, h.repair.Ref())
+	}
+	for _, lane := range lanes {
+		if !inTurn {
+			lane.Steps[len(lane.Steps)-1].After = all
+		}
 	}
 	if len(lanes) == 0 {
 		return false
@@ -236,7 +242,7 @@ func (p *planner) protect() {
 		steps := p.noteFiles(h)
 		// A manifest that is made again is sealed as it is made.
 		if p.running(h) && !p.external() && !h.facts.EtcdSealed && len(h.damaged(render.EtcdPart.Paths(), render.EtcdPart.Required())) == 0 {
-			steps = append(steps, h.step(SealEtcd))
+			steps = slices.Insert(steps, 0, h.step(SealEtcd))
 		}
 		lanes = append(lanes, Lane{h.Label(), steps})
 	}

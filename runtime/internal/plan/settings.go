@@ -42,14 +42,26 @@ func (p *planner) withLogins(live clusterfile.Cluster) *clusterfile.Cluster {
 	if asked == live.Spec.Containerd.Config {
 		return &live
 	}
-	// Settings that cannot be stored fail where they are saved.
-	if text, err := p.file.Marshal(); err == nil {
-		stored, err := (&record.Cluster{Clusterfile: string(text)}).Live()
-		if err == nil && stored.Spec.Containerd.Config == live.Spec.Containerd.Config {
+	// A record may be of a release that left out less.
+	if wanted, ok := storedContainerd(p.file); ok {
+		if held, _ := storedContainerd(&live); held == wanted {
 			live.Spec.Containerd.Config = asked
 		}
 	}
 	return &live
+}
+
+// storedContainerd gives containerd's config as a record keeps it. Settings that cannot be stored fail where they are saved.
+func storedContainerd(c *clusterfile.Cluster) (string, bool) {
+	text, err := c.Marshal()
+	if err != nil {
+		return "", false
+	}
+	stored, err := (&record.Cluster{Clusterfile: string(text)}).Live()
+	if err != nil {
+		return "", false
+	}
+	return stored.Spec.Containerd.Config, true
 }
 
 // liveSettings are the cluster's own, apart from those that are about this machine and this run.

@@ -12,7 +12,7 @@ import (
 func neededPrograms() []string {
 	return []string{
 		"systemctl", "sha256sum", "base64", "timeout", "head", "stat", "readlink", "mktemp", "sync", "cp",
-		"grep", "sed", "awk", "tar", "gzip", "flock", "mount", "umount", "losetup", "ip",
+		"grep", "sed", "awk", "tar", "gzip", "getent", "flock", "mount", "umount", "losetup", "nsenter", "unshare", "ip",
 	}
 }
 

@@ -78,6 +78,9 @@ func (r *Runner) Load(p *plan.Plan) (err error) {
 			via = append(via, r.master(n))
 		}
 		r.Gateway.Use(via...)
+		for _, n := range p.Keepers {
+			r.Gateway.Know(r.master(n))
+		}
 	}
 	if p.Settings == nil {
 		return nil

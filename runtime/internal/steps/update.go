@@ -45,7 +45,7 @@ func (r *Runner) update(ctx context.Context, s plan.Step, progress Progress) err
 		if undone := r.undo(ctx, s, err); undone != nil {
 			return undone
 		}
-		if s.Repairs {
+		if s.Down {
 			return fmt.Errorf("%s\n  its old files were put back", err.Error())
 		}
 		return fmt.Errorf("%s\n  its old files were put back and it works again; no further host was changed", err.Error())
@@ -101,8 +101,7 @@ func (r *Runner) undo(ctx context.Context, s plan.Step, cause error) error {
 	}
 	wait.Report(ctx, "putting the old files back")
 	err := r.updating(ctx, s, "undo", nil)
-	// A master that was being repaired cannot be expected to work with its old files.
-	if err == nil && !s.Repairs {
+	if err == nil && !s.Down {
 		err = r.awaitRestart(ctx, s)
 	}
 	if err != nil {
@@ -111,7 +110,7 @@ func (r *Runner) undo(ctx context.Context, s plan.Step, cause error) error {
 	return nil
 }
 
-// replaced gives update.sh all that the step may overwrite. Certificates are left out: new ones are never worse.
+// replaced gives update.sh all that the step may overwrite. Certificates and repaired keys are left out: new ones are never worse.
 func (r *Runner) replaced(s plan.Step) ([]string, error) {
 	groups, err := r.files.Host(s.Node.Node)
 	paths := []string{render.KubeadmPath, render.KubeadmLocalPath}
@@ -142,9 +141,9 @@ func (r *Runner) replaced(s plan.Step) ([]string, error) {
 	for _, w := range s.Watches {
 		paths, items = append(paths, w.Path), append(items, "watch:"+string(w.Program)+"="+w.Path)
 	}
-	for _, path := range repairedPaths(s) {
+	for _, path := range s.Files {
 		// Even a damaged copy may hold the only trace of a key.
-		if paths = append(paths, path); slices.Contains(render.SharedSecrets(), path) {
+		if slices.Contains(render.SharedSecrets(), path) {
 			items = append(items, "save:"+path)
 		}
 	}

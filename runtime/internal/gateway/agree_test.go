@@ -1,0 +1,72 @@
+package gateway
+
+import (
+	"bytes"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/installer/installer/pkg/clusterfile"
+	"github.com/installer/installer/runtime/internal/render"
+)
+
+func newKeys(t *testing.T) map[string][]byte {
+	t.Helper()
+	secrets, err := NewSecrets(clusterfile.Certificates{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	files := map[string][]byte{}
+	for _, f := range secrets.Files() {
+		files[f.Path] = f.Data
+	}
+	return files
+}
+
+func TestAnyOneDamagedCopyIsOutvotedWhicheverMasterHasIt(t *testing.T) {
+	good, other := newKeys(t), newKeys(t)
+	for _, path := range render.SharedSecrets() {
+		spoilt := [][]byte{nil, good[path][:100]}
+		if path != render.EncryptionPath {
+			spoilt = append(spoilt, other[path])
+		}
+		for _, data := range spoilt {
+			bad := maps.Clone(good)
+			bad[path] = data
+			for _, copies := range [][]map[string][]byte{{bad, good, good}, {good, good, bad}, {bad, good}} {
+				if a := Agree(copies); !maps.EqualFunc(a.Files, good, bytes.Equal) || a.Disputed != nil {
+					t.Errorf("%s of %d bytes got into the agreement, or left %v disputed", path, len(data), a.Disputed)
+				}
+			}
+		}
+	}
+}
+
+func TestNoKeyForSecretsIsDropped(t *testing.T) {
+	good, other := newKeys(t), newKeys(t)
+	edited := maps.Clone(good)
+	edited[render.EncryptionPath] = other[render.EncryptionPath]
+	key := func(files map[string][]byte) string {
+		return strings.Split(string(files[render.EncryptionPath]), `"`)[1]
+	}
+	merged := string(Agree([]map[string][]byte{edited, good, good}).Files[render.EncryptionPath])
+	if writes, reads := strings.Index(merged, key(good)), strings.Index(merged, key(other)); writes < 0 || reads < writes {
+		t.Errorf("want the majority's key first, and the other after it; they are at %d and %d", writes, reads)
+	}
+}
+
+func TestKeysWithNoMajorityOrNoUsableCopyAreNotGuessed(t *testing.T) {
+	good, other := newKeys(t), newKeys(t)
+	rotated := maps.Clone(good)
+	for _, name := range []string{"pki/sa.key", "pki/sa.pub"} {
+		rotated[render.Kubernetes+name] = other[render.Kubernetes+name]
+	}
+	if got := Agree([]map[string][]byte{good, rotated}).Disputed; !slices.Equal(got, []string{render.Kubernetes + "pki/sa.key"}) {
+		t.Errorf("disputed: %v", got)
+	}
+	good[render.EncryptionPath] = good[render.EncryptionPath][:100]
+	if Agree([]map[string][]byte{good}).Files[render.EncryptionPath] != nil {
+		t.Error("the only copy passes, although it is cut short")
+	}
+}
