@@ -6,6 +6,7 @@ stamps=/etc/installer/done
 # The sums of files whose content only this host knows, as they were made.
 made=/etc/installer/made
 # Where the paths of the host's record led when the installer took them.
+# shellcheck disable=SC2034 # two of the scripts use it
 places=/etc/installer/places
 # A login may set these. kubeadm would call the API through the proxy, and copy them into the pods that it makes.
 unset HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY http_proxy https_proxy all_proxy no_proxy

@@ -39,7 +39,7 @@ lease() {
 		CNI_COMMAND=$1 CNI_CONTAINERID=installer-$2 CNI_NETNS=/none CNI_IFNAME=eth0 CNI_PATH=/opt/cni/bin /opt/cni/bin/host-local
 }
 # A power cut may have left an earlier probe's address taken.
-for old in $(grep -sho '^installer-probe[0-9]*' /var/lib/cni/networks/cbr0/* | cut -d - -f 2); do
+grep -sho '^installer-probe[0-9]*' /var/lib/cni/networks/cbr0/* | while IFS=- read -r _ old; do
 	[ -e "/proc/${old#probe}" ] || lease DEL "$old"
 done
 trap 'lease DEL $link' EXIT

@@ -29,7 +29,8 @@ containers() {
 	timeout 15 ctr -n k8s.io containers list --quiet "labels.\"io.kubernetes.pod.name\"==\"$1-$node\",labels.\"io.cri-containerd.kind\"==container"
 }
 
-made_from() { sha256sum "$manifests/$1.yaml" 2>/dev/null | cut -c 1-64; }
+sum_of() { sha256sum "$1" 2>/dev/null | cut -c 1-64; }
+made_from() { sum_of "$manifests/$1.yaml"; }
 
 # describe POD: print "container ID running|ended new|known|stale" for each of its containers.
 describe() {
@@ -99,7 +100,7 @@ reload_all_but_etcd() { reload kube-apiserver kube-controller-manager kube-sched
 reload_watchers() {
 	[ -e "$kept/watch" ] || return 0
 	while IFS='=' read -r pod path; do
-		[ "$(cat "$path" 2>/dev/null | sha256sum)" = "$(cat "$kept/files$path" 2>/dev/null | sha256sum)" ] || echo "$pod" >>"$kept/reload"
+		[ "$(sum_of "$path")" = "$(sum_of "$kept/files$path")" ] || echo "$pod" >>"$kept/reload"
 	done <"$kept/watch"
 }
 stale_have_ended() { ! for pod in $(pods); do describe "$pod"; done | grep -q ' running stale$'; }
