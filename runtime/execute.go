@@ -53,7 +53,7 @@ func (s *session) execute(ctx context.Context, p *plan.Plan, removal Removal, re
 		Drain: removal.drain(), Backups: &s.backups,
 	}
 	// A cluster that is being created has no ID yet, and nothing to back up.
-	if p.Record.Cluster.ID != "" && p.Settings != nil {
+	if p.Record.Cluster.ID != "" {
 		dir, err := s.claimState(ctx, &p.Record)
 		if err != nil {
 			return err

@@ -21,10 +21,8 @@ func (s *session) readSite(ctx context.Context, verb plan.Verb) (*plan.Site, err
 		return nil, refused(err)
 	}
 	for _, hook := range s.inputs.Hooks {
-		sums := map[string]string{}
-		site.Hooks = append(site.Hooks, plan.Hook{Hook: hook.Hook, Digest: hook.Digest, Sums: sums})
+		site.Hooks = append(site.Hooks, plan.Hook{Hook: hook.Hook, Digest: hook.Digest})
 		for _, f := range hook.Placed {
-			sums[f.Path] = checksum.Of(f.Data)
 			s.observer.Paths = append(append(s.observer.Paths, f.Path), render.Parents(f.Path)...)
 		}
 	}

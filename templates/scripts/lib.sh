@@ -97,13 +97,10 @@ note_made() {
 }
 
 # detours PATH...: print "link PATH TARGET" and "mount PATH" for each of the paths that is one.
-# kubelet mounts its folder on itself, which leads nowhere else.
 detours() {
 	for step; do [ ! -L "$step" ] || echo "link $step $(readlink "$step")"; done
-	for step; do [ ! -d "$step" ] || { [ -L "$step" ] || echo "$step $(cd "$step" && pwd -P)"; }; done | awk '
-		function ends(text, tail) { return substr(text, length(text) - length(tail) + 1) == tail }
-		NR == FNR { if ($4 == "/" || !ends($4, $5) && !ends($5, $4)) mounted[$5]; next }
-		$2 in mounted { print "mount", $1 }' /proc/self/mountinfo -
+	for step; do [ ! -d "$step" ] || { [ -L "$step" ] || echo "$step $(cd "$step" && pwd -P)"; }; done |
+		awk 'NR == FNR { mounted[$5]; next } $2 in mounted { print "mount", $1 }' /proc/self/mountinfo -
 }
 
 # wrong_sysctls: print each kernel setting that the pod network needs and does not have.

@@ -22,7 +22,10 @@ if [ -s /run/systemd/resolve/resolv.conf ] && ! grep -sE '^ *nameserver' /etc/re
 fi
 # The exit code is the same for a unit that is stopped and for a systemd that does not answer.
 for unit in containerd kubelet installer-backup.timer; do
-	echo "unit $unit $(systemctl is-active "$unit" 2>/dev/null || true)"
+	state=$(systemctl is-active "$unit" 2>/dev/null || true)
+	# A unit that keeps exiting is for ever about to start.
+	if [ "$state" = activating ] && systemctl show -p SubState "$unit" | grep -q auto-restart; then state=failed; fi
+	echo "unit $unit $state"
 done
 wrong_sysctls | lines wrong-sysctl
 if [ -e "$stamps/backups" ] && systemctl is-failed --quiet installer-backup.service; then echo "backup-failed yes"; fi

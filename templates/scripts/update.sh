@@ -3,7 +3,7 @@
 #   begin   keep each file:PATH as it is, mark each part:NAME as changing, and note the update as way:back or way:none;
 #           with pods:restart, every restart of kubelet in this update first ends the static pods;
 #           each reload:POD restarts whenever files change, and so does each watch:POD=PATH if that file is among them;
-#           each save:PATH is also copied to FOLDER/replaced, for good
+#           each save:PATH is also copied to FOLDER/replaced, for good; then take the repaired files on standard input
 #   apply   take the files on standard input; make each part:NAME again; set etcd:IMAGE; use client:new; try:vip; restart:kubelet
 #   resume  restart what an interrupted update may have changed
 #   commit  forget the kept files, note each made:PATH, write each stamp:NAME=VALUE, and let kubelet collect each unpin:IMAGE
@@ -181,6 +181,8 @@ begin)
 		cp -p "$path" "$folder/replaced/${path##*/}.$(sha256sum <"$path" | cut -c 1-12)"
 	done
 	sync -f "$kept"
+	# From here on the update may restart programs, also to take itself back, and must not do so onto damaged files.
+	receive
 	stamp updating "$(value way "$@")"
 	# The version stays in front, since it tells a later run whether the node must be drained.
 	# A hook's stamp covers its files, which may be secret.

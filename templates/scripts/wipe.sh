@@ -17,7 +17,9 @@ strangers() {
 	done | sort -u)
 	# shellcheck disable=SC2086 # the installer's paths hold no spaces
 	detours $steps | while read -r kind step target; do
-		if grep -qsxF "seen $step" $places; then
+		if [ "$kind" = mount ] && [ "$(readlink -m "$step")" = "$kubelet" ]; then
+			continue # kubelet mounts its folder on itself.
+		elif grep -qsxF "seen $step" $places; then
 			grep -qxF "$kind $step${target:+ $target}" $places || echo "$kind $step"
 		elif [ "$kind" = link ] && [ "$(stat -c %Z "$step")" -ge "$(stat -L -c %W /etc/installer)" ]; then
 			# With no note of the path, only a link from before the record was there.

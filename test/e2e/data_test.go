@@ -146,9 +146,9 @@ func TestNamesakes(t *testing.T) {
 	l := up(t, layout{masters: 1, spares: 1})
 	const nobody = "198.18.9.9"
 	l.write("second", l.replaced(l.read("Clusterfile"), l.entry("m1"), l.entry("s1"), "  network:\n", "  api: {publicAddress: "+nobody+"}\n  network:\n"))
+	l.edit("  network:\n", "  etcd: {backup: {schedule: 1h}}\n  network:\n")
 	l.apply()
 	l.setSecret("first")
-	l.installer(done, "kubeconfig", "--merge", "--dry-run")
 	first := decode[struct{ Backup string }](l, l.installer(done, "backup", "-o", "json").stdout).Backup
 	kubeconfig := l.read(stateDir + "/kubeconfig")
 
@@ -188,6 +188,10 @@ func TestNamesakes(t *testing.T) {
 		l.unhealthy("the API serves an empty cluster")
 		l.mentions("the refusal", l.installer(refused, "apply", "--yes").stderr, "lost the cluster's data", "installer restore")
 		l.mentions("the refusal", l.installer(refused, "backup").stderr, "lost the cluster's data")
+		// A snapshot takes two seconds, so after twenty the script is waiting for the cluster's data.
+		taken := l.sh("m1", "ls "+snapshots)
+		l.exits(l.trySh("m1", "timeout 20 systemctl start installer-backup.service"), 124)
+		l.equal("the scheduled snapshots", l.sh("m1", "ls "+snapshots), taken)
 		l.installer(done, "restore", "--from", first, "--yes")
 		l.secretIs("first")
 	})

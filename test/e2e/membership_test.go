@@ -141,7 +141,8 @@ func (l lab) labelsAndTaints() {
 	l.kubectl("taint", "node", "n1", "theirs=b:PreferNoSchedule")
 	l.settled()
 	l.edit(marked, l.entry("n1"))
-	l.apply()
+	l.mentions("the plan", l.installer(refused, "apply").stderr, "removes the label ours")
+	l.installer(done, "apply", "--yes")
 	l.equal("the marks", marks(), ",b,theirs")
 }
 

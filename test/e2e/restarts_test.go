@@ -74,6 +74,17 @@ func TestGuardedRestarts(t *testing.T) {
 		l.settled()
 	})
 
+	l.step("a repair that fails leaves the good key, and a containerd that cannot start is repaired", func(l lab) {
+		l.harm(hostSpoilt, "m1", "truncate -s 100 "+encryption)
+		l.write("bad", l.replaced(l.read("Clusterfile"), "audit-log-maxage", "no-such-flag"))
+		l.mentions("the error", l.installer(failed, "apply", "--yes", "-f", "bad").output(), "m1 (", "unknown flag", "works again")
+		l.equal("m1's key", l.sh("m1", "cat "+encryption), l.sh("m2", "cat "+encryption))
+		l.equal("the size of the replaced copy", l.sh("m1", "stat -c %s /var/lib/installer/replaced/encryption.yaml.*"), "100")
+		l.harm(hostSpoilt, "n1", "echo garbage >>/etc/containerd/config.toml; systemctl restart containerd || true")
+		l.installer(done, "apply", "--yes")
+		l.settled()
+	})
+
 	l.check("a refusal after an update was settled is a failure, under one lock", func(l lab) {
 		l.create(pod("bare", "n1", ""))
 		l.running("bare", 1)

@@ -168,6 +168,10 @@ func (p *planner) addAndRepair(due func(*host) bool) {
 		} else if len(entry) == 0 {
 			entry = []Step{h.step(AwaitMaster)}
 		}
+		// A master that is to be wiped may hold the last good copy of a key, until the others have theirs.
+		if h.wipe != "" && slices.ContainsFunc(masters, (*host).repairsKeys) {
+			first = 0
+		}
 		if steps = append(steps, entry...); len(entry) > 0 {
 			steps[first] = steps[first].needing(previous...)
 			previous = []Ref{steps[len(steps)-1].Ref()}
@@ -193,20 +197,22 @@ func (p *planner) installLane(h *host, steps []Step) Lane {
 	return Lane{h.Label(), steps}
 }
 
-// turn orders the masters so that each makes the cluster sounder for the next: voters that are down, then the masters that
-// are joining, and last those that serve and so cost something to restart.
+// turn orders the masters so that each makes the cluster sounder for the next: those that are down, those that lack a key,
+// those that are joining, and last those that serve and so cost something to restart.
 func (p *planner) turn(h *host) int {
 	switch member, inEtcd := p.etcd.At(h.IP()); {
 	case !inEtcd:
-		return 3
+		return 4
 	case member.Learner:
-		return 2
+		return 3
 	case !member.Healthy:
 		return 0
-	case h.repair.Repairs && !h.repair.Down:
-		return 4
+	case !h.repair.Repairs || h.repair.Down:
+		return 1
+	case h.repairsKeys():
+		return 2
 	}
-	return 1
+	return 5
 }
 
 // enter makes a master a voter that serves, from wherever it stands.

@@ -21,30 +21,26 @@ func (k Hook) Targets() (targets []string) {
 	return targets
 }
 
-// Noted lists the targets whose content the host must remember, since the script may have changed or removed them.
-func (k Hook) Noted() []string {
-	if k.Script == "" {
-		return nil
-	}
-	return k.Targets()
-}
-
-// altered lists the files of a hook that has run which are no longer as it left them.
-func (k Hook) altered(h *host) []string {
-	return filter(k.Targets(), func(path string) bool {
-		if k.Script != "" {
-			return h.facts.Edited(path)
-		}
-		sum := h.facts.Sums[path]
-		return !h.facts.Has(path) || sum != "" && sum != k.Sums[path]
-	})
-}
+// altered lists the files of a hook that has run which are no longer as the hooks left them. Their source says nothing,
+// since a script or a later hook may have changed or removed them.
+func (k Hook) altered(h *host) []string { return filter(k.Targets(), h.facts.Edited) }
 
 func (p *planner) hooksOf(h *host) []Hook {
 	if p.intent.Site == nil || h.facts == nil {
 		return nil
 	}
-	return filter(p.intent.Site.Hooks, func(hook Hook) bool { return h.Takes(hook.Role) })
+	hooks := filter(p.intent.Site.Hooks, func(hook Hook) bool { return h.Takes(hook.Role) })
+	// What has drifted stays so until its own hook has run again.
+	var intact []string
+	for _, hook := range hooks {
+		intact = append(intact, filter(hook.Targets(), func(path string) bool { return !h.facts.Edited(path) })...)
+	}
+	for i, hook := range hooks {
+		if hook.When == clusterfile.BeforeInstall || hook.When == clusterfile.AfterInstall {
+			hooks[i].Noted = union(intact, hook.Targets())
+		}
+	}
+	return hooks
 }
 
 func (p *planner) doneHooks(h *host) []Hook {

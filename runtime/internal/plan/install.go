@@ -23,6 +23,7 @@ func (p *planner) equip(h *host) []Step {
 	var steps []Step
 	if h.wipe != "" {
 		wipe := h.atFormerAddress(Wipe)
+		wipe.Rejoins = true
 		wipe.Disrupts, wipe.Confirm = "erases its pods and data, since "+h.wipe, h.Master && p.snap.Etcd != nil && !p.external()
 		steps = append(steps, wipe)
 	}
@@ -144,6 +145,9 @@ func (p *planner) images(h *host) []string {
 }
 
 func (p *planner) importImages(h *host) []Step {
+	if len(h.facts.Images) == 0 && slices.Contains(h.facts.Unsure, "containerd") && h.facts.Stamped(snapshot.Started) {
+		return nil // Its images are unknown too.
+	}
 	lacks := func(ref string) bool { return !slices.Contains(h.facts.Images, ref) }
 	step, wanted := h.step(ImportImages), p.images(h)
 	for _, patch := range h.rollout.etcdPatch {

@@ -139,6 +139,7 @@ type Step struct {
 	Change                       // Update, and RunHook on a host in use; UpdateCluster has one of Parts; SettleUpdate
 
 	KeepRecord    bool            // Wipe: hooks are still to run
+	Rejoins       bool            // Wipe: the host is installed again afterwards
 	Hook          Hook            // RunHook
 	From          Node            // CopyImages; SetRegistries, if the files are a master's and not the Clusterfile's
 	Paths, Stale  []string        // SetRegistries: containerd's files to write, and the files to remove

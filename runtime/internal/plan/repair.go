@@ -6,6 +6,7 @@ import (
 
 	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/runtime/internal/artifacts"
+	"github.com/installer/installer/runtime/internal/checksum"
 	"github.com/installer/installer/runtime/internal/record"
 	"github.com/installer/installer/runtime/internal/render"
 	"github.com/installer/installer/runtime/internal/snapshot"
@@ -26,8 +27,11 @@ func (p *planner) running(h *host) bool {
 
 // damaged lists those of the paths that are not as they were made, and those of the required ones that are gone.
 func (h *host) damaged(paths, required []string) []string {
+	f := h.facts
 	return filter(paths, func(path string) bool {
-		return h.facts.Edited(path) || !h.facts.Has(path) && slices.Contains(required, path)
+		// These are wrong whatever was noted, or if nothing was.
+		useless := !f.Has(path) || f.Sums[path] == checksum.Of(nil) || path == render.EtcdManifest && f.EtcdTag == "" || path == render.APIManifest && f.APIVersion == ""
+		return f.Edited(path) || useless && slices.Contains(required, path)
 	})
 }
 
@@ -162,10 +166,11 @@ func (p *planner) describeRestarts(s Step) string {
 
 // repairLane gives a master's repair, if it has one, behind the check of the others.
 func (p *planner) repairLane(h *host) []Step {
+	seal := when(p.mustSeal(h) && !h.facts.Runs("containerd"), h.step(SealEtcd))
 	if !h.repair.Repairs {
-		return nil
+		return seal
 	}
-	steps := p.guard(h, []Step{h.repair})
+	steps := append(seal, p.guard(h, []Step{h.repair})...)
 	if member, _ := p.etcd.At(h.IP()); p.etcd != nil && !member.Healthy {
 		p.etcd = p.etcd.WithVoter(h.Name, h.IP())
 	}
@@ -222,7 +227,7 @@ func (p *planner) noteFiles(h *host) []Step {
 	step := h.step(NoteFiles)
 	paths := p.files.Made(h.Master)
 	for _, hook := range p.doneHooks(h) {
-		paths = append(paths, hook.Noted()...)
+		paths = append(paths, hook.Targets()...)
 	}
 	step.Files = filter(paths, func(path string) bool {
 		sum, noted := h.facts.Sums[path], h.facts.Made[path]
@@ -230,6 +235,16 @@ func (p *planner) noteFiles(h *host) []Step {
 		return sum != "" && (noted == "" && !slices.Contains(h.seen.BadKeys, path) || agreed && noted != sum)
 	})
 	return when(len(step.Files) > 0, step)
+}
+
+// mustSeal leaves out a damaged manifest, which is sealed as it is made again.
+func (p *planner) mustSeal(h *host) bool {
+	return p.running(h) && !p.external() && !h.facts.EtcdSealed && len(h.damaged(render.EtcdPart.Paths(), render.EtcdPart.Required())) == 0
+}
+
+// repairsKeys says whether the host is to get a key that the masters share.
+func (h *host) repairsKeys() bool {
+	return slices.ContainsFunc(h.repair.Files, func(path string) bool { return slices.Contains(render.SharedSecrets(), path) })
 }
 
 // protect comes before any other work on hosts that are in use. It restarts nothing.
@@ -240,8 +255,8 @@ func (p *planner) protect() {
 			p.warn("%s: systemd does not say that %s runs, nor that it is stopped, so it is left as it is", h.Label(), list(h.facts.Unsure))
 		}
 		steps := p.noteFiles(h)
-		// A manifest that is made again is sealed as it is made.
-		if p.running(h) && !p.external() && !h.facts.EtcdSealed && len(h.damaged(render.EtcdPart.Paths(), render.EtcdPart.Required())) == 0 {
+		// Sealing asks containerd, so a master whose containerd must be started first is sealed after that.
+		if p.mustSeal(h) && h.facts.Runs("containerd") {
 			steps = slices.Insert(steps, 0, h.step(SealEtcd))
 		}
 		lanes = append(lanes, Lane{h.Label(), steps})

@@ -45,11 +45,14 @@ func TestARepairRestartsOnlyWhatReadsTheDamageAndNamesIt(t *testing.T) {
 		"the key for Secrets gone":      {on("m2", removing(render.EncryptionPath)), "check-masters m2; update m2 ! restarts kube-apiserver, kubelet"},
 		"the audit policy edited": {on("m3", func(m *machine) { m.Sums[render.AuditPolicyPath] = "edited" }),
 			"check-masters m3; update m3 ! restarts kube-apiserver, kubelet"},
-		"etcd's manifest edited":      {on("m1", editing(render.EtcdManifest)), "check-masters m1; update m1 ! restarts etcd, kube-apiserver, kubelet"},
-		"a worker's kubelet config":   {on("w1", editing(kubeletConfig)), "update w1 ! restarts kubelet"},
-		"forwarding switched off":     {on("w1", func(m *machine) { m.WrongSysctls = []string{"net.ipv4.ip_forward is 0"} }), "configure w1"},
-		"containerd's state unknown":  {on("w1", func(m *machine) { m.stop("containerd"); m.Unsure = []string{"containerd"} }), ""},
-		"an etcd that is not sealed":  {on("m2", func(m *machine) { m.EtcdSealed = false }), "seal-etcd m2"},
+		"etcd's manifest edited":           {on("m1", editing(render.EtcdManifest)), "check-masters m1; update m1 ! restarts etcd, kube-apiserver, kubelet"},
+		"a worker's kubelet config":        {on("w1", editing(kubeletConfig)), "update w1 ! restarts kubelet"},
+		"forwarding switched off":          {on("w1", func(m *machine) { m.WrongSysctls = []string{"net.ipv4.ip_forward is 0"} }), "configure w1"},
+		"containerd's state unknown":       {on("w1", func(m *machine) { m.stop("containerd"); m.Unsure = []string{"containerd"} }), ""},
+		"an etcd that is not sealed":       {on("m2", func(m *machine) { m.EtcdSealed = false }), "seal-etcd m2"},
+		"the same with containerd stopped": {on("m2", func(m *machine) { m.EtcdSealed = false; m.stop("containerd") }), "configure m2; seal-etcd m2"},
+		"the same with an emptied manifest": {on("m2", func(m *machine) { m.EtcdSealed, m.EtcdTag = false, "" }),
+			"check-masters m2; update m2 ! restarts etcd, kube-apiserver, kubelet"},
 		"the list of masters deleted": {func(_ reporter, w *world) { w.Published = nil }, "publish-masters"},
 		"one that is down goes first": {then(on("m1", removing(render.EncryptionPath)), on("m3", removing(render.EtcdManifest))),
 			"update m3 ! restarts etcd, kube-apiserver, kubelet; check-masters m1; update m1 ! restarts kube-apiserver, kubelet"},
@@ -61,6 +64,36 @@ func TestARepairRestartsOnlyWhatReadsTheDamageAndNamesIt(t *testing.T) {
 				t.Errorf("got %q, want %q", got, c.want)
 			}
 		})
+	}
+}
+
+func stepOf(t *testing.T, p *plan.Plan, action plan.Action, name string) plan.Step {
+	t.Helper()
+	i := slices.IndexFunc(p.Steps(), func(s plan.Step) bool { return s.Action == action && s.Node.Name == name })
+	if i < 0 {
+		t.Fatalf("no %s of %s in:\n%s", action, name, show(p))
+	}
+	return p.Steps()[i]
+}
+
+func TestTheMasterWithTheLastGoodKeyIsWipedOnlyOnceTheOthersHaveIt(t *testing.T) {
+	w := cluster(t, three)
+	w.host("m1").EtcdData = false
+	then(on("m2", removing(render.EncryptionPath)), on("m3", removing(render.EncryptionPath)))(t, w)
+	p := must(w.plan(apply(three)))
+	if !slices.Contains(stepOf(t, p, plan.Wipe, "m1").Needs, stepOf(t, p, plan.Update, "m3").Ref()) {
+		t.Errorf("the wipe does not wait:\n%s", show(p))
+	}
+}
+
+func TestMastersWhoseAPIIsDownDoNotWaitForEachOther(t *testing.T) {
+	w := cluster(t, three)
+	for _, name := range []string{"m1", "m2"} {
+		w.host(name).Broken = true
+		editing(render.EtcdManifest)(w.host(name))
+	}
+	if check := stepOf(t, must(w.plan(apply(three))), plan.CheckMasters, "m1"); len(check.Nodes) > 0 || !check.Restart {
+		t.Errorf("it checks the API servers of %d masters, and quorum: %t", len(check.Nodes), check.Restart)
 	}
 }
 

@@ -258,8 +258,9 @@ func (p *planner) guard(h *host, steps []Step) []Step {
 		return steps
 	}
 	check := h.step(CheckMasters)
+	// A master whose API server is down takes only its vote away, and must not wait for others that wait for it.
 	check.Nodes = nodes(filter(p.wanted, func(other *host) bool {
-		return other != h && other.Master && slices.Contains(p.etcd.Voters(), other.IP())
+		return p.serves(h) && other != h && other.Master && slices.Contains(p.etcd.Voters(), other.IP())
 	}))
 	if check.Restart = slices.ContainsFunc(steps, risksEtcd); check.Restart {
 		p.mustSpare(h)

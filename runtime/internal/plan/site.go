@@ -26,8 +26,8 @@ type Site struct {
 type Hook struct {
 	clusterfile.Hook
 	Digest string
-	// Sums has the SHA-256 of each file that it places, by target.
-	Sums map[string]string
+	// Noted are the files whose content a host remembers once the hook has run there. The planner sets it.
+	Noted []string
 }
 
 // own adds files to the host's record, which the step that writes them stores first.

@@ -98,6 +98,9 @@ func (r *Runner) wipe(ctx context.Context, s plan.Step) error {
 			r.Note(s.Node.Label() + ": " + strings.TrimSpace(line))
 		}
 	}
+	if err == nil && s.Rejoins && strings.Contains(told.String(), "not there at the install") {
+		return errors.New("the wipe has left what lies behind a new link or mount point, and the rest of the plan took the host for blank")
+	}
 	return err
 }
 

@@ -9,14 +9,17 @@ import (
 	"github.com/installer/installer/runtime/internal/render"
 )
 
-// repairedFiles gives the keys, certificates and kubeconfigs that a step writes anew.
-func (r *Runner) repairedFiles(s plan.Step) ([]render.File, error) {
+// repairedFiles gives the keys, certificates, kubeconfigs and audit policy that a step writes anew. No rollback takes them back.
+func (r *Runner) repairedFiles(s plan.Step) (policy []render.File, err error) {
+	if slices.Contains(s.Groups, render.Audit) {
+		policy = []render.File{render.AuditPolicy()}
+	}
 	if len(s.Files) == 0 {
-		return nil, nil
+		return policy, nil
 	}
 	leaves, err := r.masterCertificates(s.Node)
 	all := slices.Concat(r.Secrets.Files(), leaves, []render.File{r.files.MasterKubelet(s.Node.Node, r.Secrets.CACert())})
-	return slices.DeleteFunc(all, func(f render.File) bool { return !slices.Contains(repairedPaths(s), f.Path) }), err
+	return append(policy, slices.DeleteFunc(all, func(f render.File) bool { return !slices.Contains(repairedPaths(s), f.Path) })...), err
 }
 
 // repairedPaths adds the other half of each of a master's own certificates, which get new keys.
@@ -37,7 +40,7 @@ func (r *Runner) madeBy(s plan.Step) []string {
 		paths = append(paths, render.EtcdManifest)
 	}
 	for _, hook := range s.Hooks {
-		paths = append(paths, hook.Noted()...)
+		paths = append(paths, hook.Noted...)
 	}
 	return paths
 }

@@ -24,7 +24,7 @@ func (r *Runner) hook(ctx context.Context, s plan.Step, progress Progress) error
 	if err := r.runHook(ctx, s, s.Hook); err != nil {
 		return err
 	}
-	return r.noteFiles(ctx, s, s.Hook.Noted())
+	return r.noteFiles(ctx, s, s.Hook.Noted)
 }
 
 func (r *Runner) runHook(ctx context.Context, s plan.Step, planned plan.Hook) error {

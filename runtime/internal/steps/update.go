@@ -19,7 +19,7 @@ import (
 // updating runs an action of update.sh.
 func (r *Runner) updating(ctx context.Context, s plan.Step, action string, files []render.File, items ...string) error {
 	args := append([]string{action, r.files.Spec.DataDirs.Installer, s.Node.Name}, items...)
-	if action == "apply" || action == "renew" {
+	if action == "begin" || action == "apply" || action == "renew" {
 		return r.host(s).Send(ctx, "update", files, args...)
 	}
 	return r.host(s).Change(ctx, "update", nil, args...)
@@ -31,7 +31,11 @@ func (r *Runner) update(ctx context.Context, s plan.Step, progress Progress) err
 	if err != nil {
 		return err
 	}
-	if err := r.updating(ctx, s, "begin", nil, kept...); err != nil {
+	repaired, err := r.repairedFiles(s)
+	if err != nil {
+		return err
+	}
+	if err := r.updating(ctx, s, "begin", repaired, kept...); err != nil {
 		return err
 	}
 	r.avoid(s)
@@ -128,7 +132,7 @@ func (r *Runner) replaced(s plan.Step) ([]string, error) {
 		paths, items = append(paths, pkg.Paths()...), append(items, "part:package-"+string(pkg))
 	}
 	for _, g := range groups {
-		if slices.Contains(s.Groups, g.Name) {
+		if slices.Contains(s.Groups, g.Name) && g.Name != render.Audit {
 			items = append(items, "part:"+string(g.Name))
 			for _, f := range g.Files {
 				paths = append(paths, f.Path)
@@ -180,11 +184,7 @@ func (r *Runner) change(ctx context.Context, s plan.Step, progress Progress) err
 	if err != nil {
 		return err
 	}
-	repaired, err := r.repairedFiles(s)
-	if err != nil {
-		return err
-	}
-	files, items := append(files, repaired...), labelled("part", s.Parts)
+	items := labelled("part", s.Parts)
 	if s.EtcdTag != "" && len(s.Parts) == 0 {
 		items = append(items, "etcd:"+artifacts.Etcd(s.EtcdTag))
 	}
