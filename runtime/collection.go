@@ -131,7 +131,7 @@ func (c *collection) fromStateFolder() error {
 	if err != nil {
 		return err
 	}
-	logs, err := folder.Logs(c.clusterID(), state.Masters(c.file))
+	logs, err := folder.Logs(c.clusterID(), state.IDs(c.file.Spec.Masters))
 	for _, path := range logs[max(0, len(logs)-runLogs):] {
 		text, failure := os.ReadFile(path)
 		if err = errors.Join(err, failure); failure == nil {

@@ -108,7 +108,7 @@ func (s *session) describeCluster(cluster *record.Cluster) state.Cluster {
 		}
 	}
 	if c.Masters == nil {
-		c.Masters = state.Masters(s.file)
+		c.Masters = state.IDs(s.file.Spec.Masters)
 		c.Addresses = append(c.Addresses, c.Masters...)
 	}
 	if public := (&url.URL{Host: spec.API.PublicAddress}).Hostname(); public != "" {

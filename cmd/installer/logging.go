@@ -69,7 +69,7 @@ func (a *app) keepLog(file *clusterfile.Cluster, command string) error {
 	if err != nil {
 		return err
 	}
-	if a.logFile, err = folder.OpenLog(command, state.Masters(file)); err != nil {
+	if a.logFile, err = folder.OpenLog(command, state.IDs(file.Spec.Masters)); err != nil {
 		return fmt.Errorf("%w\n  set XDG_STATE_HOME to a folder that you can write to", err)
 	}
 	a.logger().AddHook(sink{logrus.DebugLevel, textLog(), func() io.Writer { return a.logFile }})

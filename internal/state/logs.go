@@ -10,8 +10,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/installer/installer/pkg/clusterfile"
 )
 
 const keptLogs = 50
@@ -105,9 +103,9 @@ func logsIn(dir string, owners ...string) (paths []string, err error) {
 	return paths, err
 }
 
-// Masters gives the IDs of a file's masters.
-func Masters(file *clusterfile.Cluster) (ids []string) {
-	for _, h := range file.Spec.Masters {
+// IDs gives the IDs of a file's hosts.
+func IDs[Host interface{ ID() string }](hosts []Host) (ids []string) {
+	for _, h := range hosts {
 		ids = append(ids, h.ID())
 	}
 	return ids

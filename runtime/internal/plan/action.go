@@ -151,7 +151,11 @@ func (s Step) String() string {
 	case CheckMasters:
 		return "check the other masters"
 	case Update:
-		return s.updateText()
+		text := s.updateText()
+		for _, hook := range s.Hooks {
+			text += ", running the hook " + hook.Name
+		}
+		return text
 	case SettleUpdate:
 		return "settle the interrupted update"
 	case UpdateCluster:

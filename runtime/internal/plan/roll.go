@@ -114,7 +114,7 @@ func (p *planner) surveyRollouts() {
 			// A new file may suit only the new flags.
 			step := &r.controlPlane[0]
 			p.addHooks(h, step, first)
-			step.Disrupts = "runs its new or changed hooks; " + p.describeRestarts(*step)
+			step.Disrupts = p.describeRestarts(*step)
 		default:
 			r.controlPlane = append(p.updateHooks(h, first), r.controlPlane...)
 		}
