@@ -30,6 +30,9 @@ func (i Image) Described() bundle.Image {
 
 // OpenDescribed reads a blob of a package or image that this store handed out.
 func (s *Store) OpenDescribed(b bundle.Blob) (io.ReadCloser, error) {
+	if s.opts.Bundle != nil {
+		return s.Open(s.inBundle(b))
+	}
 	return s.Open(Blob{s.cache.path("blobs", b.SHA256), b.SHA256, b.Size})
 }
 

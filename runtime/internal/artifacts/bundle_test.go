@@ -29,6 +29,15 @@ func bundleWithVIP(t *testing.T, version string) *bundle.Bundle {
 	return b
 }
 
+func TestWhatABundleDescribesIsReadFromItAndNotFromTheCache(t *testing.T) {
+	b := bundleWithVIP(t, vip.Version)
+	content := must(NewStore(Options{Bundle: b, CacheDir: t.TempDir()}).OpenDescribed(b.Packages[0].Blob))
+	defer content.Close()
+	if !bytes.Contains(gunzip(must(io.ReadAll(content))), []byte("bundled")) {
+		t.Error("it has other content")
+	}
+}
+
 func TestABundleWithAnEarlierVIPStillInstalls(t *testing.T) {
 	t.Setenv("PATH", "")
 	b := bundleWithVIP(t, "1.1.0")

@@ -90,14 +90,14 @@ func (r *round) apiServers(ctx context.Context) []Problem {
 func (r *round) controllers(ctx context.Context) (problems []Problem) {
 	for _, program := range []render.Program{render.ControllerManager, render.Scheduler} {
 		problems = append(problems, r.each(ctx, r.masters(), program, func(ctx context.Context, n plan.Node) error {
-			return r.Answers(ctx, n, program)
+			return r.answers(ctx, n, program)
 		})...)
 	}
 	return problems
 }
 
-// Answers fails unless a master's scheduler or controller manager says that it is alive.
-func (c *Cluster) Answers(ctx context.Context, n plan.Node, program render.Program) error {
+// answers fails unless a master's scheduler or controller manager says that it is alive.
+func (c *Cluster) answers(ctx context.Context, n plan.Node, program render.Program) error {
 	address := c.Files.Listener(program)
 	if address == "" {
 		return nil

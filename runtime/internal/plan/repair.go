@@ -6,7 +6,6 @@ import (
 
 	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/runtime/internal/artifacts"
-	"github.com/installer/installer/runtime/internal/checksum"
 	"github.com/installer/installer/runtime/internal/record"
 	"github.com/installer/installer/runtime/internal/render"
 	"github.com/installer/installer/runtime/internal/snapshot"
@@ -23,40 +22,6 @@ func (p *planner) running(h *host) bool {
 	}
 	member, inEtcd := p.snap.Etcd.At(h.IP())
 	return inEtcd && !member.Learner
-}
-
-// damaged lists those of the paths that are not as they were made, and those of the required ones that are gone.
-func (h *host) damaged(paths, required []string) []string {
-	f := h.facts
-	return filter(paths, func(path string) bool {
-		// These are wrong whatever was noted, or if nothing was.
-		useless := !f.Has(path) || f.Sums[path] == checksum.Of(nil) || path == render.EtcdManifest && f.EtcdTag == "" || path == render.APIManifest && f.APIVersion == ""
-		return f.Edited(path) || useless && slices.Contains(required, path)
-	})
-}
-
-// describeDamage says what is wrong with each file.
-func (h *host) describeDamage(paths []string) (lines []string) {
-	for _, path := range paths {
-		switch {
-		case !h.facts.Has(path):
-			lines = append(lines, path+" is missing")
-		case slices.Contains(h.seen.BadKeys, path):
-			lines = append(lines, path+" is damaged, or differs between the masters")
-		default:
-			lines = append(lines, path+" has changed")
-		}
-	}
-	return lines
-}
-
-// badKeys lists the keys, certificates and kubeconfigs that a master must get again.
-func (h *host) badKeys() []string {
-	keys := filter(slices.Concat(render.SharedSecrets(), render.MasterSecrets()), func(path string) bool {
-		return slices.Contains(h.seen.BadKeys, path) || !h.facts.Has(path) && path != render.SuperAdminConf
-	})
-	conf := []string{render.KubeletConf}
-	return append(keys, h.damaged(conf, conf)...)
 }
 
 // atRelease says whether the host's part was made for the file's release. If not, it is the upgrade's to make again.
@@ -177,89 +142,7 @@ func (p *planner) repairLane(h *host) []Step {
 	return steps
 }
 
-// revive brings a corrected file, or repairs, to masters whose API is down. The rest is planned once it is back.
-func (p *planner) revive() bool {
-	masters := filter(p.wanted, func(h *host) bool { return p.running(h) && !h.seen.APIReady && h.former == nil })
-	members := filter(p.snap.Record.Active(), func(m record.Member) bool { return m.Role == record.Master })
-	hopeless := p.snap.Etcd == nil && !p.external() && len(masters)*2 <= len(members)
-	if p.intent.Verb != Apply || p.snap.API != nil || !p.snap.HasPKI || hopeless || slices.ContainsFunc(p.hosts, p.expired) || p.upgrading() && !p.begun() {
-		return false
-	}
-	p.Record = *p.snap.Record
-	var lanes []Lane
-	var previous, all []Ref
-	// With quorum each master can prove itself alone, so they take turns. Without, each needs the others.
-	inTurn := p.snap.Etcd != nil || p.external()
-	for _, h := range masters {
-		p.surveyRepair(h)
-		if h.repair.StopsEtcd() && p.votes(h) {
-			p.mustSpare(h)
-		}
-		steps := slices.Concat(p.install(h), p.importBeforeUse(h), when(h.repair.Repairs, h.repair))
-		if len(steps) == 0 {
-			continue
-		}
-		steps = append(steps, h.step(AwaitMaster))
-		if steps[0].After = previous; inTurn {
-			previous = []Ref{h.ref(AwaitMaster)}
-		}
-		lanes, all = append(lanes, Lane{h.Label(), steps}), append(all, h.repair.Ref())
-	}
-	for _, lane := range lanes {
-		if !inTurn {
-			lane.Steps[len(lane.Steps)-1].After = all
-		}
-	}
-	if len(lanes) == 0 {
-		return false
-	}
-	p.Removes, p.Again = nil, true
-	p.stage("Bring the API back", lanes...)
-	p.warn("%s, so the masters are repaired first, and the rest is planned afterwards", p.snap.Outage)
-	return true
-}
-
-// noteFiles has a host remember the files that it made before it kept such notes, and the keys that all masters now share.
-func (p *planner) noteFiles(h *host) []Step {
-	if !h.ours() || !h.facts.Stamped(snapshot.Started) {
-		return nil
-	}
-	step := h.step(NoteFiles)
-	paths := p.files.Made(h.Master)
-	for _, hook := range p.doneHooks(h) {
-		paths = append(paths, hook.Targets()...)
-	}
-	step.Files = filter(paths, func(path string) bool {
-		sum, noted := h.facts.Sums[path], h.facts.Made[path]
-		agreed := slices.Contains(render.SharedSecrets(), path) && !slices.Contains(h.seen.BadKeys, path)
-		return sum != "" && (noted == "" && !slices.Contains(h.seen.BadKeys, path) || agreed && noted != sum)
-	})
-	return when(len(step.Files) > 0, step)
-}
-
-// mustSeal leaves out a damaged manifest, which is sealed as it is made again.
-func (p *planner) mustSeal(h *host) bool {
-	return p.running(h) && !p.external() && !h.facts.EtcdSealed && len(h.damaged(render.EtcdPart.Paths(), render.EtcdPart.Required())) == 0
-}
-
 // repairsKeys says whether the host is to get a key that the masters share.
 func (h *host) repairsKeys() bool {
 	return slices.ContainsFunc(h.repair.Files, func(path string) bool { return slices.Contains(render.SharedSecrets(), path) })
-}
-
-// protect comes before any other work on hosts that are in use. It restarts nothing.
-func (p *planner) protect() {
-	var lanes []Lane
-	for _, h := range p.wanted {
-		if len(h.facts.Unsure) > 0 && h.facts.Stamped(snapshot.Started) {
-			p.warn("%s: systemd does not say that %s runs, nor that it is stopped, so it is left as it is", h.Label(), list(h.facts.Unsure))
-		}
-		steps := p.noteFiles(h)
-		// Sealing asks containerd, so a master whose containerd must be started first is sealed after that.
-		if p.mustSeal(h) && h.facts.Runs("containerd") {
-			steps = slices.Insert(steps, 0, h.step(SealEtcd))
-		}
-		lanes = append(lanes, Lane{h.Label(), steps})
-	}
-	p.stage("Protect the hosts' data", lanes...)
 }

@@ -13,61 +13,6 @@ import (
 	"github.com/installer/installer/runtime/internal/snapshot"
 )
 
-// Change is what an Update step does besides its Packages and Groups. It is put back if the host does not come back.
-type Change struct {
-	// Parts are made again from the settings.
-	Parts []render.Part
-	// EtcdTag is etcd's image afterwards. With no parts, nothing else about etcd changes.
-	EtcdTag string
-	// OneWay says that the old etcd cannot read the data once the new one has run.
-	OneWay bool
-	// Renews says that the certificates of what restarts are renewed on the way.
-	Renews bool
-	// RestartsPods says that kubelet changes its minor. A static pod's UID is a hash of kubelet's own type for pods,
-	// which grows with each minor, so the new kubelet replaces them all.
-	RestartsPods bool
-	// Last says that no master has the old control plane after this one.
-	Last bool
-	// Unpin are the images of earlier releases, which kubelet may then collect.
-	Unpin []string
-	// Repairs says that the step puts back what was damaged. On a master it restarts kubelet, which ends any back-off.
-	Repairs bool
-	// Down says that the master did not serve beforehand, so that its old files cannot be expected to.
-	Down bool
-	// Files are keys, certificates and kubeconfigs to write anew. In NoteFiles, they are the files to note.
-	Files []string
-	// Hooks run first.
-	Hooks []Hook
-	// Reloads restart, since they read a file that changes. Watches restart if theirs turns out to.
-	Reloads []render.Program
-	Watches []Watch
-}
-
-// Watch is a file on a master that a program reads as it starts.
-type Watch struct {
-	Program render.Program
-	Path    string
-}
-
-// StopsEtcd says whether a step on a master takes its etcd away for a while.
-func (s Step) StopsEtcd() bool {
-	return s.EtcdTag != "" || s.RestartsPods || slices.Contains(s.Reloads, render.Etcd) || s.Action == StartMaster
-}
-
-// runsScript says whether the step runs a hook's script, which may do anything.
-func (s Step) runsScript() bool {
-	return slices.ContainsFunc(s.Hooks, func(k Hook) bool { return k.Script != "" })
-}
-
-func (s Step) stopsAPI() bool {
-	return s.StopsEtcd() || slices.Contains(s.Parts, render.ControlPlanePart) || slices.Contains(s.Reloads, render.APIServer)
-}
-
-// RestartsKubelet says whether an Update step does.
-func (s Step) RestartsKubelet() bool {
-	return s.Repairs || slices.Contains(s.Parts, render.KubeletPart) || slices.Contains(s.Groups, render.Kubelet) || slices.Contains(s.Groups, render.Containerd)
-}
-
 // rollout is a running host's way to the file's settings, in the order in which the cluster takes its sections.
 type rollout struct{ etcdPatch, controlPlane, node, lastHooks []Step }
 
@@ -242,42 +187,6 @@ func (p *planner) masterLane(h *host, updates []Step, last bool) Lane {
 		steps = append(steps, p.finish(h, nil, false)...)
 	}
 	return Lane{h.Label(), steps}
-}
-
-// guard is the one way in which a running host's steps enter a plan. On a master, it puts a check of the others before the
-// first step that may take a working API server or etcd member away.
-func (p *planner) guard(h *host, steps []Step) []Step {
-	steps = slices.Clone(steps)
-	for i := range steps {
-		// The record has grown since the step was made.
-		steps[i].Node = h.Node
-	}
-	risksEtcd := func(s Step) bool { return (s.StopsEtcd() || s.runsScript()) && p.votes(h) && !p.external() }
-	first := slices.IndexFunc(steps, func(s Step) bool { return risksEtcd(s) || (s.stopsAPI() || s.runsScript()) && p.serves(h) })
-	if !h.Master || first < 0 || len(p.etcd.Voters()) < 2 {
-		return steps
-	}
-	check := h.step(CheckMasters)
-	// A master whose API server is down takes only its vote away, and must not wait for others that wait for it.
-	check.Nodes = nodes(filter(p.wanted, func(other *host) bool {
-		return p.serves(h) && other != h && other.Master && slices.Contains(p.etcd.Voters(), other.IP())
-	}))
-	if check.Restart = slices.ContainsFunc(steps, risksEtcd); check.Restart {
-		p.mustSpare(h)
-	}
-	return slices.Insert(steps, first, check)
-}
-
-// mustSpare refuses a restart that etcd cannot bear even once the masters that this run reaches are well.
-func (p *planner) mustSpare(h *host) {
-	hoped := slices.Clone(p.etcd)
-	for i, m := range hoped {
-		hoped[i].Healthy = m.Healthy || slices.ContainsFunc(p.wanted, func(other *host) bool { return other.IP() == m.IP })
-	}
-	if err := hoped.CanRestart(h.IP()); err != nil {
-		p.check = healthCheck
-		p.refuse("%s: cannot be restarted: %v\n  bring the other masters back, or remove a dead one with: installer delete --force", h.Label(), err)
-	}
 }
 
 func (p *planner) rollNodes(hosts []*host, batch int) {
