@@ -161,6 +161,35 @@ func (c *Client) DeleteNode(ctx context.Context, name string) error {
 	return err
 }
 
+// DeleteOutdatedPods deletes the pods that a Node has inherited from a deleted one of its name, as Kubernetes would have within
+// a minute, if they cannot work on it: flannel, which announces a node only as it starts, and those of another pod subnet.
+func (c *Client) DeleteOutdatedPods(ctx context.Context, name string) error {
+	node, err := c.node(ctx, name)
+	if err != nil {
+		return err
+	}
+	pods, err := c.podsOn(ctx, name)
+	for _, pod := range pods {
+		if outdated(&pod, node) {
+			err = errors.Join(err, unlessGone(c.typed.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, metav1.DeleteOptions{})))
+		}
+	}
+	return err
+}
+
+func outdated(pod *corev1.Pod, node *corev1.Node) bool {
+	if pod.DeletionTimestamp != nil || !pod.CreationTimestamp.Before(&node.CreationTimestamp) {
+		return false
+	}
+	if pod.Spec.HostNetwork {
+		return pod.Namespace == "kube-flannel" && !flannelIsUp(node)
+	}
+	ip, err := netip.ParseAddr(pod.Status.PodIP)
+	subnets := describe(node).PodSubnets
+	return err == nil && pod.Status.Phase == corev1.PodRunning && len(subnets) > 0 &&
+		!slices.ContainsFunc(subnets, func(subnet netip.Prefix) bool { return subnet.Contains(ip) })
+}
+
 func (c *Client) podsOn(ctx context.Context, node string) ([]corev1.Pod, error) {
 	pods, err := c.typed.CoreV1().Pods("").List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + node})
 	if err != nil {

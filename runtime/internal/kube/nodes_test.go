@@ -3,6 +3,7 @@ package kube
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -90,6 +91,33 @@ func TestFlannelCountsAsUpThoughItFailedToSaySo(t *testing.T) {
 		}
 		if got := flannelIsUp(&node); got != c.want {
 			t.Errorf("%+v: got %t", c, got)
+		}
+	}
+}
+
+func TestOnlyPodsThatCannotWorkOnANewNodeAreOutdated(t *testing.T) {
+	registered := time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
+	for _, c := range []struct {
+		name, namespace, ip string
+		age                 time.Duration
+		announced, want     bool
+	}{
+		{name: "flannel that has not announced the Node", namespace: "kube-flannel", age: time.Hour, want: true},
+		{name: "flannel that has", namespace: "kube-flannel", age: time.Hour, announced: true},
+		{name: "flannel that was made for this Node", namespace: "kube-flannel", age: -time.Second},
+		{name: "another pod on the host's network", namespace: "kube-system", age: time.Hour},
+		{name: "a pod in the old subnet", ip: "10.244.1.5", age: time.Hour, want: true},
+		{name: "a pod in the Node's subnet", ip: "10.244.2.5", age: time.Hour},
+	} {
+		node := &corev1.Node{Spec: corev1.NodeSpec{PodCIDR: "10.244.2.0/24", PodCIDRs: []string{"10.244.2.0/24"}}}
+		node.CreationTimestamp = metav1.NewTime(registered)
+		if c.announced {
+			node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeNetworkUnavailable, Status: corev1.ConditionFalse}}
+		}
+		pod := &corev1.Pod{Spec: corev1.PodSpec{HostNetwork: c.ip == ""}, Status: corev1.PodStatus{Phase: corev1.PodRunning, PodIP: c.ip}}
+		pod.Namespace, pod.CreationTimestamp = c.namespace, metav1.NewTime(registered.Add(-c.age))
+		if got := outdated(pod, node); got != c.want {
+			t.Errorf("%s: outdated is %t", c.name, got)
 		}
 	}
 }

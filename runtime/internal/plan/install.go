@@ -16,6 +16,8 @@ import (
 const (
 	controlPlaneRole         = "node-role.kubernetes.io/control-plane"
 	excludeFromLoadBalancers = "node.kubernetes.io/exclude-from-external-load-balancers"
+	// oldNodesPods ends what a step disrupts on a host that registers anew, and so may get another pod subnet.
+	oldNodesPods = "; ends the pods that are left of the old Node"
 )
 
 // equip gives a host whatever it lacks before kubeadm can run on it.
@@ -173,7 +175,7 @@ func (p *planner) joinWorker(h *host, masters []netip.Addr) []Step {
 	}
 	if _, registered := p.node(h); !registered {
 		if finished(h) {
-			step.Disrupts = "restarts kubelet, since its Node was deleted"
+			step.Disrupts = "restarts kubelet, since its Node was deleted" + oldNodesPods
 		}
 		return []Step{step}
 	}

@@ -64,7 +64,7 @@ func (p *planner) surveyRepair(h *host) {
 	node, _ := p.node(h)
 	step.NoWait, step.Disrupts = !node.Ready, p.describeRestarts(step)
 	if deleted && finished(h) {
-		step.Drift = append(step.Drift, "its Node was deleted")
+		step.Drift, step.Disrupts = append(step.Drift, "its Node was deleted"), step.Disrupts+oldNodesPods
 	} else if deleted && len(damage)+len(step.Parts)+len(step.Groups)+len(step.Hooks) == 0 {
 		step.Disrupts = "" // An interrupted join goes on.
 	}

@@ -78,6 +78,7 @@ func (r *Runner) markNode(ctx context.Context, s plan.Step) error {
 // sends its first connection into the void and waits half a minute for it.
 func (r *Runner) podNetwork(ctx context.Context, s plan.Step) error {
 	var subnets []string
+	tidied := false
 	err := r.awaitOn(ctx, s, func(ctx context.Context) error {
 		node, err := r.Gateway.API.Node(ctx, s.Node.Name)
 		switch {
@@ -85,6 +86,12 @@ func (r *Runner) podNetwork(ctx context.Context, s plan.Step) error {
 			return err
 		case len(node.PodSubnets) == 0:
 			return errors.New("the node has no pod subnet yet")
+		}
+		if !tidied {
+			if err := r.Gateway.API.DeleteOutdatedPods(ctx, s.Node.Name); err != nil {
+				return err
+			}
+			tidied = true
 		}
 		if err := r.Gateway.API.SystemPodsRun(ctx, s.Node.Name, s.Node.Master, !r.files.ExternalEtcd(), true, true); err != nil {
 			return err
