@@ -11,7 +11,6 @@ VERSION := $(or \
 LDFLAGS := -s -w -X main.version=$(VERSION) -X main.commit=$(COMMIT)
 # What goes under a prefix beside bin/installer, in make install and in every package.
 EXTRAS = bin/extras
-SCENARIOS = cd test && LAB=1 go test -count=1 -v ./e2e
 
 .PHONY: build extras install dist docs lab demo test smoke e2e bench lint
 
@@ -65,10 +64,12 @@ test:
 	cd test && go test ./cmd/... ./internal/...
 
 smoke: build lab
-	$(SCENARIOS) -timeout 35m -run '^TestSmoke$$'
+	cd test && LAB=1 go test -count=1 -v ./e2e -timeout 35m -run '^TestSmoke$$'
 
-e2e: build lab
-	$(SCENARIOS) -timeout 5h
+# It goes on from the scenarios that have passed for this code. For example: make e2e E2E='--again TestVIP'
+e2e: lab
+	cd test && go build -o ../bin/e2e ./cmd/e2e
+	bin/e2e $(E2E)
 
 # For example: make bench BENCH='--runs 5 install noop'
 bench: build lab

@@ -2,15 +2,12 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
 	"os"
 	"os/signal"
-	"path/filepath"
-	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -37,8 +34,8 @@ func main() {
 }
 
 func run(ctx context.Context) error {
-	state, stateErr := folder("LAB_STATE_DIR", "/var/lib/installer-lab")
-	cache, cacheErr := folder("LAB_CACHE_DIR", "/var/cache/installer-lab")
+	state, stateErr := lab.StateDir()
+	cache, cacheErr := lab.CacheDir()
 	official, sourceErr := assets.ChooseSource(ctx, os.Getenv("LAB_SOURCE"), http.DefaultTransport)
 	if err := errors.Join(stateErr, cacheErr, sourceErr); err != nil {
 		return err
@@ -63,13 +60,4 @@ func run(ctx context.Context) error {
 	root.AddCommand(hostCommands(site)...)
 	root.AddCommand(delayCommand(site), delayLineCommand(), trafficCommand(site), kitCommand(site))
 	return root.ExecuteContext(ctx)
-}
-
-func folder(variable, fallback string) (string, error) {
-	dir := cmp.Or(os.Getenv(variable), fallback)
-	// The path goes into PATH, mount options and QEMU's options, where these separate values.
-	if !filepath.IsAbs(dir) || strings.ContainsAny(dir, ",: \t\n\\") {
-		return "", fmt.Errorf("%s is %q: set it to an absolute path with no comma, colon, backslash or space", variable, dir)
-	}
-	return filepath.Clean(dir), nil
 }
