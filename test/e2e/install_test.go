@@ -18,6 +18,7 @@ func TestSmoke(t *testing.T) {
 	l.checkNewCluster(masters, workers)
 	l.check("the VIP uses IPVS in the VM and nftables elsewhere", func(l lab) { l.usesIPVSWherePossible(workers...) })
 	l.check("a flushed table is repaired", func(l lab) { l.repairsFlushedTable(masters, "n1", "v1") })
+	l.check("an invalid containerd setting is rolled back", lab.rollsBackContainerd)
 	l.check("a worker joins and is deleted", func(l lab) {
 		l.installer(done, "join", "--nodes", l.ip("s1"))
 		l.consistsOf(masters, "n1", "n2", "v1", "s1")
@@ -27,6 +28,16 @@ func TestSmoke(t *testing.T) {
 		l.consistsOf(masters, workers...)
 		l.listed("Clusterfile", masters, workers...)
 		l.blank("s1")
+	})
+	l.step("a restore brings back the backup's Secret and a pod runs on", func(l lab) {
+		l.setSecret("first")
+		carriesOn := l.tenant("n1")
+		l.installer(done, "backup", "--out", "lab.backup")
+		l.setSecret("second")
+		l.timed("a restore onto three live masters", "restore", "--from", "lab.backup", "--yes")
+		l.secretIs("first")
+		l.restored(masters, workers...)
+		carriesOn(l)
 	})
 	l.check("with the first master off a Deployment scales and new pods get DNS", func(l lab) { l.survivesTheFirstMaster(masters, workers...) })
 }

@@ -7,6 +7,27 @@ import (
 	"time"
 )
 
+// rolledBack applies a change that m1 cannot work with, to a cluster that has m2, m3 and n1 too.
+// It ends with a dry run, which fails unless every health check passes.
+func (l lab) rolledBack(old, bad string, want ...string) {
+	l.t.Helper()
+	const look = "sha256sum /etc/kubernetes/manifests/* /etc/containerd/config.toml /var/lib/kubelet/config.yaml /etc/installer/done/*"
+	first, others, servers := l.sh("m1", look), l.footprint("m2", "m3", "n1"), l.sh("m2", "pgrep -x kube-apiserver")
+	l.write("bad", l.replaced(l.read("Clusterfile"), old, bad))
+	l.mentions("the error", l.installer(failed, "apply", "--yes", "-f", "bad").output(), append(want, "m1 (", "old files were put back")...)
+	l.equal("m1's files", l.sh("m1", look), first)
+	l.same("the other hosts", l.footprint("m2", "m3", "n1"), others)
+	l.equal("m2's API server", l.sh("m2", "pgrep -x kube-apiserver"), servers)
+	l.equal("m1's API server", l.via("m1").kubectl("get", "--raw", "/readyz"), "ok")
+	l.settled()
+}
+
+// rollsBackContainerd is the quickest rollback: containerd fails at once, so no crash loop has to be waited for.
+func (l lab) rollsBackContainerd() {
+	l.t.Helper()
+	l.rolledBack("restrict_oom_score_adj = true", `restrict_oom_score_adj = "maybe"`, "containerd does not start", "toml")
+}
+
 func TestReconfigure(t *testing.T) {
 	l := up(t, layout{masters: 3, nodes: 1})
 	masters := threeMasters()
@@ -14,27 +35,12 @@ func TestReconfigure(t *testing.T) {
 	l.apply()
 	writer := l.startWriter("n1")
 
-	// rolledBack applies a change that m1 cannot work with.
-	rolledBack := func(l lab, old, bad string, want ...string) {
-		l.t.Helper()
-		const look = "sha256sum /etc/kubernetes/manifests/* /etc/containerd/config.toml /var/lib/kubelet/config.yaml /etc/installer/done/*"
-		first, others, servers := l.sh("m1", look), l.footprint("m2", "m3", "n1"), l.sh("m2", "pgrep -x kube-apiserver")
-		l.write("bad", l.replaced(l.read("Clusterfile"), old, bad))
-		l.mentions("the error", l.installer(failed, "apply", "--yes", "-f", "bad").output(), append(want, "m1 (", "old files were put back")...)
-		l.equal("m1's files", l.sh("m1", look), first)
-		l.same("the other hosts", l.footprint("m2", "m3", "n1"), others)
-		l.equal("m2's API server", l.sh("m2", "pgrep -x kube-apiserver"), servers)
-		l.equal("m1's API server", l.via("m1").kubectl("get", "--raw", "/readyz"), "ok")
-		l.settled()
-	}
 	l.step("an invalid flag of the API server is rolled back on the first master", func(l lab) {
-		rolledBack(l, "name: audit-log-maxage", "name: no-such-flag", "unknown flag: --no-such-flag")
+		l.rolledBack("name: audit-log-maxage", "name: no-such-flag", "unknown flag: --no-such-flag")
 	})
-	l.step("an invalid containerd setting is rolled back", func(l lab) {
-		rolledBack(l, "restrict_oom_score_adj = true", `restrict_oom_score_adj = "maybe"`, "containerd does not start", "toml")
-	})
+	l.step("an invalid containerd setting is rolled back", lab.rollsBackContainerd)
 	l.step("an invalid kubelet setting is rolled back", func(l lab) {
-		rolledBack(l, "failCgroupV1: false", "failCgroupV1: false\nimageGCLowThresholdPercent: 101", "imageGCLowThresholdPercent")
+		l.rolledBack("failCgroupV1: false", "failCgroupV1: false\nimageGCLowThresholdPercent: 101", "imageGCLowThresholdPercent")
 	})
 	l.step("a setting that only a leading controller manager refuses leaves one that works", func(l lab) {
 		l.write("bad", l.replaced(l.read("Clusterfile"), "apiServer:\n", "controllerManager: {extraArgs: [{name: cluster-signing-cert-file, value: /missing}]}\napiServer:\n"))
