@@ -1,0 +1,122 @@
+package e2e
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"testing"
+	"time"
+)
+
+// previousRelease is the commit whose clusters, backups and bundles the installer must go on working with.
+const previousRelease = "c5052bf"
+
+const etcdManifest = kubeDir + "manifests/etcd.yaml"
+
+// TestPreviousRelease takes over what the previous release has made.
+func TestPreviousRelease(t *testing.T) {
+	const older, newer = "v1.33.4", "v1.34.3"
+	t.Setenv("LAB_KUBERNETES", older)
+	l := up(t, layout{masters: 1, nodes: 1, spares: 1}, "--also-kubernetes", newer)
+	masters, previousBin, presentBin := []string{"m1"}, l.buildPreviousRelease(), filepath.Dir(l.program)
+	controlPlane := func(l lab) []string { return slices.Concat(l.pids("etcd", "m1"), l.pids("kube-apiserver", "m1")) }
+
+	l.step("the previous release makes a bundle and a cluster and a backup", func(l lab) {
+		// The lab's cache is today's installer's, which an earlier one need not be able to read.
+		previous := []string{"XDG_CACHE_HOME=" + filepath.Join(l.home, "previous-cache"), filepath.Join(previousBin, "installer")}
+		run := func(args ...string) { l.lab(operator("env", slices.Concat(previous, args)...)...) }
+		run("bundle", "build", "--out", siteBundle)
+		run("apply", "-f", "Clusterfile")
+		l.consistsOf(masters, "n1")
+		l.runsVIPOf(previousBin, "n1")
+		l.mentions("etcd's manifest", l.sh("m1", "cat "+etcdManifest), "--initial-cluster-state=new")
+		l.setSecret("first")
+		run("backup", "--out", "previous.backup")
+		l.setSecret("second")
+	})
+	carriesOn, processes := l.tenant("n1"), controlPlane(l)
+	l.strike("mirror", "stop")
+
+	l.step("apply seals etcd and replaces the VIP and restarts nothing on the master", func(l lab) {
+		l.mentions("the refusal", l.fromBundle(refused, "apply").stderr, "--yes")
+		l.fromBundle(done, "apply", "--yes")
+		l.mentions("etcd's manifest", l.sh("m1", "cat "+etcdManifest), "--initial-cluster-state=existing")
+		l.runsVIPOf(presentBin, "n1")
+		l.secondApplyChangesNothing("m1", "n1")
+		l.same("etcd and the API server", controlPlane(l), processes)
+		l.secretIs("second")
+		carriesOn(l)
+	})
+	l.step("a worker joins from the old bundle alone", func(l lab) {
+		l.fromBundle(done, "join", "--nodes", l.ip("s1"))
+		l.consistsOf(masters, "n1", "s1")
+		l.routes(masters, "n1", "s1")
+		l.runsVIPOf(presentBin, "s1")
+		// By now kubelet has had time to act on the sealed manifest.
+		l.same("etcd and the API server", controlPlane(l), processes)
+		l.secretIs("second")
+		carriesOn(l)
+	})
+	l.lab("mirror", "start")
+
+	l.step("the cluster is upgraded", func(l lab) {
+		l.edit(older, newer)
+		// The tenant has no controller, so its drain needs --force.
+		l.installer(done, "apply", "--yes", "--force")
+		l.consistsOf(masters, "n1", "s1")
+		l.runsVersion(newer, l.hosts...)
+		l.mentions("the API server's version", l.kubectl("get", "--raw", "/version"), newer)
+		l.secretIs("second")
+		l.settled()
+	})
+	l.step("the old backup is restored and apply takes the workers back too", func(l lab) {
+		l.edit(newer, older)
+		l.installer(done, "restore", "--from", "previous.backup", "--yes")
+		l.secretIs("first")
+		l.mentions("the API server's version", l.kubectl("get", "--raw", "/version"), older)
+		l.installer(done, "apply", "--yes", "--force")
+		l.runsVersion(older, l.hosts...)
+		l.restored(masters, "n1", "s1")
+		l.secretIs("first")
+		l.podReachesService("s1", "n1")
+	})
+}
+
+// buildPreviousRelease returns the folder of that release's installer and installer-vip.
+// It builds in the operator's folder, whose path is the same in every lab, so that Go's cache serves the next run.
+func (l lab) buildPreviousRelease() string {
+	l.t.Helper()
+	source, archive := filepath.Join(l.home, "previous"), filepath.Join(l.t.TempDir(), "source.tar")
+	l.ok(os.Mkdir(source, 0o700))
+	run := func(dir, remedy, program string, args ...string) {
+		l.t.Helper()
+		cmd := exec.Command(program, args...)
+		cmd.Dir, cmd.Env = dir, append(os.Environ(), "CGO_ENABLED=0", "GOWORK=off")
+		if output, err := cmd.CombinedOutput(); err != nil {
+			l.failf("%s: %v\n%s%s", cmd, err, output, remedy)
+		}
+	}
+	// make e2e runs a copy of the code, which has no history.
+	repository := cmp.Or(os.Getenv("E2E_REPOSITORY"), "../..")
+	run(repository, "if the clone is shallow, run: git fetch --unshallow", "git", "archive", "--output", archive, previousRelease)
+	run(source, "", "tar", "-xf", archive)
+	run(source, "", "go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", "bin/", "./cmd/installer", "./cmd/installer-vip")
+	return filepath.Join(source, "bin")
+}
+
+// runsVIPOf fails unless a worker has the very installer-vip of this folder, and runs the image of its version.
+func (l lab) runsVIPOf(bin, worker string) {
+	l.t.Helper()
+	program, err := os.ReadFile(filepath.Join(bin, "installer-vip"))
+	l.ok(err)
+	l.mentions("the sum of installer-vip on "+worker, l.sh(worker, "sha256sum /usr/local/bin/installer-vip"), fmt.Sprintf("%x", sha256.Sum256(program)))
+	version := decode[struct{ VIP string }](l, l.lab(operator(filepath.Join(bin, "installer"), "version", "-o", "json")...)).VIP
+	l.eventually(worker+" runs installer-vip "+version, 2*time.Minute, func(l lab) {
+		l.equal("its pod", l.get("{.spec.containers[0].image} {.status.phase}", "-n", "kube-system", "pod", "installer-vip-"+worker),
+			"installer.local/installer-vip:"+version+" Running")
+	})
+}
