@@ -122,6 +122,7 @@ func TestFilesAsPeopleTypeThemReadAsTheCleanOne(t *testing.T) {
 		"a bare password":    swap(`"007700"`, "007700"),
 		"a comma list":       swap("\n    - 198.51.100.1-198.51.100.3", " 198.51.100.1, 198.51.100.2 ,198.51.100.3,"),
 		"a quoted port":      swap("198.51.100.9:2022", `{address: 198.51.100.9, ssh: {port: "2022"}}`),
+		"a glued comment":    swap(`"007700"`, `"007700"# ours`),
 		"a merge key":        swap("user: ops", "<<: {user: ops, password: other}"),
 		"JSON":               string(asJSON),
 	} {

@@ -185,8 +185,7 @@ func (d *decoder) finishEdit(src []byte, e *edit.Editor, encoding tree.Encoding,
 		return nil, unplaced(err)
 	}
 	if text, err := e.Result(); err == nil {
-		result := encoding.Encode(text)
-		if sameCluster(before, result) {
+		if result, err := encoding.Encode(text); err == nil && sameCluster(before, result) {
 			return result, nil
 		}
 	}

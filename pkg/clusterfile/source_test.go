@@ -61,6 +61,7 @@ func TestEditsKeepTheEncodingAndLineEndings(t *testing.T) {
 	for _, encode := range []func(string) string{
 		func(s string) string { return "\ufeff" + strings.ReplaceAll(s, "\n", "\r\n") },
 		func(s string) string { return inUTF16("\ufeff# 集群😀\n"+s, binary.LittleEndian) },
+		func(s string) string { return inUTF16(s, binary.BigEndian) },
 		func(s string) string { return "# caf\xe9\n" + s },
 	} {
 		added, err := AddHosts([]byte(encode(clean)), nil, []Host{{Address: "a"}})

@@ -91,7 +91,7 @@ func explain(text string, err error, r *Report) {
 	var source, above string
 	if len(text) < 256<<10 {
 		// The parser names where the enclosing block began. The shortest start of the file that
-		// fails in the same way ends at the line to mend.
+		// fails in the same way ends at the line to fix.
 		lines := strings.SplitAfter(text, "\n")
 		line = min(line, len(lines))
 		line += sort.Search(len(lines)-line, func(i int) bool {
