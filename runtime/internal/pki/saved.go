@@ -1,10 +1,10 @@
 package pki
 
 import (
+	"bytes"
 	"crypto"
 	"crypto/x509"
 	"encoding/asn1"
-	"encoding/base64"
 	"encoding/pem"
 	"errors"
 	"fmt"
@@ -13,22 +13,20 @@ import (
 	"strings"
 )
 
-// savedBlock finds PEM however it was saved. encoding/pem skips, without a word, a block that is indented, follows
-// a byte order mark, or was joined to the one before with no line break.
-var savedBlock = regexp.MustCompile(`(?s)-----BEGIN ([A-Z0-9 ]+)-----(.*?)(?:-----END [A-Z0-9 ]+-----|\z)`)
+// pemMarker is a BEGIN or END line, with the blanks around it.
+var pemMarker = regexp.MustCompile(`\s*(-----(BEGIN|END) ([A-Z0-9 ]+)-----)\s*`)
 
-type saved struct{ kind, body string }
-
-func savedBlocks(data []byte) (all []saved) {
+// decodePEM gives the blocks whose type ends in suffix, and counts their BEGIN lines: pem.Decode silently skips a
+// damaged block. It also skips one whose BEGIN or END does not start a line, so each gets a line of its own first.
+func decodePEM(data []byte, suffix string) (decoded []*pem.Block, begun int) {
 	// Without its zero bytes, UTF-16 is ASCII as far as PEM goes.
-	for _, match := range savedBlock.FindAllStringSubmatch(strings.ReplaceAll(string(data), "\x00", ""), -1) {
-		all = append(all, saved{match[1], match[2]})
+	data = pemMarker.ReplaceAll(bytes.ReplaceAll(data, []byte{0}, nil), []byte("\n$1\n"))
+	for _, marker := range pemMarker.FindAllStringSubmatch(string(data), -1) {
+		if marker[2] == "BEGIN" && strings.HasSuffix(marker[3], suffix) {
+			begun++
+		}
 	}
-	return all
-}
-
-func (s saved) der() ([]byte, error) {
-	return base64.StdEncoding.DecodeString(strings.Join(strings.Fields(s.body), ""))
+	return slices.DeleteFunc(blocks(data), func(b *pem.Block) bool { return !strings.HasSuffix(b.Type, suffix) }), begun
 }
 
 // savedCertificates reads the distinct certificates of a PEM or DER file.
@@ -36,17 +34,15 @@ func savedCertificates(data []byte) (certs []*x509.Certificate, err error) {
 	if cert, err := x509.ParseCertificate(data); err == nil {
 		return []*x509.Certificate{cert}, nil
 	}
-	for _, block := range savedBlocks(data) {
-		if !strings.HasSuffix(block.kind, "CERTIFICATE") {
-			continue
-		}
+	decoded, begun := decodePEM(data, "CERTIFICATE")
+	if len(decoded) < begun {
+		return nil, errors.New("a certificate in it is damaged or cut short\n  export it again")
+	}
+	for _, block := range decoded {
 		// OpenSSL's TRUSTED CERTIFICATE has settings of its own after the certificate.
 		var first asn1.RawValue
 		var cert *x509.Certificate
-		der, err := block.der()
-		if err == nil {
-			_, err = asn1.Unmarshal(der, &first)
-		}
+		_, err := asn1.Unmarshal(block.Bytes, &first)
 		if err == nil {
 			cert, err = x509.ParseCertificate(first.FullBytes)
 		}
@@ -65,22 +61,22 @@ func savedCertificates(data []byte) (certs []*x509.Certificate, err error) {
 
 // parseSavedKey reads the one key of a PEM or DER file.
 func parseSavedKey(data []byte) (crypto.Signer, error) {
-	keys := slices.DeleteFunc(savedBlocks(data), func(s saved) bool { return !strings.HasSuffix(s.kind, "PRIVATE KEY") })
+	keys, begun := decodePEM(data, "PRIVATE KEY")
 	switch {
-	case len(keys) > 1:
-		return nil, fmt.Errorf("the key file holds %d keys\n  keep only that of the CA", len(keys))
+	case begun > 1:
+		return nil, fmt.Errorf("the key file holds %d keys\n  keep only that of the CA", begun)
 	case len(keys) == 0:
-	case strings.HasPrefix(keys[0].kind, "ENCRYPTED") || strings.Contains(keys[0].body, "Proc-Type:"):
+	case strings.HasPrefix(keys[0].Type, "ENCRYPTED") || keys[0].Headers["Proc-Type"] != "":
 		return nil, errors.New("the key is encrypted, and masters need it in the clear\n" +
 			"  decrypt a copy with: openssl pkey -in KEY -out COPY; delete the copy once the cluster stands")
 	default:
-		data, _ = keys[0].der() // What does not decode is no key either.
+		data = keys[0].Bytes
 	}
 	key, err := parseKey(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: data}))
 	switch {
 	case err == nil:
 		return key, nil
-	case len(keys) == 0:
+	case begun == 0:
 		return nil, errors.New("the key file holds no key\n  name a file with a BEGIN PRIVATE KEY line; openssl pkcs12 -nodes converts a .p12 or .pfx")
 	}
 	return nil, errors.New("the key is damaged, or neither RSA nor ECDSA\n  Kubernetes signs only with those, in PKCS #1, SEC 1 or PKCS #8 form")
