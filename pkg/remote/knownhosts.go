@@ -20,8 +20,9 @@ import (
 	"github.com/installer/installer/internal/shell"
 )
 
-// knownHosts is the known_hosts files, each read once, and the keys learnt
-// since. x/crypto's own cannot be added to, nor asked which keys a host has.
+// knownHosts is the known_hosts files, each read once, and the keys learnt since. The matching is ours because
+// x/crypto's, which skeema/knownhosts wraps, misses a name in another case and a wildcard port. The changed key of
+// such a host would pass as a new host's.
 type knownHosts struct {
 	notice func(string)
 
@@ -86,16 +87,9 @@ func (k *knownHosts) about(r *route, name string) (found []knownKey, _ error) {
 
 // parseKnownHosts skips the lines that it cannot read, as ssh does.
 func parseKnownHosts(text []byte, file string) (keys []knownKey) {
-	for line := range strings.Lines(string(text)) {
-		fields, marker := strings.Fields(line), ""
-		if len(fields) > 0 && fields[0][0] == '@' {
-			marker, fields = fields[0][1:], fields[1:]
-		}
-		if len(fields) < 3 || fields[0][0] == '#' {
-			continue
-		}
-		if key, _, _, _, err := ssh.ParseAuthorizedKey([]byte(fields[1] + " " + fields[2])); err == nil {
-			keys = append(keys, knownKey{marker, strings.Split(fields[0], ","), key, file})
+	for line := range bytes.Lines(text) {
+		if marker, hosts, key, _, _, err := ssh.ParseKnownHosts(line); err == nil {
+			keys = append(keys, knownKey{marker, hosts, key, file})
 		}
 	}
 	return keys

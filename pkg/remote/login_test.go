@@ -165,6 +165,20 @@ func TestHostKeysAreLearntOnceAndThenHeldTo(t *testing.T) {
 	w.wantErr(connect(s.target()), ErrHostKey, "revoked")
 }
 
+func TestAChangedKeyIsRefusedHoweverKnownHostsNamesTheHost(t *testing.T) {
+	w := newWorld(t)
+	s, old := w.serve(&server{}), w.key.PublicKey()
+	for config, line := range map[string]string{
+		"HostKeyAlias web": knownLine("WEB", old),
+		"# any port":       knownLine("[127.0.0.1]:*", old),
+		"# a long comment": knownLine(fmt.Sprintf("other,[127.0.0.1]:%d", s.port), old) + " added by ops on a Monday\r\n",
+	} {
+		w.write(".ssh/config", config)
+		w.write(".ssh/known_hosts", "@revoked\n@revoked too short\n"+line)
+		w.wantErr(w.host(s).Connect(t.Context()), ErrHostKey, "has changed")
+	}
+}
+
 func TestHostsShareAChainOfJumpHosts(t *testing.T) {
 	w := newWorld(t)
 	outer, inner := w.serve(&server{}), w.serve(&server{})
@@ -189,8 +203,15 @@ func TestHostsShareAChainOfJumpHosts(t *testing.T) {
 func TestAProxyCommandCarriesTheConnection(t *testing.T) {
 	needBash(t)
 	w := newWorld(t)
-	w.write(".ssh/config", "ProxyCommand bash -c 'exec 3<>/dev/tcp/%h/%p; cat <&3 2>&- & exec cat >&3'\n")
-	w.ok(w.host(w.serve(&server{})).Run(t.Context(), sh("true")))
+	s := w.serve(&server{})
+	// The target's own port is closed, so only the command can reach the server.
+	told := filepath.Join(w.home, "told")
+	w.write(".ssh/config", fmt.Sprintf("ProxyCommand bash -c 'echo %%r %%h %%p >%s; exec 3<>/dev/tcp/127.0.0.1/%d; cat <&3 2>&- & exec cat >&3'\n", told, s.port))
+	out, err := w.dialer(Options{}).Host(Target{Address: "127.0.0.1", Port: 1}).Output(t.Context(), sh("echo through"))
+	w.ok(err)
+	if tokens := string(must(os.ReadFile(told))); string(out) != "through\n" || tokens != "root 127.0.0.1 1\n" {
+		t.Errorf("the host said %q, and the ProxyCommand was told %q", out, tokens)
+	}
 }
 
 func TestAHostThatIsStillBootingIsUnreachableAndCanBeTriedAgain(t *testing.T) {
