@@ -2,6 +2,7 @@ package main
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -10,6 +11,20 @@ import (
 )
 
 func newRoot() *cobra.Command { return (&app{}).root() }
+
+// tree gives a command and all below it, parents first.
+func tree(command *cobra.Command) []*cobra.Command {
+	all := []*cobra.Command{command}
+	for _, below := range command.Commands() {
+		all = append(all, tree(below)...)
+	}
+	return all
+}
+
+// listed leaves help and the hidden commands out of the tree.
+func listed(command *cobra.Command) []*cobra.Command {
+	return slices.DeleteFunc(tree(command), func(c *cobra.Command) bool { return !c.IsAvailableCommand() })
+}
 
 // invocation finds the installer's own words in a line of shell.
 var invocation = regexp.MustCompile(`(?m)(?:^\s*|\()installer( [^#>|)\n]*)`)
@@ -69,8 +84,9 @@ func TestEveryListedCommandHasAManPageWithItsExample(t *testing.T) {
 	expect(t, "man .", "", 0, "")
 	for _, command := range listed(newRoot()) {
 		page := read(t, strings.ReplaceAll(command.CommandPath(), " ", "-")+".1")
-		plain := strings.NewReplacer(`\-`, "-", `\(aq`, "'", `\(ti`, "~").Replace(page)
-		if !strings.Contains(plain, command.Example) || !strings.Contains(plain, command.Short) || strings.Contains(page, "--") {
+		// The texts pass through Markdown, which would drop what it takes for markup.
+		plain := strings.NewReplacer("\n.PP\n", "\n", `\&`, "", `\-`, "-", `\\`, `\`).Replace(page)
+		if !strings.Contains(plain, command.Example) || !strings.Contains(plain, command.Short) || !strings.Contains(plain, command.Long) {
 			t.Errorf("%s has the page:\n%s", command.CommandPath(), page)
 		}
 	}

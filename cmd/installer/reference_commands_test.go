@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"testing"
@@ -38,4 +39,32 @@ func flagTable(flags *pflag.FlagSet) string {
 		table += row(code(f.name), code(f.initial), f.effect)
 	}
 	return table
+}
+
+func about(command *cobra.Command) string {
+	text := cmp.Or(command.Long, command.Short+".")
+	if len(command.Aliases) > 0 {
+		text += "\n\nIts other names are " + strings.Join(command.Aliases, " and ") + "."
+	}
+	return text
+}
+
+type flagText struct{ name, initial, effect string }
+
+func describeFlags(flags *pflag.FlagSet) (texts []flagText) {
+	flags.VisitAll(func(f *pflag.Flag) {
+		if f.Hidden || f.Name == "help" {
+			return
+		}
+		value, effect := pflag.UnquoteUsage(f)
+		text := flagText{strings.TrimSpace("--" + f.Name + " " + strings.ToUpper(value)), strings.Trim(f.DefValue, "[]"), effect}
+		if f.Shorthand != "" {
+			text.name = "-" + f.Shorthand + ", " + text.name
+		}
+		if text.initial == "false" || text.initial == "0" {
+			text.initial = ""
+		}
+		texts = append(texts, text)
+	})
+	return texts
 }
