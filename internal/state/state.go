@@ -11,7 +11,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -20,7 +19,7 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"github.com/installer/installer/internal/whole"
+	"github.com/installer/installer/internal/atomicfile"
 )
 
 // What a cluster's folder holds.
@@ -223,9 +222,5 @@ func (f Folder) update(change func(*ledger) error) error {
 	if old, _ := os.ReadFile(path); bytes.Equal(old, data) {
 		return nil
 	}
-	temp, err := os.CreateTemp(string(f), ".new-*")
-	if err != nil {
-		return err
-	}
-	return whole.Replace(path, temp, func(w io.Writer) error { _, err := w.Write(data); return err })
+	return atomicfile.WriteFile(path, data)
 }

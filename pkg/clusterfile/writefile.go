@@ -8,7 +8,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/installer/installer/internal/whole"
+	"github.com/installer/installer/internal/atomicfile"
 )
 
 // WriteFile replaces the file at path, or the one that a link there leads to, in one step: after a crash it
@@ -42,7 +42,7 @@ func writeFile(path string, data []byte) error {
 			return err
 		}
 	}
-	return whole.Replace(target, temp, func(w io.Writer) error {
+	return atomicfile.Replace(target, temp, func(w io.Writer) error {
 		_, err := w.Write(data)
 		return err
 	})

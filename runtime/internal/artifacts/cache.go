@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -16,6 +15,7 @@ import (
 	"github.com/gofrs/flock"
 	"github.com/sirupsen/logrus"
 
+	"github.com/installer/installer/internal/atomicfile"
 	"github.com/installer/installer/runtime/internal/checksum"
 )
 
@@ -146,14 +146,14 @@ func (c *cache) read(b Blob) ([]byte, bool) {
 // commit closes a file whose digest is known and moves it into place.
 func (c *cache) commit(f *os.File, digest string) (Blob, error) {
 	info, err := f.Stat()
-	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
+	if err != nil {
 		return Blob{}, cacheError{err}
 	}
-	seal(f.Name())
 	path := c.path("blobs", digest)
-	if err := os.Rename(f.Name(), path); err != nil {
+	if err := atomicfile.Commit(path, f); err != nil {
 		return Blob{}, cacheError{err}
 	}
+	seal(path)
 	c.hashed.Store(digest, true)
 	return Blob{path, digest, info.Size()}, nil
 }
@@ -222,11 +222,9 @@ func (c *cache) remember(name string, b Blob) error {
 	if err != nil {
 		return err
 	}
-	defer os.Remove(f.Name())
-	err = errors.Join(json.NewEncoder(f).Encode(record{name, b.SHA256, b.Size}), f.Close())
-	if err == nil {
-		err = os.Rename(f.Name(), c.path("names", checksum.Of([]byte(name))))
-	}
+	err = atomicfile.Replace(c.path("names", checksum.Of([]byte(name))), f, func(w io.Writer) error {
+		return json.NewEncoder(w).Encode(record{name, b.SHA256, b.Size})
+	})
 	if err != nil {
 		return cacheError{err}
 	}

@@ -10,7 +10,7 @@ import (
 	"regexp"
 	"slices"
 
-	"github.com/installer/installer/internal/whole"
+	"github.com/installer/installer/internal/atomicfile"
 	"github.com/installer/installer/runtime/internal/record"
 )
 
@@ -87,7 +87,7 @@ func Save(path string, write func(io.Writer) error) error {
 	if err != nil {
 		return err
 	}
-	return whole.Replace(path, file, write)
+	return atomicfile.Replace(path, file, write)
 }
 
 // kept is how many backups Prune leaves, besides the last of an earlier release.

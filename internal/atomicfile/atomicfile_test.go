@@ -1,4 +1,4 @@
-package whole_test
+package atomicfile_test
 
 import (
 	"errors"
@@ -7,10 +7,10 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/installer/installer/internal/whole"
+	"github.com/installer/installer/internal/atomicfile"
 )
 
-func TestAFileIsReplacedWholeOrNotAtAll(t *testing.T) {
+func TestAFileIsReplacedCompletelyOrNotAtAll(t *testing.T) {
 	dir := t.TempDir()
 	path := filepath.Join(dir, "file")
 	for _, c := range []struct {
@@ -18,11 +18,7 @@ func TestAFileIsReplacedWholeOrNotAtAll(t *testing.T) {
 		failure error
 		want    string
 	}{{"first", nil, "first"}, {"broken", io.ErrClosedPipe, "first"}, {"second", nil, "second"}} {
-		temp, err := os.CreateTemp(dir, "temp")
-		if err != nil {
-			t.Fatal(err)
-		}
-		err = whole.Replace(path, temp, func(w io.Writer) error {
+		err := atomicfile.Write(path, func(w io.Writer) error {
 			_, err := io.WriteString(w, c.text)
 			return errors.Join(err, c.failure)
 		})
@@ -30,5 +26,8 @@ func TestAFileIsReplacedWholeOrNotAtAll(t *testing.T) {
 		if entries, _ := os.ReadDir(dir); !errors.Is(err, c.failure) || string(got) != c.want || len(entries) != 1 {
 			t.Errorf("after %q: got %q among %v, %v", c.text, got, entries, err)
 		}
+	}
+	if info, err := os.Stat(path); err != nil || info.Mode() != 0o600 {
+		t.Errorf("others may read the file: %v, %v", info, err)
 	}
 }
