@@ -26,18 +26,6 @@ linters:
             - {pkg: github.com/installer/installer/cmd, desc: imports run cmd > runtime > pkg > internal and templates}
             - {pkg: github.com/installer/installer/runtime, desc: imports run cmd > runtime > pkg > internal and templates}
             - {pkg: github.com/installer/installer/pkg, desc: imports run cmd > runtime > pkg > internal and templates}
-        pure:
-          files: ["${config-path}/runtime/internal/{plan,quorum,render,snapshot,record,atrest}/**", "!$test"]
-          deny:
-            - {pkg: github.com/installer/installer/pkg/remote, desc: the pure core reaches no host}
-            - {pkg: github.com/installer/installer/runtime/internal/fleet, desc: the pure core reaches no host}
-            - {pkg: github.com/installer/installer/runtime/internal/gateway, desc: the pure core reaches no host}
-            - {pkg: github.com/installer/installer/runtime/internal/kube, desc: the pure core reaches no host}
-            - {pkg: github.com/installer/installer/runtime/internal/etcd, desc: the pure core reaches no host}
-            - {pkg: github.com/installer/installer/runtime/internal/observe, desc: the pure core reaches no host}
-            - {pkg: github.com/installer/installer/runtime/internal/health, desc: the pure core reaches no host}
-            - {pkg: github.com/installer/installer/runtime/internal/steps, desc: the pure core reaches no host}
-            - {pkg: github.com/installer/installer/runtime/internal/engine, desc: the pure core reaches no host}
   exclusions:
     presets: [std-error-handling]
 formatters:

@@ -75,7 +75,12 @@ bench: build lab
 	cd test && go build -o ../bin/bench ./cmd/bench
 	bin/bench $(BENCH)
 
+# The pure core, and what it must not import, directly or through other packages.
+PURE = $(addprefix runtime/internal/,plan quorum render snapshot record atrest)
+IMPURE = pkg/remote $(addprefix runtime/internal/,fleet gateway kube etcd observe health steps engine)
+
 lint:
+	.ci/forbid-imports '$(PURE)' '$(IMPURE)'
 	go vet ./...
 	cd test && go vet ./...
 	golangci-lint run ./...

@@ -92,7 +92,7 @@ func (s *survey) probe(ctx context.Context, h *subject, token string, lifetime t
 		"openings=" + strings.Join(openings(s.spec, h.Master), " "),
 		"existing=" + strconv.FormatBool(s.spec.Containerd.Existing),
 	}
-	if path := s.kubelet.resolvConf(); path != defaultResolvConf {
+	if path := s.resolvConf(); path != defaultResolvConf {
 		args = append(args, "resolver="+path)
 	}
 	for _, dir := range dataDirs(s.spec, h.Master) {

@@ -178,18 +178,6 @@ func TestATrialIsJudgedByWhatWasListening(t *testing.T) {
 	}
 }
 
-func TestIgnoredChecksReachKubeadm(t *testing.T) {
-	for ignore, want := range map[string]string{
-		"":                              "",
-		"cpu memory clock":              "NumCPU Mem",
-		"cgroups kernel Port-80 NumCPU": "SystemVerification Port-80 NumCPU",
-	} {
-		if got := strings.Join(KubeadmIgnores(strings.Fields(ignore)), " "); got != want {
-			t.Errorf("%q gives %q, want %q", ignore, got, want)
-		}
-	}
-}
-
 func FuzzAnyAnswerIsJudgedAsPlainText(f *testing.F) {
 	f.Add(healthyOutput(f) + "end\n")
 	f.Add("busy 6443/tcp \x1b]0;x\a\nroute ::/0\ndisk etcd 1 9 9 -1 ro\nclock 9223372036854775807.9\nresult 0 silent\nresult -1 ok\nstopped 6443/tcp\nend")

@@ -156,7 +156,7 @@ func judgeOverlap(h *subject, field string, ours netip.Prefix) []Finding {
 }
 
 func judgeResolver(s *survey, h *subject) []Finding {
-	path := s.kubelet.resolvConf()
+	path := s.resolvConf()
 	if path == "" {
 		return nil
 	}

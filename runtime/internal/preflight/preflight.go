@@ -12,6 +12,7 @@ import (
 
 	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/pkg/remote"
+	"github.com/installer/installer/runtime/internal/render"
 )
 
 // Shell runs a command as root on one host.
@@ -69,7 +70,7 @@ func Run(ctx context.Context, cluster *clusterfile.Cluster, hosts []Host, concur
 // survey is all that is known about a cluster's hosts.
 type survey struct {
 	spec    clusterfile.Spec
-	kubelet Kubelet
+	kubelet render.KubeletSettings
 	hosts   []*subject
 	// usualMTU remembers the answer of usualMTUHost.
 	usualMTU *subject
@@ -88,7 +89,7 @@ type subject struct {
 }
 
 func newSurvey(cluster *clusterfile.Cluster, hosts []Host) *survey {
-	kubelet, _ := ReadKubelet(cluster) // A bad document is for validation to report.
+	kubelet, _ := render.ReadKubeletSettings(cluster) // A bad document is for validation to report.
 	s := &survey{spec: cluster.Spec, kubelet: kubelet}
 	for _, h := range hosts {
 		s.hosts = append(s.hosts, &subject{Host: h})

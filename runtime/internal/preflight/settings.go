@@ -5,12 +5,10 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
-	"unicode"
-
-	"sigs.k8s.io/yaml"
 
 	"github.com/installer/installer/internal/vip"
 	"github.com/installer/installer/pkg/clusterfile"
+	"github.com/installer/installer/runtime/internal/render"
 )
 
 // port is written as firewalls write it: 6443/tcp.
@@ -98,69 +96,22 @@ func words(ports []port) []string {
 	return all
 }
 
-// KubeadmIgnores turns spec.preflight.ignore into kubeadm's ignorePreflightErrors.
-// Names that start in upper case are kubeadm's own and pass as they are.
-func KubeadmIgnores(ignore []string) []string {
-	ours := map[string][]string{
-		"cpu":      {"NumCPU"},
-		"memory":   {"Mem"},
-		"programs": {"FileExisting-losetup", "FileExisting-mount", "FileExisting-cp"},
-		"kernel":   {"SystemVerification"},
-		"cgroups":  {"SystemVerification"},
-		"swap":     {"Swap"},
-		"ports":    {"Port-6443", "Port-2379", "Port-2380", "Port-10250", "Port-10257", "Port-10259"},
-		"proxy":    {"HTTPProxy", "HTTPProxyCIDR"},
-		"firewall": {"Firewalld"},
-		"runtime":  {"ContainerRuntimeVersion"},
-		"etcd":     {"ExternalEtcdVersion"},
-	}
-	var all []string
-	for _, name := range ignore {
-		theirs := ours[name]
-		if strings.IndexFunc(name, unicode.IsUpper) == 0 {
-			theirs = []string{name}
-		}
-		for _, name := range theirs {
-			if !slices.Contains(all, name) {
-				all = append(all, name)
-			}
-		}
-	}
-	return all
-}
-
 func (s *survey) ignores(check string) bool {
 	return slices.Contains(s.spec.Preflight.Ignore, check)
 }
 
 // waives says whether the user lets kubeadm's check of that name pass, so that our copy of it must too.
 func (s *survey) waives(kubeadmCheck string) bool {
-	return slices.ContainsFunc(KubeadmIgnores(s.spec.Preflight.Ignore), func(name string) bool {
+	return slices.ContainsFunc(render.KubeadmIgnores(s.spec.Preflight.Ignore), func(name string) bool {
 		return strings.EqualFold(name, kubeadmCheck)
 	})
 }
 
-// Kubelet holds the fields of the user's KubeletConfiguration that change a verdict or a host's files.
-type Kubelet struct {
-	FailCgroupV1 *bool   `json:"failCgroupV1"`
-	FailSwapOn   *bool   `json:"failSwapOn"`
-	ResolvConf   *string `json:"resolvConf"`
-}
-
-// ReadKubelet gives the fields that the user has set.
-func ReadKubelet(cluster *clusterfile.Cluster) (k Kubelet, err error) {
-	merged, err := cluster.Merge([]byte("kind: KubeletConfiguration"))
-	if err == nil {
-		err = yaml.Unmarshal(merged, &k)
-	}
-	return k, err
-}
-
 const defaultResolvConf = "/etc/resolv.conf"
 
-func (k Kubelet) resolvConf() string {
-	if k.ResolvConf == nil {
+func (s *survey) resolvConf() string {
+	if s.kubelet.ResolvConf == nil {
 		return defaultResolvConf
 	}
-	return *k.ResolvConf
+	return *s.kubelet.ResolvConf
 }

@@ -14,7 +14,6 @@ import (
 	"github.com/installer/installer/internal/shell"
 	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/runtime/internal/artifacts"
-	"github.com/installer/installer/runtime/internal/preflight"
 	"github.com/installer/installer/templates"
 )
 
@@ -66,7 +65,7 @@ func New(settings *clusterfile.Cluster) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	kubelet, err := preflight.ReadKubelet(settings)
+	kubelet, err := ReadKubeletSettings(settings)
 	if err != nil {
 		return nil, err
 	}

@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/installer/installer/runtime/internal/artifacts"
-	"github.com/installer/installer/runtime/internal/preflight"
 )
 
 // TokenDescription marks the bootstrap token that kubeadm makes and the installer revokes.
@@ -72,7 +71,7 @@ func (v view) LocalAPI() string         { return apiURL(v.Node.IP()) }
 func (v view) TokenDescription() string { return TokenDescription }
 func (v view) VIPImage() string         { return artifacts.VIPImage() }
 func (v view) FlannelImage() string     { return artifacts.Flannel() }
-func (v view) Ignored() []string        { return preflight.KubeadmIgnores(v.Spec.Preflight.Ignore) }
+func (v view) Ignored() []string        { return KubeadmIgnores(v.Spec.Preflight.Ignore) }
 func (v view) IPv6() bool               { return slices.ContainsFunc(v.Node.IPs, netip.Addr.Is6) }
 
 func (v view) VIPPrefix() string {
