@@ -16,9 +16,10 @@ import (
 	"github.com/installer/installer/templates"
 )
 
+// timeouts bound a survey's commands, and the life of listeners that nobody comes to stop.
+type timeouts struct{ command, stop, listeners time.Duration }
+
 const (
-	commandLimit = time.Minute
-	stopLimit    = 10 * time.Second
 	// trialAllowance is a trial's share of the time that a batch of unanswered ones takes.
 	trialAllowance = 60 * time.Millisecond
 	outputLimit    = 4 << 20
@@ -28,7 +29,7 @@ const (
 // holds a session while it waits for another, and any concurrency makes progress.
 func (s *survey) gather(ctx context.Context, concurrency int) {
 	token := rand.Text()
-	lifetime := time.Minute + time.Duration(len(s.hosts)/concurrency)*10*time.Second
+	lifetime := s.timeouts.listeners + time.Duration(len(s.hosts)/concurrency)*10*time.Second
 	round := func(work func(*subject)) {
 		wait.Each(ctx, concurrency, s.hosts, func(_ context.Context, h *subject) { work(h) })
 	}
@@ -42,11 +43,11 @@ func (s *survey) gather(ctx context.Context, concurrency int) {
 		}
 	})
 	s.planTrials()
-	round(func(h *subject) { h.connect(ctx) })
+	round(func(h *subject) { h.connect(ctx, s.timeouts.command) })
 	round(func(h *subject) {
 		// A probe that failed may have started listeners first.
 		if len(s.listenOn(h)) > 0 && (h.facts == nil || len(h.facts.listening) > 0) {
-			h.stopListeners(ctx, token)
+			h.stopListeners(ctx, s.timeouts.stop, token)
 		}
 	})
 }
@@ -99,7 +100,7 @@ func (s *survey) probe(ctx context.Context, h *subject, token string, lifetime t
 		args = append(args, "dir."+dir.name+"="+dir.path)
 	}
 	asked := time.Now()
-	output, err := h.run(ctx, commandLimit, nil, probeScript(), "preflight-probe", args...)
+	output, err := h.run(ctx, s.timeouts.command, nil, probeScript(), "preflight-probe", args...)
 	answered := time.Now()
 	if err != nil {
 		return nil, err
@@ -112,7 +113,7 @@ func (s *survey) probe(ctx context.Context, h *subject, token string, lifetime t
 	return f, nil
 }
 
-func (h *subject) connect(ctx context.Context) {
+func (h *subject) connect(ctx context.Context, limit time.Duration) {
 	if len(h.trials) == 0 {
 		return
 	}
@@ -120,7 +121,7 @@ func (h *subject) connect(ctx context.Context) {
 	for id, t := range h.trials {
 		fmt.Fprintln(&input, id, t.request())
 	}
-	limit := commandLimit + time.Duration(len(h.trials))*trialAllowance
+	limit += time.Duration(len(h.trials)) * trialAllowance
 	output, err := h.run(ctx, limit, strings.NewReader(input.String()), templates.Text("scripts/preflight-connect.sh"), "preflight-connect")
 	if err == nil {
 		parseOutcomes(output, h.trials)
@@ -128,8 +129,8 @@ func (h *subject) connect(ctx context.Context) {
 }
 
 // stopListeners runs after an interrupt too.
-func (h *subject) stopListeners(ctx context.Context, token string) {
-	output, err := h.run(context.WithoutCancel(ctx), stopLimit, nil, templates.Text("scripts/preflight-stop.sh"), "preflight-stop", h.address(), token)
+func (h *subject) stopListeners(ctx context.Context, limit time.Duration, token string) {
+	output, err := h.run(context.WithoutCancel(ctx), limit, nil, templates.Text("scripts/preflight-stop.sh"), "preflight-stop", h.address(), token)
 	if err == nil {
 		h.after, _ = parseAftermath(output) // judgePorts reports a nil aftermath
 	}

@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/pkg/remote"
@@ -69,9 +70,10 @@ func Run(ctx context.Context, cluster *clusterfile.Cluster, hosts []Host, concur
 
 // survey is all that is known about a cluster's hosts.
 type survey struct {
-	spec    clusterfile.Spec
-	kubelet render.KubeletSettings
-	hosts   []*subject
+	spec     clusterfile.Spec
+	kubelet  render.KubeletSettings
+	hosts    []*subject
+	timeouts timeouts
 	// usualMTU remembers the answer of usualMTUHost.
 	usualMTU *subject
 }
@@ -90,7 +92,7 @@ type subject struct {
 
 func newSurvey(cluster *clusterfile.Cluster, hosts []Host) *survey {
 	kubelet, _ := render.ReadKubeletSettings(cluster) // A bad document is for validation to report.
-	s := &survey{spec: cluster.Spec, kubelet: kubelet}
+	s := &survey{spec: cluster.Spec, kubelet: kubelet, timeouts: timeouts{command: time.Minute, stop: 10 * time.Second, listeners: time.Minute}}
 	for _, h := range hosts {
 		s.hosts = append(s.hosts, &subject{Host: h})
 	}

@@ -58,12 +58,21 @@ func TestTheScriptsFindFaultsOnARealNetwork(t *testing.T) {
 		return
 	}
 	m := newMocks(t, "", "")
+	// No timer may run out because this machine is slow. So each is set to an hour, and it is the kernel, after one
+	// repeated SYN, that gives up on a filtered port.
+	m.write("timeout", "#!/bin/sh\nshift\nexec "+strings.TrimSpace(sh(t, "command -v timeout"))+" 1h \"$@\"\n")
+	patientSurvey := func(spec string, hosts []Host) *survey {
+		s := newSurvey(testCluster(t, "", spec), hosts)
+		s.timeouts = timeouts{command: time.Hour, stop: time.Hour, listeners: time.Hour}
+		return s
+	}
 	sh(t, "mount -t tmpfs tmpfs /run; ip link add br0 up type bridge")
 	hosts := []Host{testHost("m1", 11), testHost("m2", 12), testHost("n1", 21)}
 	for i, h := range hosts {
 		hosts[i].Shell = namespace(h.Name)
 		sh(t, fmt.Sprintf(`ip netns add %[1]s; ip link add name %[1]s up master br0 type veth peer name eth0 netns %[1]s
-			nsenter --net=/run/netns/%[1]s sh -ec 'ip link set lo up; ip link set eth0 up; ip address add %[2]s/24 dev eth0'`, h.Name, h.NodeIP[0]))
+			nsenter --net=/run/netns/%[1]s sh -ec 'ip link set lo up; ip link set eth0 up; ip address add %[2]s/24 dev eth0
+				echo 1 >/proc/sys/net/ipv4/tcp_syn_retries'`, h.Name, h.NodeIP[0]))
 	}
 	const ranges = "network: {podSubnet: 10.244.0.0/16}\n  "
 	listeners := func() string {
@@ -71,14 +80,15 @@ func TestTheScriptsFindFaultsOnARealNetwork(t *testing.T) {
 	}
 	// The other checks would judge the machine that runs the test.
 	run := func(spec string) []Finding {
-		return slices.DeleteFunc(Run(t.Context(), testCluster(t, "", ranges+spec), hosts, 2), func(f Finding) bool {
+		s := patientSurvey(ranges+spec, hosts)
+		s.gather(t.Context(), 2)
+		return slices.DeleteFunc(s.judge(checks()...), func(f Finding) bool {
 			return !slices.Contains([]string{"clock", "ports", "reachability", "mtu", "routes", "proxy", "firewall"}, f.Check) ||
-				strings.Contains(f.Message, "/etc/environment")
+				strings.Contains(f.Message, "/etc/environment") || strings.Contains(f.Message, "too slowly to measure its clock")
 		})
 	}
 	probe := func(h Host) *facts {
-		s := newSurvey(testCluster(t, "", ""), hosts)
-		f, err := s.probe(t.Context(), &subject{Host: h}, "killed", time.Minute)
+		f, err := patientSurvey("", hosts).probe(t.Context(), &subject{Host: h}, "killed", time.Hour)
 		if err != nil {
 			t.Fatal(err)
 		}
