@@ -41,8 +41,8 @@ type app struct {
 	concurrency             int
 	wait                    time.Duration
 
-	// began tells an error of the command from one in its command line.
-	began     bool
+	// started tells an error of the command from one in its command line.
+	started   bool
 	view      *progress.View
 	log       *logrus.Logger
 	logFile   *state.Log

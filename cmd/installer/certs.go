@@ -16,7 +16,7 @@ const (
 	day = 24 * time.Hour
 	// maxWarnDays is a century, well within what a time.Duration holds.
 	maxWarnDays = 36500
-	// pathWidth leaves the rest of 80 columns to a certificate's end and state.
+	// pathWidth leaves the rest of 80 columns to a certificate's expiry and state.
 	pathWidth = 50
 )
 
@@ -34,14 +34,14 @@ func (a *app) certsCheckCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "check",
 		Short: "List every certificate on every host, with its expiry",
-		Long: `List every certificate and kubeconfig on every host. It exits 1 if one ends
+		Long: `List every certificate and kubeconfig on every host. It exits 1 if one expires
 within --warn-days, or a host cannot be read. It needs only SSH, so it also
 works once certificates have expired.`,
 		Example: "  installer certs check --warn-days 60",
 		Args:    arguments(),
 	}
 	a.outputFlag(command)
-	days := command.Flags().Int("warn-days", 30, "fail if one ends within this many `days`")
+	days := command.Flags().Int("warn-days", 30, "fail if one expires within this many `days`")
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		if *days < 0 || *days > maxWarnDays {
 			return usage("--warn-days must be from 0 to %d", maxWarnDays)

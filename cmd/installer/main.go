@@ -55,7 +55,7 @@ func run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	switch {
 	case err != nil && ctx.Err() != nil:
 		err = errors.New("interrupted; run the same command again to finish")
-	case err != nil && !a.began:
+	case err != nil && !a.started:
 		err = misuse(command, err)
 	}
 	if failure := a.closeTrace(); failure != nil {
@@ -70,14 +70,14 @@ func (a *app) root() *cobra.Command {
 		Short: "Turn Linux hosts with only SSH into a highly available Kubernetes cluster",
 		Long: `Turn Linux hosts with only SSH into a highly available Kubernetes cluster.
 A Clusterfile names the hosts, and apply makes them match it. To upgrade or to
-change a setting, edit the file and apply it. After any failure, mend the cause
+change a setting, edit the file and apply it. After any failure, fix the cause
 and run the same command again.`,
 		Example: `  installer init --masters 192.0.2.11-192.0.2.13 --nodes 192.0.2.21
   installer check
   installer apply`,
 		SilenceErrors: true, SilenceUsage: true,
 		PersistentPreRunE: func(command *cobra.Command, _ []string) error {
-			a.began = true
+			a.started = true
 			return a.checkFlags(command)
 		},
 	})

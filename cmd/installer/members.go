@@ -149,7 +149,7 @@ func (a *app) save(change editor) error {
 		err = clusterfile.WriteFile(a.path, edited)
 	}
 	if err != nil {
-		return exit{exitFailed, fmt.Errorf("cannot update %s: %w\n  mend that, then run the same command again", a.path, err)}
+		return exit{exitFailed, fmt.Errorf("cannot update %s: %w\n  fix that, then run the same command again", a.path, err)}
 	}
 	return nil
 }

@@ -235,7 +235,7 @@ func checkCheckName(s string) (string, error) {
 	case strings.EqualFold(s, "all"):
 		return "", errors.New("checks cannot all be skipped; name each one")
 	case s == "access" || s == "inputs":
-		return "", fmt.Errorf("%s cannot be skipped, since no run can do without it; mend what it reports", s)
+		return "", fmt.Errorf("%s cannot be skipped, since no run can do without it; fix what it reports", s)
 	case slices.Contains(ours, s), kubeadmCheck.MatchString(s):
 		return s, nil
 	}

@@ -66,7 +66,7 @@ func frame(s *state, cols, rows int, now time.Time, p palette) []string {
 	if s.empty() {
 		return nil
 	}
-	age := now.Sub(s.began)
+	age := now.Sub(s.started)
 	lines := []string{p.row(cols, elapsed(age), mark(running, age), span{bold, cmp.Or(s.stage, "Working")})}
 	room := rows - 2
 	if room < 1 {
@@ -92,7 +92,7 @@ func frame(s *state, cols, rows int, now time.Time, p palette) []string {
 // mostUrgent picks failures, then the lanes whose step has run longest, which also keeps rows from jumping about.
 func mostUrgent(lanes []*lane, n int) []*lane {
 	return slices.SortedStableFunc(slices.Values(lanes), func(a, b *lane) int {
-		return cmp.Or(cmp.Compare(a.status(), b.status()), a.shown().began.Compare(b.shown().began))
+		return cmp.Or(cmp.Compare(a.status(), b.status()), a.shown().started.Compare(b.shown().started))
 	})[:n]
 }
 
@@ -112,9 +112,9 @@ func counts(lanes []*lane) string {
 
 func laneRow(l *lane, cols, nameWidth int, now time.Time, age time.Duration, p palette) string {
 	st := l.shown()
-	took, detail := l.ended.Sub(l.began), span{dim, "  " + st.detail}
+	took, detail := l.ended.Sub(l.started), span{dim, "  " + st.detail}
 	if st.status == running {
-		took = now.Sub(st.began)
+		took = now.Sub(st.started)
 	}
 	if st.status == failed {
 		detail.style = red
@@ -175,5 +175,5 @@ func summary(s *state, cols int, now time.Time, closing bool, p palette) string 
 	case stopped:
 		remark = span{yellow, "  stopped"}
 	}
-	return p.row(cols, elapsed(now.Sub(s.stageBegan)), mark(worst, 0), span{plain, cmp.Or(s.stage, "Working")}, remark)
+	return p.row(cols, elapsed(now.Sub(s.stageStarted)), mark(worst, 0), span{plain, cmp.Or(s.stage, "Working")}, remark)
 }

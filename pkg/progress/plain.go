@@ -6,13 +6,15 @@ import (
 )
 
 const (
-	// lasting is how long a step runs before plain output says that it began.
+	// lasting is how long a step runs before plain output says that it started.
 	lasting = time.Second
 	// remindEvery keeps a long wait from looking like a hang.
 	remindEvery = 30 * time.Second
 )
 
-func (s *state) stamp(now time.Time) string { return fmt.Sprintf("[%6s] ", elapsed(now.Sub(s.began))) }
+func (s *state) stamp(now time.Time) string {
+	return fmt.Sprintf("[%6s] ", elapsed(now.Sub(s.started)))
+}
 
 func (s *state) line(st *step, now time.Time, what, detail string) string {
 	if detail != "" {
@@ -26,11 +28,11 @@ func (s *state) reminders(now time.Time) (lines []string) {
 	for _, l := range s.lanes {
 		for _, st := range l.running {
 			what := "started"
-			if now.Sub(st.began) < lasting || now.Sub(st.reminded) < remindEvery {
+			if now.Sub(st.started) < lasting || now.Sub(st.reminded) < remindEvery {
 				continue
 			}
 			if !st.reminded.IsZero() {
-				what = "still running after " + elapsed(now.Sub(st.began))
+				what = "still running after " + elapsed(now.Sub(st.started))
 			}
 			detail := st.detail
 			if st.transfer.underWay() {
@@ -44,7 +46,7 @@ func (s *state) reminders(now time.Time) (lines []string) {
 }
 
 func (s *state) endLine(st *step, now time.Time) string {
-	took := elapsed(now.Sub(st.began))
+	took := elapsed(now.Sub(st.started))
 	switch {
 	case st.status == failed:
 		return s.line(st, now, "FAILED after "+took, st.detail)

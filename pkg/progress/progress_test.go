@@ -34,7 +34,7 @@ func golden(t *testing.T, name, got string) {
 func at(seconds int) time.Time { return time.Unix(1e9+int64(seconds), 0) }
 
 func scene(workers int, text string) *state {
-	s := &state{began: at(0)}
+	s := &state{started: at(0)}
 	s.nextStage("Prepare the hosts"+text, at(50))
 	download := s.start("downloads", "registry.k8s.io/kube-controller-manager:v1.37.2 (amd64)", at(51))
 	download.transfer.advance(5e6, 30e6, at(51))

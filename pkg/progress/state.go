@@ -21,11 +21,11 @@ const (
 
 // state is all that is shown. Its text is already clean.
 type state struct {
-	stage             string
-	began, stageBegan time.Time
-	lanes             []*lane
-	byName            map[string]*lane
-	// periods is all that has begun, in that order, and current the stage among them.
+	stage                 string
+	started, stageStarted time.Time
+	lanes                 []*lane
+	byName                map[string]*lane
+	// periods is all that has started, in that order, and current the stage among them.
 	periods []*period
 	current *period
 }
@@ -34,35 +34,35 @@ type lane struct {
 	name    string
 	running []*step // oldest first
 	last    *step   // the first step that failed, or else the last that ended
-	began   time.Time
+	started time.Time
 	ended   time.Time
 }
 
 type step struct {
-	lane            *lane
-	name, detail    string
-	status          status
-	began, reminded time.Time
-	transfer        transfer
-	period          *period
+	lane              *lane
+	name, detail      string
+	status            status
+	started, reminded time.Time
+	transfer          transfer
+	period            *period
 }
 
 type transfer struct {
 	done, total int64
 	// The rate counts from the first report, so bytes that a resumed transfer already had are not in it.
-	from  int64
-	began time.Time
+	from    int64
+	started time.Time
 }
 
 func (t *transfer) advance(done, total int64, now time.Time) {
 	done = max(done, 0)
-	if t.began.IsZero() || done < t.done {
-		t.from, t.began = done, now
+	if t.started.IsZero() || done < t.done {
+		t.from, t.started = done, now
 	}
 	t.done, t.total = done, max(total, 0)
 }
 
-func (t transfer) underWay() bool { return !t.began.IsZero() && (t.total == 0 || t.done < t.total) }
+func (t transfer) underWay() bool { return !t.started.IsZero() && (t.total == 0 || t.done < t.total) }
 
 func (s *state) empty() bool { return s.stage == "" && len(s.lanes) == 0 }
 
@@ -72,10 +72,10 @@ func (s *state) start(laneName, name string, now time.Time) *step {
 		if s.byName == nil {
 			s.byName = map[string]*lane{}
 		}
-		l = &lane{name: laneName, began: now}
+		l = &lane{name: laneName, started: now}
 		s.lanes, s.byName[laneName] = append(s.lanes, l), l
 	}
-	st := &step{lane: l, name: name, status: running, began: now, period: &period{lane: laneName, name: name, began: now}}
+	st := &step{lane: l, name: name, status: running, started: now, period: &period{lane: laneName, name: name, started: now}}
 	l.running, s.periods = append(l.running, st), append(s.periods, st.period)
 	return st
 }
@@ -105,8 +105,8 @@ func (s *state) nextStage(title string, now time.Time) {
 	if s.current != nil {
 		s.current.ended = now
 	}
-	s.current = &period{lane: stageLane, name: title, began: now}
-	s.stage, s.stageBegan, s.periods = title, now, append(s.periods, s.current)
+	s.current = &period{lane: stageLane, name: title, started: now}
+	s.stage, s.stageStarted, s.periods = title, now, append(s.periods, s.current)
 	s.lanes = slices.DeleteFunc(s.lanes, func(l *lane) bool {
 		l.last = nil
 		if len(l.running) == 0 {

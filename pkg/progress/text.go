@@ -62,7 +62,7 @@ func (t transfer) figures(now time.Time) string {
 		text += "/" + megabytes(float64(t.total))
 	}
 	text += " MB"
-	if d := now.Sub(t.began); d >= 2*tick {
+	if d := now.Sub(t.started); d >= 2*tick {
 		text += " " + megabytes(float64(t.done-t.from)/d.Seconds()) + " MB/s"
 	}
 	return text

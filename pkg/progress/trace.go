@@ -11,10 +11,10 @@ import (
 
 // period is a stage or a step as the timeline keeps it. One that has not ended has a zero end.
 type period struct {
-	lane, name   string
-	began, ended time.Time
-	outcome      string
-	bytes        int64
+	lane, name     string
+	started, ended time.Time
+	outcome        string
+	bytes          int64
 }
 
 const stageLane = "stages"
@@ -52,7 +52,7 @@ func (s *state) trace(now time.Time) []traceEvent {
 	rows, threads := map[string][]*row{}, 0
 	for _, sp := range s.periods {
 		// The format cannot show steps that overlap in one row.
-		i := slices.IndexFunc(rows[sp.lane], func(r *row) bool { return !r.free.After(sp.began) })
+		i := slices.IndexFunc(rows[sp.lane], func(r *row) bool { return !r.free.After(sp.started) })
 		if i < 0 {
 			threads++
 			i, rows[sp.lane] = len(rows[sp.lane]), append(rows[sp.lane], &row{thread: threads})
@@ -60,7 +60,7 @@ func (s *state) trace(now time.Time) []traceEvent {
 		}
 		r := rows[sp.lane][i]
 		r.free = cmp.Or(sp.ended, now)
-		from, to := sp.began.Sub(s.began).Microseconds(), r.free.Sub(s.began).Microseconds()
+		from, to := sp.started.Sub(s.started).Microseconds(), r.free.Sub(s.started).Microseconds()
 		events = append(events, traceEvent{sp.name, "X", 1, r.thread, from, to - from, traceArgs{Outcome: sp.outcome, Bytes: sp.bytes}})
 	}
 	return events
@@ -74,7 +74,7 @@ func (v *View) Slowest(n int) []string {
 }
 
 func (s *state) slowest(n int) (lines []string) {
-	took := func(sp *period) time.Duration { return sp.ended.Sub(sp.began) }
+	took := func(sp *period) time.Duration { return sp.ended.Sub(sp.started) }
 	steps := slices.DeleteFunc(slices.Clone(s.periods), func(sp *period) bool { return sp.lane == stageLane || took(sp) < time.Second })
 	slices.SortStableFunc(steps, func(a, b *period) int { return cmp.Compare(took(b), took(a)) })
 	seen := map[string]bool{}

@@ -10,7 +10,7 @@ import (
 
 func timeline() (s *state, at func(seconds int) time.Time) {
 	at = func(seconds int) time.Time { return time.Unix(int64(1000+seconds), 0) }
-	s = &state{began: at(0)}
+	s = &state{started: at(0)}
 	s.nextStage("Install", at(0))
 	first, second, other := s.start("m1", "import", at(0)), s.start("m1", "unpack", at(1)), s.start("m2", "import", at(1))
 	first.end(nil, at(4))

@@ -41,7 +41,7 @@ const tick = 100 * time.Millisecond
 // New starts a View, which must be closed.
 func New(w io.Writer, opts Options) *View {
 	now := time.Now()
-	v := &View{opts: opts, out: w, stop: make(chan struct{}), state: state{began: now, stageBegan: now}}
+	v := &View{opts: opts, out: w, stop: make(chan struct{}), state: state{started: now, stageStarted: now}}
 	v.stopped.Go(func() {
 		ticker := time.NewTicker(tick)
 		defer ticker.Stop()

@@ -80,9 +80,9 @@ func TestALargeFileArrivesWholeHoweverManySessionsThereAre(t *testing.T) {
 		file := fileOf(filepath.Join(w.home, "large"), data)
 		if sessions > 1 {
 			// Holding the content back gives the further sessions all the time that they may take to start.
-			began := time.Now()
+			started := time.Now()
 			file.Progress = func(int64) {
-				for s.execs.Load() <= spareStripes && time.Since(began) < starvation {
+				for s.execs.Load() <= spareStripes && time.Since(started) < starvation {
 					time.Sleep(time.Millisecond)
 				}
 			}

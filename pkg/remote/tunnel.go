@@ -153,7 +153,7 @@ func startProxy(r *route) (net.Conn, error) {
 }
 
 // tunnel makes a net.Conn of two streams. SSH channels have no deadlines and
-// close only when the peer agrees; the pipe in between mends both.
+// close only when the peer agrees; the pipe in between fixes both.
 type tunnel struct {
 	net.Conn
 	remote     net.Addr

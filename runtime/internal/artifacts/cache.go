@@ -67,7 +67,7 @@ func HashFile(path string) (string, error) {
 
 func (c *cache) path(folder, name string) string { return filepath.Join(c.dir, folder, name) }
 
-// cacheError is a fault of the local disk, which no retry or mirror mends.
+// cacheError is a fault of the local disk, which no retry or mirror fixes.
 type cacheError struct{ error }
 
 func (e cacheError) Unwrap() error { return e.error }
@@ -207,8 +207,8 @@ type record struct {
 	Size   int64  `json:"size"`
 }
 
-// recall finds the blob of that name. A record that cannot be read is as good as none.
-func (c *cache) recall(name string) (Blob, bool) {
+// lookUp finds the blob of that name. A record that cannot be read is as good as none.
+func (c *cache) lookUp(name string) (Blob, bool) {
 	var r record
 	data, err := os.ReadFile(c.path("names", checksum.Of([]byte(name))))
 	if err != nil || json.Unmarshal(data, &r) != nil || r.Name != name {

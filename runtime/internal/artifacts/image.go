@@ -73,7 +73,7 @@ type pull struct {
 var errNotCached = errors.New("not in the cache")
 
 func (p *pull) cached(ctx context.Context, key string) (Image, bool) {
-	top, ok := p.store.cache.recall(key)
+	top, ok := p.store.cache.lookUp(key)
 	if !ok {
 		return Image{}, false
 	}

@@ -100,7 +100,7 @@ func (s *Store) Package(ctx context.Context, r Release, p Package, arch Arch) (B
 // derive gives the blob of that name, which one goroutine of one process builds if it is missing.
 func (s *Store) derive(ctx context.Context, name string, build func() (Blob, error)) (Blob, error) {
 	return share(ctx, s, name, func() (Blob, error) {
-		if b, ok := s.cache.recall(name); ok {
+		if b, ok := s.cache.lookUp(name); ok {
 			return b, nil
 		}
 		unlock, err := s.cache.lock(ctx, name)
@@ -108,7 +108,7 @@ func (s *Store) derive(ctx context.Context, name string, build func() (Blob, err
 			return Blob{}, err
 		}
 		defer unlock()
-		if b, ok := s.cache.recall(name); ok {
+		if b, ok := s.cache.lookUp(name); ok {
 			return b, nil
 		}
 		b, err := build()

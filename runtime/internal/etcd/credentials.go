@@ -41,7 +41,7 @@ func NewCredentials(ca, cert, key []byte) (*Credentials, error) {
 	return c, nil
 }
 
-// Expiry is when the client certificate ends.
+// Expiry is when the client certificate expires.
 func (c *Credentials) Expiry() time.Time { return c.pair.Leaf.NotAfter }
 
 // Sums gives the SHA-256 of each of Files, by path.

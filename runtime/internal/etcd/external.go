@@ -23,7 +23,7 @@ import (
 // externalLimit allows for an election, and for the first connection through a slow bastion.
 const externalLimit = 8 * time.Second
 
-// ErrTLS marks a failure that other certificates would mend.
+// ErrTLS marks a failure that other certificates would fix.
 var ErrTLS = errors.New("TLS fails")
 
 // Endpoint is one address of an external etcd, as one master reaches it.

@@ -49,7 +49,7 @@ func (in *Inputs) LoadOwnCA() error {
 func readUnbundled(field, path string) (data []byte, err error) {
 	defer func() {
 		if err != nil {
-			err = fmt.Errorf("spec.certificates.ca.%s: %w\n  put the file there, or mend the path; a bundle never holds it", field, err)
+			err = fmt.Errorf("spec.certificates.ca.%s: %w\n  put the file there, or fix the path; a bundle never holds it", field, err)
 		}
 	}()
 	if path, err = home.Expand(path); err != nil {

@@ -69,7 +69,7 @@ func (a *Authority) Kubeconfig(cluster, server, tlsServerName string, id Identit
 	return yaml.Marshal(kubeconfig{"v1", "Config", []namedCluster{c}, []namedUser{u}, []namedContext{x}, x.Name})
 }
 
-// Expiry tells when the first certificate of a PEM file ends, or the one embedded for a kubeconfig's current user.
+// Expiry tells when the first certificate of a PEM file expires, or the one embedded for a kubeconfig's current user.
 func Expiry(certOrKubeconfig []byte) (time.Time, error) {
 	cert, err := parseCertificate(certOrKubeconfig)
 	if errors.Is(err, errNoCertificate) {

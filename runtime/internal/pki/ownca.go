@@ -101,7 +101,7 @@ func (ca *CA) check(key crypto.Signer, now time.Time) error {
 	return nil
 }
 
-// CAExpiry is when the cluster's CA ends, and with it all that it signed.
+// CAExpiry is when the cluster's CA expires, and with it all that it signed.
 func (a *Authority) CAExpiry() time.Time { return a.cluster.cert.NotAfter }
 
 // vouches fails if clients would reject a certificate that s has just signed: a CA from elsewhere may be limited to

@@ -18,15 +18,15 @@ var pemMarker = regexp.MustCompile(`\s*(-----(BEGIN|END) ([A-Z0-9 ]+)-----)\s*`)
 
 // decodePEM gives the blocks whose type ends in suffix, and counts their BEGIN lines: pem.Decode silently skips a
 // damaged block. It also skips one whose BEGIN or END does not start a line, so each gets a line of its own first.
-func decodePEM(data []byte, suffix string) (decoded []*pem.Block, begun int) {
+func decodePEM(data []byte, suffix string) (decoded []*pem.Block, markers int) {
 	// Without its zero bytes, UTF-16 is ASCII as far as PEM goes.
 	data = pemMarker.ReplaceAll(bytes.ReplaceAll(data, []byte{0}, nil), []byte("\n$1\n"))
 	for _, marker := range pemMarker.FindAllStringSubmatch(string(data), -1) {
 		if marker[2] == "BEGIN" && strings.HasSuffix(marker[3], suffix) {
-			begun++
+			markers++
 		}
 	}
-	return slices.DeleteFunc(blocks(data), func(b *pem.Block) bool { return !strings.HasSuffix(b.Type, suffix) }), begun
+	return slices.DeleteFunc(blocks(data), func(b *pem.Block) bool { return !strings.HasSuffix(b.Type, suffix) }), markers
 }
 
 // savedCertificates reads the distinct certificates of a PEM or DER file.
@@ -34,8 +34,8 @@ func savedCertificates(data []byte) (certs []*x509.Certificate, err error) {
 	if cert, err := x509.ParseCertificate(data); err == nil {
 		return []*x509.Certificate{cert}, nil
 	}
-	decoded, begun := decodePEM(data, "CERTIFICATE")
-	if len(decoded) < begun {
+	decoded, markers := decodePEM(data, "CERTIFICATE")
+	if len(decoded) < markers {
 		return nil, errors.New("a certificate in it is damaged or cut short\n  export it again")
 	}
 	for _, block := range decoded {
@@ -61,10 +61,10 @@ func savedCertificates(data []byte) (certs []*x509.Certificate, err error) {
 
 // parseSavedKey reads the one key of a PEM or DER file.
 func parseSavedKey(data []byte) (crypto.Signer, error) {
-	keys, begun := decodePEM(data, "PRIVATE KEY")
+	keys, markers := decodePEM(data, "PRIVATE KEY")
 	switch {
-	case begun > 1:
-		return nil, fmt.Errorf("the key file holds %d keys\n  keep only that of the CA", begun)
+	case markers > 1:
+		return nil, fmt.Errorf("the key file holds %d keys\n  keep only that of the CA", markers)
 	case len(keys) == 0:
 	case strings.HasPrefix(keys[0].Type, "ENCRYPTED") || keys[0].Headers["Proc-Type"] != "":
 		return nil, errors.New("the key is encrypted, and masters need it in the clear\n" +
@@ -76,7 +76,7 @@ func parseSavedKey(data []byte) (crypto.Signer, error) {
 	switch {
 	case err == nil:
 		return key, nil
-	case begun == 0:
+	case markers == 0:
 		return nil, errors.New("the key file holds no key\n  name a file with a BEGIN PRIVATE KEY line; openssl pkcs12 -nodes converts a .p12 or .pfx")
 	}
 	return nil, errors.New("the key is damaged, or neither RSA nor ECDSA\n  Kubernetes signs only with those, in PKCS #1, SEC 1 or PKCS #8 form")

@@ -41,7 +41,7 @@ func (m Member) Readable() bool { return !m.Learner && (m.Healthy || m.Alarm == 
 // CheckAlarms fails if a member reports an alarm.
 func (ms Members) CheckAlarms() error {
 	if i := slices.IndexFunc(ms, func(m Member) bool { return m.Alarm != "" }); i >= 0 {
-		return fmt.Errorf("etcd has raised the alarm %s, and takes no writes\n  mend its cause and disarm it; see docs/recovery.md", ms[i].Alarm)
+		return fmt.Errorf("etcd has raised the alarm %s, and takes no writes\n  fix its cause and disarm it; see docs/recovery.md", ms[i].Alarm)
 	}
 	return nil
 }

@@ -17,7 +17,7 @@ const (
 
 type final struct{ error }
 
-// Final wraps an error that waiting will not mend.
+// Final wraps an error that waiting will not fix.
 func Final(err error) error { return final{err} }
 
 type reporterKey struct{}
