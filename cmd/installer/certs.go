@@ -92,7 +92,7 @@ func printCertificates(w io.Writer, r *runtime.CertificateReport, days int, now 
 		}
 		fmt.Fprintln(w)
 	}
-	fmt.Fprintf(w, "Read %s. Ended, or ending within %s: %d.\n", count(all, "certificate"), count(days, "day"), renewable+cas+others)
+	fmt.Fprintf(w, "Read %s. Expired, or expiring within %s: %d.\n", count(all, "certificate"), count(days, "day"), renewable+cas+others)
 	for _, advice := range []struct {
 		count int
 		text  string
