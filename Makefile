@@ -77,8 +77,8 @@ bench: build lab
 	bin/bench $(BENCH)
 
 # The pure core, and what it must not import, directly or through other packages.
-PURE = $(addprefix runtime/internal/,plan quorum render snapshot record atrest)
-IMPURE = pkg/remote $(addprefix runtime/internal/,fleet gateway kube etcd observe health steps engine)
+PURE = $(addprefix runtime/internal/,op cluster step plan quorum render snapshot record atrest)
+IMPURE = pkg/remote $(addprefix runtime/internal/,fleet gateway kube etcd observe health live session engine)
 
 lint:
 	.ci/forbid-imports '$(PURE)' '$(IMPURE)'

@@ -2,11 +2,17 @@ package runtime
 
 import (
 	"context"
+	"errors"
 
 	"github.com/installer/installer/pkg/clusterfile"
-	"github.com/installer/installer/runtime/internal/backup"
-	"github.com/installer/installer/runtime/internal/plan"
+	"github.com/installer/installer/runtime/internal/inputs"
+	"github.com/installer/installer/runtime/internal/op"
+	"github.com/installer/installer/runtime/internal/run"
+	"github.com/installer/installer/runtime/internal/session"
 )
+
+// ErrBadKey marks a recipient, identity or passphrase that cannot be used as it was given.
+var ErrBadKey = errors.New("bad key")
 
 // BackupOptions are the options of Backup.
 type BackupOptions struct {
@@ -23,37 +29,32 @@ type BackupOptions struct {
 // Backup writes one file with etcd's data, the CAs and keys, and the cluster's record. It changes no host.
 // It writes nothing if etcd has lost the cluster's data, or the keys do not open the Secrets.
 func Backup(ctx context.Context, file *clusterfile.Cluster, o BackupOptions) (*Result, error) {
-	recipients, err := o.recipients()
+	recipients, err := inputs.BackupKeys{Keys: o.Recipients, Passphrase: o.Passphrase, Prompt: o.Prompt}.Recipients(o.DryRun)
 	if err != nil {
-		return nil, marked{err, ErrBadKey}
+		return nil, session.Mark(err, ErrBadKey)
 	}
-	ctx, s, err := open(ctx, file, o.Options)
-	if err != nil {
-		return nil, err
+	return perform(ctx, file, o.Options, run.Request{Operation: &op.Backup{Path: o.Out, Force: o.Force}, Recipients: recipients})
+}
+
+// RestoreOptions are the options of Restore, which takes either From or Survivor.
+type RestoreOptions struct {
+	Options
+	// From is a file that Backup wrote, or a master's scheduled snapshot.
+	From string
+	// Identities, each the text of an age identity file, or Passphrase open an encrypted backup. The default is to ask.
+	Identities []string
+	Passphrase clusterfile.Secret
+	// Survivor is the master, by address or node name, whose data a cluster that has lost quorum goes on with.
+	Survivor *clusterfile.Host
+}
+
+// Restore rebuilds the control plane on the file's masters, blank or not, and sets aside the data that it replaces.
+// Workers and their pods carry on. A backup is refused unless it holds a cluster whose Secrets can be read;
+// proving that takes as much room in the temporary folder as etcd's database.
+func Restore(ctx context.Context, file *clusterfile.Cluster, o RestoreOptions) (*Result, error) {
+	if (o.From == "") == (o.Survivor == nil) {
+		return nil, errors.New("a restore takes either a backup or a survivor")
 	}
-	defer s.close()
-	s.lockAs(plan.Backup)
-	s.backups.Recipients = recipients
-	if err := s.openSources(ctx, "", false); err != nil {
-		return nil, err
-	}
-	if err := s.probe(ctx, "Look at the masters", func(ctx context.Context) error {
-		if err := s.look(ctx, s.listedMasters(), noOthers); err != nil {
-			return err
-		}
-		return s.observer.Quorum(ctx, electionPatience)
-	}); err != nil {
-		return nil, err
-	}
-	intent := plan.Intent{Verb: plan.Backup}
-	if o.Out != "" && s.snap.Record != nil {
-		if intent.BackupPath, err = backup.Target(o.Out, s.snap.Record.Cluster, o.Force); err != nil {
-			return nil, refused(err)
-		}
-	}
-	p, err := s.plan(ctx, intent)
-	if err != nil {
-		return nil, err
-	}
-	return s.carryOut(ctx, p, Removal{})
+	keys := inputs.BackupKeys{Keys: o.Identities, Passphrase: o.Passphrase, Prompt: o.Prompt}
+	return perform(ctx, file, o.Options, run.Request{Operation: &op.Restore{Survivor: o.Survivor}, Backup: o.From, Unlock: keys.Identities})
 }

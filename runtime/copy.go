@@ -16,6 +16,7 @@ import (
 	"github.com/installer/installer/pkg/remote"
 	"github.com/installer/installer/runtime/internal/artifacts"
 	"github.com/installer/installer/runtime/internal/fleet"
+	"github.com/installer/installer/runtime/internal/session"
 )
 
 // Copy puts a local file or folder at an absolute path on the chosen hosts. A target that ends in "/" is a folder to put it in.
@@ -31,10 +32,10 @@ func Copy(ctx context.Context, file *clusterfile.Cluster, on Selection, source, 
 		return nil, err
 	}
 	var begun sync.Once
-	return fanOut(ctx, file, on, o, func(ctx context.Context, s *session, id string) error {
+	return fanOut(ctx, file, on, o, func(ctx context.Context, s *session.Session, id string) error {
 		begun.Do(func() { s.Progress.Stage("Copy " + filepath.Base(source)) })
-		return s.task(ctx, id, "copy to "+target, func(ctx context.Context, task *progress.Task) error {
-			return s.fleet.Host(id).Upload(ctx, fleet.Metered(files, task.Bytes)...)
+		return s.Task(ctx, id, "copy to "+target, func(ctx context.Context, task *progress.Task) error {
+			return s.Fleet.Host(id).Upload(ctx, fleet.Metered(files, task.Bytes)...)
 		})
 	})
 }

@@ -35,7 +35,7 @@ func ExampleApply() {
 	case errors.Is(err, runtime.ErrRefused):
 		log.Fatal("nothing has changed: ", err)
 	case err != nil:
-		log.Fatal("mend the cause and run it again: ", err)
+		log.Fatal("fix the cause and run it again: ", err)
 	}
 	fmt.Println("export KUBECONFIG=" + result.Kubeconfig)
 }

@@ -2,14 +2,14 @@ package runtime
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"slices"
 
 	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/pkg/remote"
-	"github.com/installer/installer/runtime/internal/plan"
+	"github.com/installer/installer/runtime/internal/cluster"
 	"github.com/installer/installer/runtime/internal/record"
+	"github.com/installer/installer/runtime/internal/session"
 	"github.com/installer/installer/runtime/internal/snapshot"
 	"github.com/installer/installer/runtime/internal/wait"
 )
@@ -29,52 +29,49 @@ type Outcome struct {
 
 // Exec runs a command as root on the chosen hosts. output gives each host's writers, and may be called concurrently.
 func Exec(ctx context.Context, file *clusterfile.Cluster, on Selection, args []string, output func(host string) (stdout, stderr io.Writer), o Options) ([]Outcome, error) {
-	return fanOut(ctx, file, on, o, func(ctx context.Context, s *session, id string) error {
+	return fanOut(ctx, file, on, o, func(ctx context.Context, s *session.Session, id string) error {
 		stdout, stderr := output(id)
-		return s.fleet.Host(id).Run(ctx, remote.Command{Args: args, Stdout: stdout, Stderr: stderr})
+		return s.Fleet.Host(id).Run(ctx, remote.Command{Args: args, Stdout: stdout, Stderr: stderr})
 	})
 }
 
-func fanOut(ctx context.Context, file *clusterfile.Cluster, on Selection, o Options, do func(context.Context, *session, string) error) ([]Outcome, error) {
-	ctx, s, err := open(ctx, file, o)
-	if err != nil {
-		return nil, err
-	}
-	defer s.close()
-	hosts, err := s.choose(ctx, on)
-	if err != nil {
-		return nil, err
-	}
-	outcomes, each := make([]Outcome, len(hosts)), make([]*Outcome, len(hosts))
-	for i, h := range hosts {
-		s.fleet.Add(h.ID(), h.Spec)
-		outcomes[i].Host, each[i] = h.ID(), &outcomes[i]
-	}
-	if !o.DryRun {
-		wait.Each(ctx, s.Concurrency, each, func(ctx context.Context, outcome *Outcome) { outcome.Err = do(ctx, s, outcome.Host) })
-	}
-	return outcomes, context.Cause(ctx)
+func fanOut(ctx context.Context, file *clusterfile.Cluster, on Selection, o Options, do func(context.Context, *session.Session, string) error) ([]Outcome, error) {
+	return within(ctx, file, o, func(ctx context.Context, s *session.Session) ([]Outcome, error) {
+		hosts, err := on.choose(ctx, s)
+		if err != nil {
+			return nil, err
+		}
+		outcomes, each := make([]Outcome, len(hosts)), make([]*Outcome, len(hosts))
+		for i, h := range hosts {
+			s.Fleet.Add(h.ID(), h.Spec)
+			outcomes[i].Host, each[i] = h.ID(), &outcomes[i]
+		}
+		if !o.DryRun {
+			wait.Each(ctx, s.Concurrency, each, func(ctx context.Context, outcome *Outcome) { outcome.Err = do(ctx, s, outcome.Host) })
+		}
+		return outcomes, context.Cause(ctx)
+	})
 }
 
-func (s *session) choose(ctx context.Context, on Selection) ([]*snapshot.Host, error) {
+func (on Selection) choose(ctx context.Context, s *session.Session) ([]*snapshot.Host, error) {
 	all := !on.Masters && !on.Nodes && len(on.Hosts) == 0
-	chosen := slices.DeleteFunc(plan.Listed(s.file), func(h *snapshot.Host) bool {
+	chosen := slices.DeleteFunc(cluster.Listed(s.File), func(h *snapshot.Host) bool {
 		return !all && (!on.Masters || h.Role != record.Master) && (!on.Nodes || h.Role != record.Worker)
 	})
 	for _, typed := range on.Hosts {
-		h, err := plan.Find(s.file, s.snap.Record, typed)
-		if err != nil && len(s.snap.Hosts) == 0 {
+		h, err := cluster.Find(s.File, s.Snap.Record, typed)
+		if err != nil && len(s.Snap.Hosts) == 0 {
 			// It may be a node name, which only the masters know.
-			if err := s.look(ctx, s.listedMasters(), noOthers); err != nil {
+			if err := s.Hosts(ctx, cluster.ListedMasters(s.File), cluster.NoOthers); err != nil {
 				return nil, err
 			}
-			h, err = plan.Find(s.file, s.snap.Record, typed)
+			h, err = cluster.Find(s.File, s.Snap.Record, typed)
 		}
 		if err != nil {
-			return nil, marked{err, ErrNoSuchHost}
+			return nil, err
 		}
-		if member, _ := s.snap.Record.Member(h.ID()); !h.Listed && member.State == record.Removed {
-			return nil, marked{fmt.Errorf("%s has left the cluster", typed.Address), ErrNoSuchHost}
+		if member, _ := s.Snap.Record.Member(h.ID()); !h.Listed && member.State == record.Removed {
+			return nil, cluster.NoSuchHost(typed.Address + " has left the cluster")
 		}
 		if !slices.ContainsFunc(chosen, func(c *snapshot.Host) bool { return c.ID() == h.ID() }) {
 			chosen = append(chosen, h)

@@ -1,13 +1,18 @@
 package runtime
 
 import (
+	"cmp"
 	"context"
-	"slices"
+	"errors"
+	"time"
 
 	"github.com/installer/installer/pkg/clusterfile"
+	"github.com/installer/installer/runtime/internal/cluster"
+	"github.com/installer/installer/runtime/internal/kube"
+	"github.com/installer/installer/runtime/internal/op"
 	"github.com/installer/installer/runtime/internal/plan"
-	"github.com/installer/installer/runtime/internal/record"
-	"github.com/installer/installer/runtime/internal/snapshot"
+	"github.com/installer/installer/runtime/internal/run"
+	"github.com/installer/installer/runtime/internal/session"
 )
 
 // ApplyOptions are the options of Apply.
@@ -41,50 +46,63 @@ type Hosts struct {
 // Apply makes the cluster match the file: it creates it, adds and repairs hosts, rolls out changed settings and a new
 // version, and verifies it.
 func Apply(ctx context.Context, file *clusterfile.Cluster, o ApplyOptions) (*Result, error) {
-	intent := plan.Intent{Verb: plan.Apply, Prune: o.Prune, MaxUnavailable: o.MaxUnavailable}
-	return change(ctx, file, o.Options, o.Removal, intent, func(ctx context.Context, s *session) ([]string, error) {
-		return nil, s.look(ctx, plan.Listed(file), func(m record.Member) bool { return o.Prune && m.State == record.Active })
-	})
+	apply := &op.Apply{Prune: o.Prune, MaxUnavailable: o.MaxUnavailable, Drain: o.allowed()}
+	return perform(ctx, file, o.Options, run.Request{Operation: apply, Drain: o.drain()})
 }
 
 // RenewCertificates gives every member new certificates and kubeconfigs with the file's lifetime, under the same CAs.
 // The API keeps serving, and a cluster whose certificates have expired comes back.
 func RenewCertificates(ctx context.Context, file *clusterfile.Cluster, o Options) (*Result, error) {
-	return change(ctx, file, o, Removal{}, plan.Intent{Verb: plan.Renew}, func(ctx context.Context, s *session) ([]string, error) {
-		return nil, s.look(ctx, plan.Listed(file), active)
-	})
+	return perform(ctx, file, o, run.Request{Operation: op.Renew{}})
 }
 
 // Join adds hosts at the cluster's live version and settings. The file must list them already; see clusterfile.AddHosts.
 func Join(ctx context.Context, file *clusterfile.Cluster, hosts Hosts, o Options) (*Result, error) {
-	return change(ctx, file, o, Removal{}, plan.Intent{Verb: plan.Join}, func(ctx context.Context, s *session) ([]string, error) {
-		targets, ids, err := s.find(hosts)
-		if err != nil {
-			return nil, err
-		}
-		workers := slices.DeleteFunc(targets, func(h *snapshot.Host) bool { return h.Role == record.Master })
-		return ids, s.look(ctx, append(s.listedMasters(), workers...), noOthers)
-	})
+	return perform(ctx, file, o, run.Request{Operation: &op.Join{Hosts: cluster.Targets(hosts)}})
 }
 
 // Delete drains hosts, takes them out of etcd and the cluster, and wipes them. It leaves the file to the caller.
 func Delete(ctx context.Context, file *clusterfile.Cluster, hosts Hosts, o DeleteOptions) (*Result, error) {
-	return change(ctx, file, o.Options, o.Removal, plan.Intent{Verb: plan.Delete}, func(ctx context.Context, s *session) ([]string, error) {
-		// Only the masters' record can say which host a node name means.
-		if err := s.look(ctx, s.listedMasters(), noOthers); err != nil || s.snap.Record == nil {
-			return nil, err
-		}
-		targets, ids, err := s.find(hosts)
-		if err != nil {
-			return nil, err
-		}
-		return ids, s.look(ctx, targets, noOthers)
-	})
+	return perform(ctx, file, o.Options, run.Request{Operation: &op.Delete{Hosts: cluster.Targets(hosts), Drain: o.allowed()}, Drain: o.drain()})
 }
 
 // Reset destroys the cluster: it wipes every listed host and every member.
 func Reset(ctx context.Context, file *clusterfile.Cluster, o ResetOptions) (*Result, error) {
-	return change(ctx, file, o.Options, Removal{Force: o.Force}, plan.Intent{Verb: plan.Reset}, func(ctx context.Context, s *session) ([]string, error) {
-		return nil, s.look(ctx, plan.Listed(file), notRemoved)
+	return perform(ctx, file, o.Options, run.Request{Operation: &op.Reset{Force: o.Force}})
+}
+
+// perform takes a request through the pipeline.
+func perform(ctx context.Context, file *clusterfile.Cluster, o Options, request run.Request) (*Result, error) {
+	return within(ctx, file, o, func(ctx context.Context, s *session.Session) (*Result, error) {
+		request.Approve = func(p *plan.Plan) error {
+			described := describe(p)
+			s.Log.WithField("plan", described.String()).Debug("planned")
+			if o.Approve != nil {
+				return o.Approve(described)
+			} else if described.Disrupts {
+				return session.Refused(errors.New("the plan removes or restarts something, and Options.Approve is not set"))
+			}
+			return nil
+		}
+		done, err := run.Do(ctx, s, request)
+		if done == nil {
+			return nil, err
+		}
+		return &Result{Plan: describe(done.Plan), Kubeconfig: done.Kubeconfig, Removed: done.Removed, Backup: done.Backup}, err
 	})
+}
+
+func (r Removal) allowed() op.Drain {
+	return op.Drain{Force: r.Force, DeleteEmptyDir: r.DeleteEmptyDirData}
+}
+
+func (r Removal) drain() kube.DrainOptions {
+	options := kube.DrainOptions{
+		Force: r.Force, DeleteEmptyDirData: r.DeleteEmptyDirData, DisableEviction: r.DisableEviction, PodSelector: r.PodSelector,
+		Timeout: cmp.Or(r.Timeout, 5*time.Minute), GracePeriod: -1, SkipWaitForDeleteTimeout: int(r.SkipWaitForDeleteTimeout.Seconds()),
+	}
+	if r.GracePeriod != nil {
+		options.GracePeriod = int(r.GracePeriod.Seconds())
+	}
+	return options
 }

@@ -5,7 +5,9 @@ import (
 	"strings"
 
 	"github.com/installer/installer/pkg/remote"
+	"github.com/installer/installer/runtime/internal/lists"
 	"github.com/installer/installer/runtime/internal/plan"
+	"github.com/installer/installer/runtime/internal/refusal"
 )
 
 // Plan is stages in order, lanes side by side within a stage, and steps in order within a lane.
@@ -51,14 +53,14 @@ type Step struct {
 func describe(p *plan.Plan) *Plan {
 	described := &Plan{
 		Changes: p.Changes(), Disrupts: p.Disrupts(), Stages: []Stage{},
-		Diff: p.Diff, Warnings: p.Warnings, Problems: p.Problems, Removes: p.Removes, Unlisted: p.Unlisted,
+		Diff: p.Diff, Warnings: p.Warnings, Problems: lists.Map(p.Problems, refusal.Reason.Error), Removes: p.Removes, Unlisted: p.Unlisted,
 	}
 	for _, stage := range p.Stages {
 		s := Stage{Title: stage.Title}
 		for _, lane := range stage.Lanes {
 			l := Lane{Name: lane.Name}
 			for _, step := range lane.Steps {
-				t := Step{Action: string(step.Action), Description: step.String(), Disrupts: step.Disrupts, Drift: step.Drift}
+				t := Step{Action: step.Action.Kind().Name, Description: step.String(), Disrupts: step.Disrupts, Drift: step.Drift}
 				for _, loss := range step.Losses {
 					t.Loses = append(t.Loses, loss.String())
 				}

@@ -5,7 +5,9 @@ import (
 	"fmt"
 
 	"github.com/installer/installer/pkg/clusterfile"
+	"github.com/installer/installer/runtime/internal/kubeconfig"
 	"github.com/installer/installer/runtime/internal/record"
+	"github.com/installer/installer/runtime/internal/session"
 	"github.com/installer/installer/runtime/internal/snapshot"
 )
 
@@ -20,14 +22,11 @@ type Recovered struct {
 // Recover rebuilds the Clusterfile and the kubeconfig from any one master.
 func Recover(ctx context.Context, master clusterfile.Host, o Options) (*Recovered, error) {
 	master.SSH.DefaultUser, master.SSH.DefaultPort = master.SSH.User == "", master.SSH.Port == 0
-	file := &clusterfile.Cluster{}
-	ctx, s, err := open(ctx, file, o)
-	if err != nil {
-		return nil, err
-	}
-	defer s.close()
+	return within(ctx, &clusterfile.Cluster{}, o, func(ctx context.Context, s *session.Session) (*Recovered, error) { return recoverFrom(ctx, s, master) })
+}
 
-	stored, err := s.fleet.Add(master.ID(), master).Fetch(ctx, record.ClusterPath)
+func recoverFrom(ctx context.Context, s *session.Session, master clusterfile.Host) (*Recovered, error) {
+	stored, err := s.Fleet.Add(master.ID(), master).Fetch(ctx, record.ClusterPath)
 	if err != nil {
 		return nil, fmt.Errorf("%s: reading the cluster's record: %w\n  name a master of a cluster that installer built", master.ID(), err)
 	}
@@ -40,16 +39,16 @@ func Recover(ctx context.Context, master clusterfile.Host, o Options) (*Recovere
 		return nil, err
 	}
 	// This master may have been away while the cluster changed, so the others are asked too, with the same login.
-	*file = *live
-	file.Spec.SSH, file.Spec.Masters, file.Spec.Nodes = master.SSH, nil, nil
-	if err := s.reach(ctx, []*snapshot.Host{{Spec: master, Role: record.Master, Listed: true}}); err != nil {
+	*s.File = *live
+	s.File.Spec.SSH, s.File.Spec.Masters, s.File.Spec.Nodes = master.SSH, nil, nil
+	if err := s.Reach(ctx, []*snapshot.Host{{Spec: master, Role: record.Master, Listed: true}}); err != nil {
 		return nil, err
 	}
 	// The record's own text may hold a token in a URL.
-	text, err := s.snap.Live.Marshal()
+	text, err := s.Snap.Live.Marshal()
 	if err != nil {
 		return nil, err
 	}
-	path, err := s.refreshKubeconfig(s.snap.Live, s.observer.Secrets, s.observer.Gateway)
+	path, err := kubeconfig.Refresh(ctx, s)
 	return &Recovered{Clusterfile: text, Kubeconfig: path}, err
 }

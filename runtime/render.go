@@ -46,7 +46,7 @@ func Render(file *clusterfile.Cluster) ([]File, error) {
 		}
 	}
 	rendered := []File{{"cluster/access.yaml", 0o644, render.Access()}}
-	if flannel := files.Flannel(); flannel != nil {
+	if flannel := files.PodNetwork().Manifests(); flannel != nil {
 		rendered = append(rendered, File{"cluster/flannel.yaml", 0o644, flannel})
 	}
 	for i, n := range nodes {

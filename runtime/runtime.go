@@ -7,6 +7,8 @@
 package runtime
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"os"
 	"path/filepath"
@@ -14,31 +16,24 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/pkg/progress"
+	"github.com/installer/installer/runtime/internal/cluster"
+	"github.com/installer/installer/runtime/internal/session"
 )
 
 // DefaultConcurrency is how many hosts are worked on at once, unless Options say otherwise.
 const DefaultConcurrency = 32
 
 var (
-	// ErrRefused marks an error after which nothing has changed, and nothing will until its cause is mended.
-	ErrRefused = errors.New("refused")
+	// ErrRefused marks an error after which nothing has changed, and nothing will until its cause is fixed.
+	ErrRefused = session.ErrRefused
 	// ErrFailed marks an error from a plan that had begun, so hosts may have changed. The steps' own errors, such as
 	// remote.ErrUnreachable, are in it too.
-	ErrFailed = errors.New("failed")
+	ErrFailed = session.ErrFailed
 	// ErrNoSuchHost marks a host argument that names no host of the wanted role, or more than one.
-	ErrNoSuchHost = errors.New("no such host")
+	ErrNoSuchHost = cluster.ErrNoSuchHost
 )
-
-// marked gives an error one of the kinds above without changing its text.
-type marked struct {
-	error
-	kind error
-}
-
-func (m marked) Unwrap() []error { return []error{m.error, m.kind} }
-
-func refused(err error) error { return marked{err, ErrRefused} }
 
 // Options apply to every operation. The zero value is quiet, asks nothing, and refuses to remove or restart anything.
 type Options struct {
@@ -91,12 +86,27 @@ type Result struct {
 	Removed []string `json:"removed,omitempty"`
 	// Backup is the path of the backup that was written.
 	Backup string `json:"backup,omitempty"`
-
-	// again says that the plan was only a first part.
-	again bool
-	// unapproved says that the plan was turned down.
-	unapproved bool
 }
+
+// within runs use in a session with these options.
+func within[T any](ctx context.Context, file *clusterfile.Cluster, o Options, use func(context.Context, *session.Session) (T, error)) (none T, err error) {
+	if o.Concurrency < 0 {
+		return none, errors.New("the concurrency must be 1 or more")
+	}
+	stateDir := StateDir
+	if o.StateDir != "" {
+		stateDir = func(string) (string, error) { return o.StateDir, nil }
+	}
+	ctx, s := session.Open(ctx, file, session.Options{
+		Concurrency: cmp.Or(o.Concurrency, DefaultConcurrency), Wait: o.Wait, DryRun: o.DryRun, Prompt: o.Prompt, Progress: o.Progress,
+		Log: o.Log, StateDir: stateDir, Identified: o.Identified, CacheDir: o.CacheDir, Bundle: o.Bundle,
+	})
+	defer s.Close()
+	return use(ctx, s)
+}
+
+// listed makes JSON of no items read [], and not null.
+func listed[T any](items []T) []T { return append([]T{}, items...) }
 
 // StateDir is the folder for a cluster's state on this machine. Nothing in it is needed to manage the cluster.
 // Of several clusters with this name the first has it, and each other has clusters/ID below it.

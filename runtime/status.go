@@ -2,77 +2,117 @@ package runtime
 
 import (
 	"context"
-	"slices"
-	"sync"
+	"net/netip"
 	"time"
 
+	"github.com/installer/installer/internal/vip"
 	"github.com/installer/installer/pkg/clusterfile"
-	"github.com/installer/installer/runtime/internal/inputs"
-	"github.com/installer/installer/runtime/internal/plan"
-	"github.com/installer/installer/runtime/internal/snapshot"
-	"github.com/installer/installer/runtime/internal/wait"
+	"github.com/installer/installer/runtime/internal/lists"
+	"github.com/installer/installer/runtime/internal/quorum"
+	"github.com/installer/installer/runtime/internal/session"
+	"github.com/installer/installer/runtime/internal/status"
 )
+
+// Report is a cluster's state.
+type Report struct {
+	Name       string `json:"name"`
+	ID         string `json:"id"`
+	Kubernetes string `json:"kubernetes"`
+	// Healthy says that there are no Problems. Drift alone does not make a cluster unhealthy.
+	Healthy bool         `json:"healthy"`
+	Hosts   []HostReport `json:"hosts"`
+	Etcd    []EtcdMember `json:"etcd"`
+	// ExternalEtcd takes the place of Etcd if the masters run none.
+	ExternalEtcd []EtcdEndpoint `json:"externalEtcd,omitempty"`
+	// Drift is how the cluster differs from the file.
+	Drift    []string `json:"drift"`
+	Problems []string `json:"problems"`
+	// Warnings are about what lies outside the cluster, and leave it healthy.
+	Warnings []string `json:"warnings,omitempty"`
+}
+
+// HostReport is one host's state.
+type HostReport struct {
+	Address string `json:"address"`
+	Name    string `json:"name"`
+	Role    string `json:"role"`
+	// State is ready, not-ready, unknown (the API is down), unreachable, blank, incomplete, foreign, abandoned or superseded.
+	// A host is ready only if every health check passes on it.
+	State   string `json:"state"`
+	Listed  bool   `json:"listed"`
+	Version string `json:"version,omitempty"`
+	// CertificatesExpire is when the first of the host's certificates does.
+	CertificatesExpire time.Time `json:"certificatesExpire,omitzero"`
+	// VIP is nil unless the host runs the VIP's program and that answered.
+	VIP *VIPStatus `json:"vip,omitempty"`
+}
+
+// VIPStatus is how one worker routes the API's virtual IP.
+type VIPStatus struct {
+	// Format and Version are those of the program that routes it.
+	Format  int    `json:"format"`
+	Version string `json:"version"`
+	// Mode is ipvs, nftables, or none if the kernel has no table for the VIP.
+	Mode     string       `json:"mode"`
+	Backends []VIPBackend `json:"backends"`
+}
+
+// VIPBackend is one master as a worker sees it.
+type VIPBackend struct {
+	Address netip.Addr `json:"address"`
+	// State is ready, not-ready, down or unknown.
+	State string `json:"state"`
+	// Routed says whether new connections go to this master.
+	Routed bool `json:"routed"`
+}
+
+func describeVIP(status *vip.Status) *VIPStatus {
+	if status == nil {
+		return nil
+	}
+	described := &VIPStatus{status.Format, status.Version, status.Mode, []VIPBackend{}}
+	for _, b := range status.Backends {
+		described.Backends = append(described.Backends, VIPBackend{b.Address, b.State, b.Routed})
+	}
+	return described
+}
+
+// EtcdMember is one member of etcd.
+type EtcdMember struct {
+	Name    string     `json:"name"`
+	Address netip.Addr `json:"address"`
+	Leader  bool       `json:"leader"`
+	Learner bool       `json:"learner"`
+	Healthy bool       `json:"healthy"`
+}
+
+// EtcdEndpoint is one endpoint of an external etcd.
+type EtcdEndpoint struct {
+	URL     string `json:"url"`
+	Version string `json:"version,omitempty"`
+	// Healthy says that it answered every master that could be reached.
+	Healthy bool `json:"healthy"`
+}
 
 // Status reports on a cluster, however degraded. It changes nothing there, and repoints the kubeconfig at a live master.
 func Status(ctx context.Context, file *clusterfile.Cluster, o Options) (*Report, error) {
-	ctx, s, err := open(ctx, file, o)
-	if err != nil {
-		return nil, err
-	}
-	defer s.close()
-	// Without what the file refers to, the rest of the report still stands.
-	site, uncompared := s.readSite(ctx, plan.Status)
-	if err := s.look(ctx, plan.Listed(file), notRemoved); err != nil {
-		return nil, err
-	}
-	var expiries map[string]time.Time
-	var reading sync.WaitGroup
-	ours := slices.DeleteFunc(slices.Clone(s.snap.Hosts), func(h *snapshot.Host) bool { return !s.snap.Ours(h, s.observer.Identity()) })
-	reading.Go(func() { expiries = s.expiries(ctx, ours) })
-	err = s.observer.Cluster(ctx, 0)
-	s.tryExternalEtcd(ctx, &plan.Intent{})
-	if uncompared == nil {
-		uncompared = s.compareAddons(ctx)
-	}
-	verdict := s.checkHealth(ctx)
-	if reading.Wait(); ctx.Err() != nil {
-		return nil, context.Cause(ctx)
-	}
-	intent := plan.Intent{Verb: plan.Apply, Site: site}
-	if own, err := inputs.EtcdCredentials(file.Spec.Etcd.External); file.Spec.Etcd.External.Enabled() && err == nil {
-		intent.EtcdClient = own.Sums()
-	}
-	report := newReport(file, s.snap, intent, verdict, expiries)
-	if uncompared != nil {
-		report.Drift = append(report.Drift, "add-ons, hooks or registries were not compared: "+uncompared.Error())
-	}
-	report.addExternalEtcd(s.snap, s.external)
-	if err != nil {
-		report.problem("%v", err)
-	}
-	if s.snap.API != nil {
-		if _, err := s.refreshKubeconfig(s.snap.Live, s.observer.Secrets, s.observer.Gateway); err != nil {
-			s.warn("cannot refresh the kubeconfig: " + err.Error())
+	return within(ctx, file, o, func(ctx context.Context, s *session.Session) (*Report, error) {
+		report, err := status.Read(ctx, s)
+		if err != nil {
+			return nil, err
 		}
-	}
-	return report, nil
+		return describeStatus(report), nil
+	})
 }
 
-// expiries gives, by host ID, when the first certificate expires. A host that does not tell has no entry.
-func (s *session) expiries(ctx context.Context, hosts []*snapshot.Host) map[string]time.Time {
-	var mu sync.Mutex
-	first := map[string]time.Time{}
-	wait.Each(ctx, s.Concurrency, hosts, func(ctx context.Context, h *snapshot.Host) {
-		ctx, cancel := context.WithTimeout(ctx, probeLimit)
-		defer cancel()
-		out, _ := s.fleet.Host(h.ID()).Read(ctx, "certificates")
-		certs, _ := parseCertificates(string(out), nil, time.Now(), 0)
-		if len(certs) == 0 {
-			return
-		}
-		mu.Lock()
-		defer mu.Unlock()
-		first[h.ID()] = slices.MinFunc(certs, func(a, b Certificate) int { return a.Expires.Compare(b.Expires) }).Expires
-	})
-	return first
+func describeStatus(r *status.Report) *Report {
+	return &Report{
+		Name: r.Name, ID: r.ID, Kubernetes: r.Kubernetes, Healthy: len(r.Problems) == 0,
+		Drift: listed(r.Drift), Problems: listed(r.Problems), Warnings: r.Warnings,
+		Hosts: listed(lists.Map(r.Hosts, func(h status.Host) HostReport {
+			return HostReport{h.Address, h.Name, h.Role, h.State, h.Listed, h.Version, h.CertificatesExpire, describeVIP(h.VIP)}
+		})),
+		Etcd:         listed(lists.Map(r.Etcd, func(m quorum.Member) EtcdMember { return EtcdMember{m.Name, m.IP, m.Leader, m.Learner, m.Healthy} })),
+		ExternalEtcd: lists.Map(r.ExternalEtcd, func(e status.Endpoint) EtcdEndpoint { return EtcdEndpoint(e) }),
+	}
 }

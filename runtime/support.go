@@ -3,6 +3,7 @@ package runtime
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -11,23 +12,14 @@ import (
 	"time"
 
 	"github.com/installer/installer/pkg/clusterfile"
-	"github.com/installer/installer/runtime/internal/plan"
-	"github.com/installer/installer/runtime/internal/scrub"
+	"github.com/installer/installer/runtime/internal/session"
 	"github.com/installer/installer/runtime/internal/support"
 )
 
 // DefaultSupportTimeout bounds Support, unless its options say otherwise.
 const DefaultSupportTimeout = 5 * time.Minute
 
-const (
-	supportFormat = 1
-	// Hosts share hostsBudget, and none gets more than hostBudget. Both count bytes before compression.
-	hostsBudget, hostBudget = 1 << 30, 48 << 20
-	apiLimit                = 30 * time.Second
-	runLogs                 = 3
-)
-
-var errLate = errors.New("the time ran out")
+const supportFormat = 1
 
 // SupportOptions are the options of Support.
 type SupportOptions struct {
@@ -56,42 +48,31 @@ type SupportSummary struct {
 func Support(ctx context.Context, file *clusterfile.Cluster, w io.Writer, o SupportOptions) (*SupportSummary, error) {
 	var typed answers
 	o.Prompt = typed.noting(o.Prompt)
-	ctx, s, err := open(ctx, file, o.Options)
-	if err != nil {
-		return nil, err
-	}
-	defer s.close()
-	now, limit := time.Now().UTC().Truncate(time.Second), cmp.Or(o.Timeout, DefaultSupportTimeout)
-	limited, cancel := context.WithTimeoutCause(ctx, limit, errLate)
-	defer cancel()
-
-	s.observer.ProbeLimit = min(probeLimit, limit/5)
-	unseen := s.probe(limited, "Collect", func(ctx context.Context) error {
-		err := s.look(ctx, plan.Listed(file), active)
-		ctx, cancel := context.WithTimeoutCause(ctx, min(apiLimit, limit/5), errLate)
-		defer cancel()
-		if err == nil {
-			err = s.observer.Cluster(ctx, 0)
+	return within(ctx, file, o.Options, func(ctx context.Context, s *session.Session) (*SupportSummary, error) {
+		now := time.Now().UTC().Truncate(time.Second)
+		c := support.Collect(ctx, s, w, "support-"+file.Metadata.Name+now.Format("-20060102T150405Z"), cmp.Or(o.Timeout, DefaultSupportTimeout), typed.all)
+		if ctx.Err() != nil {
+			return nil, context.Cause(ctx)
 		}
-		return err
+		var err error
+		for folder, found := range c.Certificates {
+			err = errors.Join(err, addJSON(c.Archive, folder+"/state/certificates.json", describeCertificates(found)))
+		}
+		if c.Status != nil {
+			err = errors.Join(err, addJSON(c.Archive, "status.json", describeStatus(c.Status)))
+		}
+		summary := &SupportSummary{supportFormat, file.Metadata.Name, o.Version, now, len(s.Snap.Hosts), c.Answered, listed(c.Gaps)}
+		if err = errors.Join(err, addJSON(c.Archive, "summary.json", summary), c.Archive.Close()); err != nil {
+			return nil, fmt.Errorf("cannot write the archive: %w", err)
+		}
+		return summary, nil
 	})
+}
 
-	scrubber := s.scrubber(typed.all())
-	c := &collection{
-		session: s, archive: support.New(w, "support-"+file.Metadata.Name+now.Format("-20060102T150405Z"), scrubber),
-		summary: SupportSummary{Format: supportFormat, Cluster: file.Metadata.Name, Installer: o.Version, Collected: now, Hosts: len(s.snap.Hosts), Gaps: []string{}},
-	}
-	c.gap("status", unseen)
-	c.collect(limited)
-	if ctx.Err() != nil {
-		return nil, context.Cause(ctx)
-	}
-	slices.Sort(c.summary.Gaps)
-	addJSON(c, "summary.json", c.summary)
-	if err := c.archive.Close(); err != nil {
-		return nil, fmt.Errorf("cannot write the archive: %w", err)
-	}
-	return &c.summary, nil
+func addJSON[T *SupportSummary | *Report | HostCertificates](archive *support.Archive, name string, value T) error {
+	data, err := json.MarshalIndent(value, "", "  ")
+	archive.Add(name, string(data)+"\n")
+	return err
 }
 
 // answers are the secrets that the operator has typed.
@@ -118,17 +99,4 @@ func (a *answers) all() []string {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	return slices.Clone(a.typed)
-}
-
-// scrubber knows the file's secrets, those that were typed, and the cluster's keys if a master gave them.
-func (s *session) scrubber(typed []string) *scrub.Scrubber {
-	scrubber := new(scrub.Scrubber)
-	scrubber.Know(typed...)
-	support.KnowFile(scrubber, s.file)
-	if secrets := s.observer.Secrets; secrets != nil && secrets.Authority != nil {
-		for _, f := range secrets.Files() {
-			scrubber.Learn(string(f.Data))
-		}
-	}
-	return scrubber
 }

@@ -16,10 +16,15 @@ var escapeCodes = regexp.MustCompile(`(?:\x1b\[|\x{9b})[0-?]*[ -/]*[@-~]?` +
 
 // Clean removes escape codes, changes of text direction, and control characters other than \n and \t.
 func Clean(s string) string {
+	s = strings.ToValidUTF8(s, "\uFFFD")
+	// Nearly all text has none, and the expression is slow.
+	if strings.ContainsFunc(s, func(r rune) bool { return r == 0x1b || r >= 0x80 && r <= 0x9f }) {
+		s = escapeCodes.ReplaceAllString(s, "")
+	}
 	return strings.Map(func(r rune) rune {
 		if r != '\n' && r != '\t' && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)) {
 			return -1
 		}
 		return r
-	}, escapeCodes.ReplaceAllString(strings.ToValidUTF8(s, "\uFFFD"), ""))
+	}, s)
 }

@@ -6,11 +6,22 @@ umask 077
 export LC_ALL=C
 folder=$2
 
-# field NAME: its first value in the host's record, which begins with the cluster's ID and name.
-field() { sed -n "s/^$1: \"\\([^\"]*\\)\".*/\\1/p" /etc/installer/host.json | head -n 1; }
+# No name or ID holds a space, a quote or a brace, so the host's record is read with all white space taken out.
+record=$(tr -d '[:space:]' </etc/installer/host.json) || true
+cluster=$(echo "$record" | sed -n 's/.*"cluster":{\([^}]*\)}.*/\1/p')
+node=$(echo "$record" | sed 's/"cluster":{[^}]*}//')
+# field NAME TEXT
+field() { echo "$2" | sed -n "s/.*\"$1\":\"\\([^\"]*\\)\".*/\\1/p"; }
 # Masters, and clusters of one name, may share a folder.
-own=$(field '    "name"')-$(field '    "id"' | cut -c 1-8)-$(field '  "name"')
+own=$(field name "$cluster")-$(field id "$cluster" | cut -c 1-8)-$(field name "$node")
 work=$folder/.$own.partial
+
+# whole_record FILE: whether it has a Clusterfile, closes every JSON object that it opens, and ends there.
+whole_record() {
+	grep -q '"clusterfile"' "$1" && tr -d '[:space:]' <"$1" | tail -c 1 | grep -q '}' || return 1
+	braces=$(sed 's/\\.//g; s/"[^"]*"//g; s/".*//' "$1" | tr -cd '{}')
+	[ -n "$braces" ] && [ "$(echo "$braces" | tr -cd '{' | wc -c)" = "$(echo "$braces" | tr -cd '}' | wc -c)" ]
+}
 
 forget() {
 	ctr -n k8s.io tasks delete --force installer-backup || true
@@ -63,7 +74,7 @@ doubt=
 for key; do
 	grep -qsxF "$(sha256sum <"$key" | cut -c 1-64)  /etc/kubernetes/$key" /etc/installer/made || doubt="/etc/kubernetes/$key"
 done
-[ "$(tail -n 1 cluster.json)" = "}" ] || doubt=/etc/installer/cluster.json
+whole_record cluster.json || doubt=/etc/installer/cluster.json
 [ "$own" != "--" ] || doubt=/etc/installer/host.json
 set -- installer-backup.json cluster.json "$@" etcd.db
 sha256sum "$@" >SHA256SUMS

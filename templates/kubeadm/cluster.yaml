@@ -59,7 +59,7 @@ etcd:
     imageTag: {{quote .EtcdTag}}
     extraArgs:
       - {name: initial-cluster, value: {{quote .Members}}}
-      - {name: initial-cluster-state, value: {{if .Founding}}new{{else}}existing{{end}}}
+      - {name: initial-cluster-state, value: {{if .NewCluster}}new{{else}}existing{{end}}}
       - {name: initial-cluster-token, value: {{quote .Token}}}
 {{- end}}
 {{- end}}

@@ -32,4 +32,4 @@ spec:
     - name: config
       hostPath: {path: /etc/installer/registry, type: Directory}
     - name: images
-      hostPath: {path: {{quote .RegistryDir}}, type: DirectoryOrCreate}
+      hostPath: {path: {{quote .Registry.Dir}}, type: DirectoryOrCreate}

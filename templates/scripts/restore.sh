@@ -1,9 +1,11 @@
 #!/bin/sh
 # restore.sh set-aside NODE IP ETCD_DIR ASIDE_DIR: stop the control plane, move its data away, and take the new records.
-# restore.sh seed NODE IP ETCD_DIR ASIDE_DIR EPOCH IMAGE PEER_URL TOKEN [SNAPSHOT]: the same, and put a one-member etcd
-#   in its place, made from the snapshot or else from this master's own database.
+# restore.sh examine NODE IP ETCD_DIR ASIDE_DIR EPOCH IMAGE SNAPSHOT: print etcd's status of the snapshot, as JSON. If SNAPSHOT
+#   is empty, stop the control plane and examine this master's own database. The status is {} if the new data is built already.
+# restore.sh seed NODE IP ETCD_DIR ASIDE_DIR EPOCH IMAGE SNAPSHOT PEER_URL TOKEN BUMP: as set-aside, and put a one-member etcd
+#   in its place, made from what was examined.
 # restore.sh clear FOLDER: make an empty folder for the snapshot.
-# The records and keys are on standard input. Each can run again after a failure at any point.
+# For set-aside and seed, the records and keys are on standard input. Each can run again after a failure at any point.
 . ./lib.sh
 if [ "$1" = clear ]; then
 	rm -rf "$2"
@@ -88,21 +90,18 @@ in_image() {
 		--mount "type=bind,src=${source%/*},dst=/source,options=rbind:ro" "$image" installer-restore "$@" </dev/null
 }
 
-build() {
-	grep -qE '/configmaps/kube-(system/kubeadm-config|public/installer-masters)' "$source" ||
-		{ echo "$source holds no cluster that was ever installed; use another master's data, or a backup" >&2 && exit 1; }
-	# Some images of etcd 3.5 lack etcdutl, and their etcdctl does the same.
-	tool=etcdutl
+# on_source COMMAND FLAG...: some images of etcd 3.5 lack etcdutl, and their etcdctl does the same.
+on_source() {
+	tool=etcdutl command=$1
+	shift
 	in_image etcdutl version >/dev/null 2>&1 || tool=etcdctl
-	status=$(in_image $tool snapshot status --write-out json "/source/${source##*/}")
-	revision=$(echo "$status" | sed -n 's/.*"revision":\([0-9]*\).*/\1/p')
-	# Clients must never see a revision twice. A fixed bump would repeat them if one backup were restored twice,
-	# so the new revision is the time in microseconds, unless the clock is wrong.
-	bump=$((epoch * 1000000 - ${revision:?}))
-	[ $bump -gt 0 ] || bump=1000000000
-	in_image $tool snapshot restore "/source/${source##*/}" --data-dir /data/restore-partial --name "$node" \
+	in_image $tool snapshot "$command" "/source/${source##*/}" "$@"
+}
+
+build() {
+	on_source restore --data-dir /data/restore-partial --name "$node" \
 		--initial-cluster "$node=$peer" --initial-advertise-peer-urls "$peer" --initial-cluster-token "$token" \
-		--bump-revision $bump --mark-compacted "$@"
+		--bump-revision "$bump" --mark-compacted "$@"
 	sync -f "$etcd"
 	mv -T "$etcd/restore-partial" "$built"
 }
@@ -116,22 +115,28 @@ if [ "$1" = set-aside ]; then
 	exit 0
 fi
 
-epoch=$6 image=$7 peer=$8 token=$9 snapshot=${10:-}
-built=$etcd/restore-$epoch
-if [ "$(cat "$stamps/seeded" 2>/dev/null)" != "$epoch" ]; then
+epoch=$6 image=$7 snapshot=$8
+built=$etcd/restore-$epoch source=${snapshot:-$etcd/member/snap/db}
+seeded() { [ "$(cat "$stamps/seeded" 2>/dev/null)" = "$epoch" ]; }
+
+if [ "$1" = examine ]; then
+	if seeded || [ -d "$built" ]; then echo '{}' && exit 0; fi
 	[ -d "$etcd" ] || (umask 077 && mkdir -p "$etcd")
+	forget
+	rm -rf "$etcd"/restore-*
+	# With a snapshot, nothing stops until that has proved good.
+	[ -n "$snapshot" ] || stop_control_plane >&2
+	grep -qE '/configmaps/kube-(system/kubeadm-config|public/installer-masters)' "$source" ||
+		{ echo "$source holds no cluster that was ever installed; use another master's data, or a backup" >&2 && exit 1; }
+	on_source status --write-out json
+	exit 0
+fi
+
+peer=$9 token=${10} bump=${11}
+if ! seeded; then
 	if [ ! -d "$built" ]; then
-		forget
-		rm -rf "$etcd"/restore-*
-		if [ -n "$snapshot" ]; then
-			# Nothing stops until the snapshot has proved good.
-			source=$snapshot
-			build
-		else
-			stop_control_plane
-			source=$etcd/member/snap/db
-			build --skip-hash-check
-		fi
+		# A database that was never sent as a snapshot ends with no hash.
+		if [ -n "$snapshot" ]; then build; else build --skip-hash-check; fi
 	fi
 	stop_control_plane
 	receive

@@ -1,15 +1,12 @@
 #!/bin/sh
 # update.sh ACTION FOLDER NODE [KIND:VALUE]...: change a running host so that the change can be taken back.
-#   begin   keep each file:PATH as it is, mark each part:NAME as changing, and note the update as way:back or way:none;
-#           with pods:restart, every restart of kubelet in this update first ends the static pods;
-#           each reload:POD restarts whenever files change, and so does each watch:POD=PATH if that file is among them;
-#           each save:PATH is also copied to FOLDER/replaced, for good; then take the repaired files on standard input
-#   apply   take the files on standard input; make each part:NAME again; set etcd:IMAGE; use client:new; try:vip; restart:kubelet
-#   resume  restart what an interrupted update may have changed
-#   commit  forget the kept files, note each made:PATH, write each stamp:NAME=VALUE, and let kubelet collect each unpin:IMAGE
-#   undo    put the kept files back
-#   renew   take the certificates on standard input, restart what does not reload them, and write each stamp:NAME=VALUE
-#   look    print how kubelet and the static pods are, and change nothing
+#   begin    keep each file:PATH as it is, mark each part:NAME as changing, and note the update's way:WAY back;
+#            note pods:restart; each reload:POD restarts whenever files change, and so does each watch:POD=PATH if that file
+#            is among them; each save:PATH is also copied to FOLDER/replaced, for good; then take the repaired files on standard input
+#   journal  print what begin has noted, if an update is under way, and change nothing
+#   run      do the tasks of the function task, in the order that the installer has chosen
+#   commit   forget the kept files, note each made:PATH, write each stamp:NAME=VALUE, and let kubelet collect each unpin:IMAGE
+#   look     print how kubelet and the static pods are, and change nothing
 . ./lib.sh
 action=$1 folder=$2 node=$3
 shift 3
@@ -54,20 +51,9 @@ briefly() {
 api_has_ended() { ! describe kube-apiserver | grep -q ' running '; }
 etcd_has_started() { describe etcd | grep -q ' new$\| running known$'; }
 
-# An API server without its etcd leaves requests hanging: those of clients, and the one that kubelet makes before it
-# starts the new etcd. So it is stopped while etcd restarts.
-etcd_restarts() { grep -qxF "$manifests/etcd.yaml" "$kept/list"; }
-
 stop_api() {
-	etcd_restarts || return 0
 	rm -f "$manifests/kube-apiserver.yaml"
 	briefly api_has_ended
-}
-
-start_api() {
-	etcd_restarts || return 0
-	briefly etcd_has_started
-	[ ! -e "$kept/files$manifests/kube-apiserver.yaml" ] || put "$kept/files$manifests/kube-apiserver.yaml" "$manifests/kube-apiserver.yaml"
 }
 
 # note_containers: before a manifest changes, so that its old container cannot pass for the new one.
@@ -89,14 +75,7 @@ end_noted() {
 	done
 }
 
-# reload POD...: restart those that read a file which this update replaces. kubelet notices only a new manifest.
-reload() {
-	for wanted; do
-		if grep -qsxF "$wanted" "$kept/reload"; then end_noted "$wanted"; fi
-	done
-}
-reload_all_but_etcd() { reload kube-apiserver kube-controller-manager kube-scheduler; }
-# reload_watchers: add the pods whose file a hook's script has changed.
+# reload_watchers: add to the pods that restart those whose file a hook's script has changed.
 reload_watchers() {
 	[ -e "$kept/watch" ] || return 0
 	while IFS='=' read -r pod path; do
@@ -104,17 +83,6 @@ reload_watchers() {
 	done <"$kept/watch"
 }
 stale_have_ended() { ! for pod in $(pods); do describe "$pod"; done | grep -q ' running stale$'; }
-
-# A kubelet of another minor replaces every static pod, but only some seconds after it has reported, and it starts the
-# new containers while the old ones hold the ports. Ended here, they go in order, and cannot pass for the new ones.
-end_pods() {
-	[ -e "$kept/restart-pods" ] || return 0
-	systemctl stop kubelet
-	end_noted installer-vip kube-controller-manager kube-scheduler kube-apiserver
-	briefly stale_have_ended
-	end_noted etcd
-	briefly stale_have_ended
-}
 
 restart_kubelet() {
 	systemctl stop kubelet
@@ -127,16 +95,6 @@ restart_kubelet() {
 	systemctl start kubelet
 }
 
-restart_kept() {
-	systemctl daemon-reload
-	if grep -q '^/etc/containerd/\|/bin/containerd$' "$kept/list"; then
-		restart containerd || true
-	fi
-	end_pods
-	# A kubelet that was long without its API server also takes a minute to report again, unless it starts anew.
-	restart_kubelet
-}
-
 keep() {
 	if grep -qxF "$1" "$kept/list"; then return 0; fi
 	mkdir -p "$kept/files${1%/*}"
@@ -144,25 +102,58 @@ keep() {
 	echo "$1" >>"$kept/list"
 }
 
-# An installer's certificate takes the place of whichever one kubelet has rotated to.
-use_new_client_certificate() {
-	ln -sfn /var/lib/kubelet/pki/kubelet-client-installer.pem /var/lib/kubelet/pki/kubelet-client-current.pem
+put_back() { if [ -e "$kept/files$1" ]; then put "$kept/files$1" "$1"; else rm -f "$1"; fi; }
+
+finish() {
+	rm -f "$stamps/updating" && sync -f "$stamps"
+	rm -rf "$kept"
 }
 
-phase() { kubeadm init phase "$@" --config /etc/installer/kubeadm-local.yaml; }
-
-make_kubelet_config() {
-	# A master's phase starts kubelet, and a worker's needs the VIP.
-	if [ -e /etc/installer/kubeadm-local.yaml ]; then
-		end_pods
-		phase kubelet-start
-	else
+# task NAME VALUE
+task() {
+	case $1 in
+	require-open) [ -e "$stamps/updating" ] || exit 0 ;;
+	require-kept) [ -e "$kept/list" ] || { echo "the old files are no longer in $kept" >&2 && exit 1; } ;;
+	receive) receive ;;
+	stamp) stamp "${2%%=*}" "${2#*=}" ;;
+	sync) sync -f /etc/kubernetes /var/lib/kubelet ;;
+	finish) finish ;;
+	put-back) put_back "$2" ;;
+	note-containers) note_containers ;;
+	forget-containers) [ -e "$stamps/updating" ] || rm -f "$known" ;;
+	reload-watchers) reload_watchers ;;
+	note-reloaded) [ ! -s "$kept/reload" ] || note_containers ;;
+	reload) if grep -qsxF "$2" "$kept/reload"; then end_noted "$2"; fi ;;
+	end) end_noted "$2" ;;
+	await-ended) briefly stale_have_ended ;;
+	stop-api) stop_api ;;
+	stop-api-until-etcd-starts) etcd_has_started || stop_api ;;
+	start-api) [ ! -e "$kept/files$manifests/kube-apiserver.yaml" ] || put_back "$manifests/kube-apiserver.yaml" ;;
+	await-etcd) briefly etcd_has_started ;;
+	etcd-image)
+		sed "s|^\( *image: \).*/etcd:.*|\1$2|" "$manifests/etcd.yaml" >"$run/etcd.yaml"
+		chmod 600 "$run/etcd.yaml" && put "$run/etcd.yaml" "$manifests/etcd.yaml"
+		;;
+	make-etcd) phase etcd local ;;
+	make-control-plane) phase control-plane all ;;
+	make-master-kubelet) phase kubelet-start ;;
+	make-worker-kubelet)
 		# kubeadm copies the old file first, and fails without one.
 		[ -e /var/lib/kubelet/config.yaml ] || : >/var/lib/kubelet/config.yaml
 		kubeadm upgrade node phase kubelet-config
-		end_pods
-	fi
+		;;
+	# The installer's certificate takes the place of whichever one kubelet has rotated to.
+	use-client) ln -sfn /var/lib/kubelet/pki/kubelet-client-installer.pem /var/lib/kubelet/pki/kubelet-client-current.pem ;;
+	try-vip) installer-vip sync --config /etc/installer/vip/config.json ;;
+	reload-units) systemctl daemon-reload ;;
+	restart-containerd) restart containerd || true ;;
+	stop-kubelet) systemctl stop kubelet ;;
+	restart-kubelet) restart_kubelet ;;
+	*) echo "update.sh has no task $1" >&2 && exit 1 ;;
+	esac
 }
+
+phase() { kubeadm init phase "$@" --config /etc/installer/kubeadm-local.yaml; }
 
 case $action in
 begin)
@@ -171,7 +162,6 @@ begin)
 	note_containers
 	for path in $(value file "$@"); do keep "$path"; done
 	for name in $(value part "$@"); do keep "$stamps/$name"; done
-	if etcd_restarts; then keep "$manifests/kube-apiserver.yaml"; fi
 	[ "$(value pods "$@")" != restart ] || touch "$kept/restart-pods"
 	value reload "$@" >"$kept/reload"
 	value watch "$@" >"$kept/watch"
@@ -192,79 +182,20 @@ begin)
 		rm -f "$run/stamp"
 	)
 	;;
-apply)
-	receive
-	reload_watchers
-	# A container that started since the update began has read the old files too.
-	[ ! -s "$kept/reload" ] || note_containers
-	[ "$(value client "$@")" != new ] || use_new_client_certificate
-	# The VIP's pod runs on if it cannot program the kernel, and this says so.
-	[ "$(value try "$@")" != vip ] || installer-vip sync --config /etc/installer/vip/config.json
-	parts=" $(value part "$@" | tr '\n' ' ')"
-	makes() { case $parts in *" $1 "*) ;; *) return 1 ;; esac }
-	if makes kubelet-config; then make_kubelet_config; fi
-	stop_api
-	image=$(value etcd "$@")
-	if [ -n "$image" ]; then
-		sed "s|^\( *image: \).*/etcd:.*|\1$image|" "$manifests/etcd.yaml" >"$run/etcd.yaml"
-		chmod 600 "$run/etcd.yaml" && put "$run/etcd.yaml" "$manifests/etcd.yaml"
-	fi
-	if makes etcd; then phase etcd local; fi
-	reload etcd
-	if makes control-plane; then
-		if etcd_restarts; then briefly etcd_has_started; fi
-		phase control-plane all
-	else
-		start_api
-	fi
-	reload_all_but_etcd
-	sync -f /etc/kubernetes /var/lib/kubelet
-	[ "$(value restart "$@")" != kubelet ] || restart_kubelet
-	;;
-resume)
+journal)
 	[ -e "$stamps/updating" ] || exit 0
-	reload_watchers
-	if etcd_restarts; then
-		etcd_has_started || stop_api
-		reload etcd
-		start_api
-	else
-		restart_kept
-	fi
-	reload_all_but_etcd
+	echo open
+	[ ! -e "$kept/restart-pods" ] || echo restart-pods
+	[ ! -e "$kept/list" ] || sed 's/^/file /' "$kept/list"
+	;;
+run)
+	for next; do task "${next%%:*}" "${next#*:}"; done
 	;;
 commit)
 	note_made "$@"
 	write_stamps "$@"
 	for image in $(value unpin "$@"); do ctr -n k8s.io images label "$image" io.cri-containerd.pinned= >/dev/null || true; done
-	rm -f "$stamps/updating" && sync -f "$stamps"
-	rm -rf "$kept"
-	;;
-undo)
-	[ -e "$stamps/updating" ] || exit 0
-	note_containers
-	stop_api
-	while read -r path; do
-		if [ "$path" = "$manifests/kube-apiserver.yaml" ] && etcd_restarts; then continue; fi
-		if [ -e "$kept/files$path" ]; then put "$kept/files$path" "$path"; else rm -f "$path"; fi
-	done <"$kept/list"
-	reload etcd
-	reload_all_but_etcd
-	restart_kept
-	start_api
-	rm -f "$stamps/updating" && sync -f "$stamps"
-	rm -rf "$kept"
-	;;
-renew)
-	stamp certificates changing
-	[ -e "$stamps/updating" ] || rm -f "$known"
-	note_containers
-	receive
-	use_new_client_certificate
-	# etcd and the API server reload their certificates. These two hold theirs in kubeconfigs, which they read once.
-	end_noted kube-controller-manager kube-scheduler
-	restart_kubelet
-	write_stamps "$@"
+	finish
 	;;
 look)
 	for property in ActiveState NRestarts; do echo "kubelet $(systemctl show -p $property kubelet | tr '=' ' ')"; done

@@ -54,7 +54,7 @@ func (l lab) createsWithOwnCA(root, intermediate *issuedCert) {
 	l.blank("m1", "n1")
 
 	l.write("ca.key", windows(intermediate.keyPEM))
-	l.mentions("the warnings", l.installer(done, "apply").stderr, `the CA "CN=Lab clusters" ends on`)
+	l.mentions("the warnings", l.installer(done, "apply").stderr, `the CA "CN=Lab clusters" expires on`)
 	l.ready("m1", "n1")
 	l.podReachesService("m1", "n1")
 	for _, host := range l.hosts {

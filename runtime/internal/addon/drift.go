@@ -27,14 +27,14 @@ const (
 
 // Drift gives a line for each object of an installed add-on that is missing or was changed, in the add-on's order.
 // It only reads, and no line holds a field's value.
-func (c *Cluster) Drift(ctx context.Context, a *Addon) ([]string, error) {
+func (c *Cluster) Drift(ctx context.Context, a *Addon) ([]Difference, error) {
 	objects, fault, err := c.installed(ctx, a)
 	if err != nil {
 		return nil, err
 	} else if fault != "" {
-		return []string{fault}, nil
+		return []Difference{{"release/" + a.Record.Name, fault}}, nil
 	}
-	reader, lines, failures := c.newReader(a), make([]string, len(objects)), make([]error, len(objects))
+	reader, lines, failures := c.newReader(a), make([]Difference, len(objects)), make([]error, len(objects))
 	var group errgroup.Group
 	group.SetLimit(concurrentReads)
 	for i, object := range objects {
@@ -42,7 +42,7 @@ func (c *Cluster) Drift(ctx context.Context, a *Addon) ([]string, error) {
 			if seen, err := reader.inspect(ctx, object); err != nil {
 				failures[i] = fmt.Errorf("cannot read %s: %w", a.label(object, objects), err)
 			} else if seen.drift != "" {
-				lines[i] = a.label(object, objects) + " " + seen.drift
+				lines[i] = Difference{a.label(object, objects), seen.drift}
 			}
 			return nil
 		})
@@ -51,8 +51,18 @@ func (c *Cluster) Drift(ctx context.Context, a *Addon) ([]string, error) {
 	if err := cmp.Or(failures...); err != nil {
 		return nil, err
 	}
-	return slices.DeleteFunc(lines, func(line string) bool { return line == "" }), nil
+	return slices.DeleteFunc(lines, func(d Difference) bool { return d.how == "" }), nil
 }
+
+// Difference is one object that is not as it was applied.
+type Difference struct{ object, how string }
+
+const missing = "is missing"
+
+func (d Difference) String() string { return d.object + " " + d.how }
+
+// Edited says that the object is there, so that a repair undoes what someone did to it.
+func (d Difference) Edited() bool { return d.how != missing }
 
 // installed gives the objects that the cluster should hold, or else what is wrong with the chart's release.
 func (c *Cluster) installed(ctx context.Context, a *Addon) (objects []*unstructured.Unstructured, fault string, err error) {
@@ -119,7 +129,7 @@ func (r *reader) inspect(ctx context.Context, object *unstructured.Unstructured)
 	case gone && expires(object):
 		return seen, nil
 	case seen.live == nil:
-		seen.drift = "is missing"
+		seen.drift = missing
 		return seen, nil
 	case gone:
 		seen.drift = "is being deleted"

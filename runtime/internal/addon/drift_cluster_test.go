@@ -24,6 +24,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/installer/installer/pkg/clusterfile"
+	"github.com/installer/installer/runtime/internal/lists"
 	"github.com/installer/installer/runtime/internal/record"
 	"github.com/installer/installer/runtime/internal/wait"
 )
@@ -140,7 +141,7 @@ func (s driftScene) drifts(want string) {
 	s.Helper()
 	lines, err := s.cluster.Drift(s.Context(), s.addon)
 	s.ok(err)
-	if got := strings.Join(lines, "|"); got != strings.ReplaceAll(want, "NAME", s.name) {
+	if got := strings.Join(lists.Map(lines, Difference.String), "|"); got != strings.ReplaceAll(want, "NAME", s.name) {
 		s.Errorf("got %q, want %q", got, want)
 	}
 }

@@ -21,11 +21,11 @@ func (c *Cluster) released(ctx context.Context, a *Addon) (objects []*unstructur
 	case err != nil:
 		return nil, "", fmt.Errorf("cannot read %s: %w", name, err)
 	case last == nil || last.Info.Status == releasecommon.StatusUninstalled:
-		return nil, name + " is missing", nil
+		return nil, missing, nil
 	case last.Labels[ownerLabel] == "":
-		return nil, name + " was not made by installer", nil
+		return nil, "was not made by installer", nil
 	case last.Info.Status != releasecommon.StatusDeployed:
-		return nil, fmt.Sprintf("%s is %s, not deployed", name, last.Info.Status), nil
+		return nil, fmt.Sprintf("is %s, not deployed", last.Info.Status), nil
 	}
 	if objects, err = parse(last.Manifest); err != nil {
 		return nil, "", fmt.Errorf("cannot read %s: %w", name, err)

@@ -133,7 +133,7 @@ func (e Engine) runStep(ctx context.Context, lane string, step plan.Step, byRef 
 			<-o.ended
 		}
 	}
-	if step.Bounded() {
+	if step.Action.Kind().Bounded {
 		if err := slots.Acquire(ctx, 1); err != nil {
 			return err
 		}

@@ -16,7 +16,13 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-func step(name string) plan.Step { return plan.Step{Action: plan.Install, Node: plan.Node{ID: name}} }
+// action counts against the concurrency if it is true.
+type action bool
+
+func (a action) Kind() plan.Kind         { return plan.Kind{Name: "work", Bounded: bool(a)} }
+func (action) Describe(plan.Node) string { return "install " }
+
+func step(name string) plan.Step { return plan.Node{ID: name}.Step(action(true)) }
 
 func lane(names ...string) plan.Lane {
 	l := plan.Lane{Name: names[0]}
@@ -110,7 +116,7 @@ func TestAFailureStopsItsLaneWhatNeedsItAndLaterStages(t *testing.T) {
 func TestConcurrencyBoundsWorkButNotWaiting(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		waiting := lane("z")
-		waiting.Steps[0].Action = plan.AwaitMaster
+		waiting.Steps[0].Action = action(false)
 		s := start(t.Context(), t, 2, []plan.Lane{lane("a"), lane("b"), lane("c"), lane("d"), waiting})
 		for _, want := range []int{3, 3, 3, 2, 1} {
 			running := s.now()

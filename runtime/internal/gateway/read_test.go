@@ -119,7 +119,7 @@ func TestAReadGoesOnToAMasterThatAnswers(t *testing.T) {
 			defer cancel()
 			var by string
 			failed, err := g.Read(ctx, masters, func(ctx context.Context) error {
-				nodes, err := g.API.Nodes(ctx)
+				nodes, err := g.API.Nodes().List(ctx)
 				for _, node := range nodes {
 					by = node.Name
 				}

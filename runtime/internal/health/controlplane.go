@@ -24,13 +24,12 @@ const leaseLife = 15 * time.Second
 func (c *Cluster) CanSpare(ctx context.Context, master plan.Node, others []plan.Node, stopsEtcd bool) error {
 	r := &round{Cluster: c, nodes: others}
 	problems := r.apiServers(ctx)
-	if !c.Files.ExternalEtcd() {
-		members, err := c.Gateway.Etcd.Members(ctx)
+	problems = append(r.ofOwnEtcd(ctx, func(members quorum.Members, err error) []Problem {
 		if err == nil && stopsEtcd {
 			err = members.CanRestart(master.IP())
 		}
-		problems = slices.Concat(ofCluster(err), r.voters(members), problems)
-	}
+		return append(ofCluster(err), r.voters(members)...)
+	}), problems...)
 	var failures error
 	for _, line := range describe(problems) {
 		failures = errors.Join(failures, errors.New(line))
@@ -38,11 +37,20 @@ func (c *Cluster) CanSpare(ctx context.Context, master plan.Node, others []plan.
 	return failures
 }
 
-func (r *round) etcd(ctx context.Context) []Problem {
+// ofOwnEtcd gives judge the members of the masters' own etcd. An external one needs no check: an API server is ready only
+// while its etcd answers.
+func (r *round) ofOwnEtcd(ctx context.Context, judge func(quorum.Members, error) []Problem) []Problem {
 	if r.Files.ExternalEtcd() {
-		return nil // An API server is ready only while its etcd answers.
+		return nil
 	}
-	members, err := r.Gateway.Etcd.Members(ctx)
+	return judge(r.Gateway.Etcd.Members(ctx))
+}
+
+func (r *round) etcd(ctx context.Context) []Problem {
+	return r.ofOwnEtcd(ctx, func(members quorum.Members, err error) []Problem { return r.members(ctx, members, err) })
+}
+
+func (r *round) members(ctx context.Context, members quorum.Members, err error) []Problem {
 	if err != nil {
 		// With no quorum nothing tells one member from another, but the log of one that does not listen says why.
 		return append(ofCluster(err), r.each(ctx, r.masters(), render.Etcd, r.etcdListens)...)
@@ -98,7 +106,7 @@ func (r *round) controllers(ctx context.Context) (problems []Problem) {
 
 // answers fails unless a master's scheduler or controller manager says that it is alive.
 func (c *Cluster) answers(ctx context.Context, n plan.Node, program render.Program) error {
-	address := c.Files.Listener(program)
+	address := c.Files.Programs().Listener(program)
 	if address == "" {
 		return nil
 	}
@@ -136,7 +144,7 @@ func (c *Cluster) get(ctx context.Context, from plan.Node, address, url string, 
 
 func (r *round) leaders(ctx context.Context) (problems []Problem) {
 	for _, program := range []render.Program{render.ControllerManager, render.Scheduler} {
-		if r.registered != nil && r.Files.ElectsAsUsual(program) {
+		if r.registered != nil && r.Files.Programs().ElectsAsUsual(program) {
 			problems = append(problems, ofCluster(r.leads(ctx, program))...)
 		}
 	}

@@ -61,6 +61,6 @@ func LastLines(ctx context.Context, host *fleet.Host, programs ...render.Program
 	for _, program := range programs {
 		args = append(args, string(program))
 	}
-	out, _ := host.Read(ctx, "last-words", args...)
+	out, _ := host.Read(ctx, "last-logs", args...)
 	return strings.TrimRight("\n"+remote.Clean(string(out)), "\n")
 }

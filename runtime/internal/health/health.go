@@ -102,7 +102,7 @@ func (c *Cluster) run(ctx context.Context, nodes []plan.Node, passed *sync.Map) 
 	asking, cancel := context.WithTimeout(ctx, 3*answerLimit)
 	defer cancel()
 	var err error
-	if r.registered, err = c.Gateway.API.Nodes(asking); err != nil {
+	if r.registered, err = c.Gateway.API.Nodes().List(asking); err != nil {
 		problems = ofCluster(fmt.Errorf("the API does not list the nodes: %w", err))
 	}
 	all := checks()

@@ -40,7 +40,7 @@ func (r *round) nodePods(ctx context.Context) (problems []Problem) {
 	}{
 		{render.VIPProgram, func(n plan.Node) bool { return !n.Master }},
 		{render.ProxyProgram, func(plan.Node) bool { return network.ProxyMode != clusterfile.NoProxy }},
-		{render.FlannelProgram, func(plan.Node) bool { return network.CNI == clusterfile.Flannel }},
+		{render.FlannelProgram, func(plan.Node) bool { return r.Files.PodNetwork().Managed() }},
 	} {
 		nodes := r.where(func(n plan.Node) bool { return r.reports(n) && each.runs(n) })
 		if len(nodes) == 0 {
@@ -81,7 +81,7 @@ func (r *round) vips(ctx context.Context) []Problem {
 
 // registry asks each master's own replica, and the VIP of one worker.
 func (r *round) registry(ctx context.Context) []Problem {
-	name, nodes := r.Files.RegistryName(), r.masters()
+	name, nodes := r.Files.Registry().Name(), r.masters()
 	if name == "" {
 		return nil
 	}

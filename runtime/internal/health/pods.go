@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/pkg/remote"
 	"github.com/installer/installer/runtime/internal/kube"
 	"github.com/installer/installer/runtime/internal/plan"
@@ -57,7 +56,7 @@ func (r *round) podPaths(ctx context.Context) []Problem {
 	return r.each(ctx, ready, "", r.once("pod path", func(ctx context.Context, n plan.Node) error {
 		from, subnets := "host:", r.registered[n.Name].PodSubnets
 		i := slices.IndexFunc(subnets, func(subnet netip.Prefix) bool { return subnet.Addr().Is4() == d.service.Is4() })
-		if r.Files.Spec.Network.CNI == clusterfile.Flannel && i >= 0 {
+		if r.Files.PodNetwork().Managed() && i >= 0 {
 			from = "subnet:" + subnets[i].String()
 		}
 		return r.path(ctx, n, from, d)
@@ -66,7 +65,7 @@ func (r *round) podPaths(ctx context.Context) []Problem {
 
 // FromPod fails unless the running pod with this UID reaches DNS, and a pod on another node if there is one.
 func (c *Cluster) FromPod(ctx context.Context, n plan.Node, uid string) error {
-	registered, err := c.Gateway.API.Nodes(ctx)
+	registered, err := c.Gateway.API.Nodes().List(ctx)
 	if err != nil {
 		return err
 	}

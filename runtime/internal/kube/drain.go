@@ -30,15 +30,15 @@ type DrainOptions struct {
 }
 
 // Losses lists what exists only on the node, of its pods only those that the drain's selector takes.
-func (c *Client) Losses(ctx context.Context, node, selector string) ([]snapshot.Loss, error) {
-	pods, err := c.typed.CoreV1().Pods("").List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + node, LabelSelector: selector})
+func (ns Nodes) Losses(ctx context.Context, node, selector string) ([]snapshot.Loss, error) {
+	pods, err := ns.client.typed.CoreV1().Pods("").List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + node, LabelSelector: selector})
 	if apierrors.IsBadRequest(err) {
 		return nil, wait.Final(fmt.Errorf("the pod selector %q: %w", selector, err))
 	}
 	if err != nil {
 		return nil, err
 	}
-	volumes, err := c.typed.CoreV1().PersistentVolumes().List(ctx, metav1.ListOptions{})
+	volumes, err := ns.client.typed.CoreV1().PersistentVolumes().List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, err
 	}
@@ -86,8 +86,8 @@ func pinnedTo(node string, affinity *corev1.VolumeNodeAffinity) bool {
 }
 
 // Cordon keeps new pods off a node. A cordon that someone else set stays theirs.
-func (c *Client) Cordon(ctx context.Context, name string) error {
-	return c.edit(ctx, name, func(node *corev1.Node) {
+func (ns Nodes) Cordon(ctx context.Context, name string) error {
+	return ns.edit(ctx, name, func(node *corev1.Node) {
 		if !node.Spec.Unschedulable {
 			node.Spec.Unschedulable = true
 			metav1.SetMetaDataAnnotation(&node.ObjectMeta, drainingAnnotation, "true")
@@ -105,11 +105,11 @@ func (r reporter) Write(p []byte) (int, error) {
 }
 
 // Drain evicts the node's pods within their disruption budgets. If time runs out, it names the pods that stayed.
-func (c *Client) Drain(ctx context.Context, node string, o DrainOptions) error {
+func (ns Nodes) Drain(ctx context.Context, node string, o DrainOptions) error {
 	limited, cancel := context.WithTimeout(ctx, o.Timeout)
 	defer cancel()
 	helper := drain.Helper{
-		Ctx: limited, Client: c.typed, Force: o.Force, DeleteEmptyDirData: o.DeleteEmptyDirData, DisableEviction: o.DisableEviction,
+		Ctx: limited, Client: ns.client.typed, Force: o.Force, DeleteEmptyDirData: o.DeleteEmptyDirData, DisableEviction: o.DisableEviction,
 		GracePeriodSeconds: o.GracePeriod, SkipWaitForDeleteTimeoutSeconds: o.SkipWaitForDeleteTimeout, PodSelector: o.PodSelector,
 		IgnoreAllDaemonSets: true, Timeout: o.Timeout, EvictErrorRetryDelay: time.Second,
 		Out: io.Discard, ErrOut: reporter(func(line string) { wait.Report(ctx, line) }),
@@ -128,7 +128,7 @@ func (c *Client) Drain(ctx context.Context, node string, o DrainOptions) error {
 	}
 	var stuck []string
 	for _, pod := range left.Pods() {
-		stuck = append(stuck, fmt.Sprintf("pod %s/%s %s", pod.Namespace, pod.Name, cmp.Or(c.budgetOf(asking, pod), "has not ended")))
+		stuck = append(stuck, fmt.Sprintf("pod %s/%s %s", pod.Namespace, pod.Name, cmp.Or(ns.budgetOf(asking, pod), "has not ended")))
 	}
 	if len(stuck) == 0 {
 		return nil
@@ -136,8 +136,8 @@ func (c *Client) Drain(ctx context.Context, node string, o DrainOptions) error {
 	return fmt.Errorf("not drained after %s: %s", o.Timeout, strings.Join(stuck, "; "))
 }
 
-func (c *Client) budgetOf(ctx context.Context, pod corev1.Pod) string {
-	budgets, err := c.typed.PolicyV1().PodDisruptionBudgets(pod.Namespace).List(ctx, metav1.ListOptions{})
+func (ns Nodes) budgetOf(ctx context.Context, pod corev1.Pod) string {
+	budgets, err := ns.client.typed.PolicyV1().PodDisruptionBudgets(pod.Namespace).List(ctx, metav1.ListOptions{})
 	if err != nil || pod.DeletionTimestamp != nil {
 		return ""
 	}

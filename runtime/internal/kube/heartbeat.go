@@ -10,8 +10,8 @@ import (
 )
 
 // Heartbeat gives a value that changes each time that the node's kubelet reports, and is empty until it first does.
-func (c *Client) Heartbeat(ctx context.Context, name string) (string, error) {
-	lease, err := c.typed.CoordinationV1().Leases(corev1.NamespaceNodeLease).Get(ctx, name, metav1.GetOptions{})
+func (ns Nodes) Heartbeat(ctx context.Context, name string) (string, error) {
+	lease, err := ns.client.typed.CoordinationV1().Leases(corev1.NamespaceNodeLease).Get(ctx, name, metav1.GetOptions{})
 	if err != nil {
 		return "", unlessGone(err)
 	}

@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/installer/installer/pkg/clusterfile"
+	"github.com/installer/installer/runtime/internal/render"
 	"github.com/installer/installer/runtime/internal/snapshot"
 )
 
@@ -27,9 +28,15 @@ const (
 // ErrNoNode says that no Node has the name.
 var ErrNoNode = errors.New("kubelet has not registered the node")
 
-// Nodes lists the Nodes by name.
-func (c *Client) Nodes(ctx context.Context) (map[string]snapshot.Node, error) {
-	list, err := c.typed.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+// Nodes reads and changes Node objects, and the pods on one node.
+type Nodes struct{ client *Client }
+
+// Nodes gives the part of the client that is about nodes.
+func (c *Client) Nodes() Nodes { return Nodes{c} }
+
+// List lists the Nodes by name.
+func (ns Nodes) List(ctx context.Context) (map[string]snapshot.Node, error) {
+	list, err := ns.client.typed.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, err
 	}
@@ -40,17 +47,17 @@ func (c *Client) Nodes(ctx context.Context) (map[string]snapshot.Node, error) {
 	return nodes, nil
 }
 
-// Node gives one Node.
-func (c *Client) Node(ctx context.Context, name string) (snapshot.Node, error) {
-	node, err := c.node(ctx, name)
+// Get gives one Node.
+func (ns Nodes) Get(ctx context.Context, name string) (snapshot.Node, error) {
+	node, err := ns.node(ctx, name)
 	if err != nil {
 		return snapshot.Node{}, err
 	}
 	return describe(node), nil
 }
 
-func (c *Client) node(ctx context.Context, name string) (*corev1.Node, error) {
-	node, err := c.typed.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
+func (ns Nodes) node(ctx context.Context, name string) (*corev1.Node, error) {
+	node, err := ns.client.typed.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return nil, ErrNoNode
 	}
@@ -90,20 +97,20 @@ func condition(node *corev1.Node, kind corev1.NodeConditionType) *corev1.NodeCon
 	return &corev1.NodeCondition{}
 }
 
-func (c *Client) edit(ctx context.Context, name string, change func(*corev1.Node)) error {
-	node, err := c.node(ctx, name)
+func (ns Nodes) edit(ctx context.Context, name string, change func(*corev1.Node)) error {
+	node, err := ns.node(ctx, name)
 	if err != nil {
 		return err
 	}
 	change(node)
-	_, err = c.typed.CoreV1().Nodes().Update(ctx, node, metav1.UpdateOptions{})
+	_, err = ns.client.typed.CoreV1().Nodes().Update(ctx, node, metav1.UpdateOptions{})
 	return err
 }
 
 // Mark gives a node the wanted labels and taints, takes off those that the installer set and no longer wants,
 // and lifts a cordon of the installer's own.
-func (c *Client) Mark(ctx context.Context, name string, wanted snapshot.Marks, annotations map[string]string) error {
-	return c.edit(ctx, name, func(node *corev1.Node) {
+func (ns Nodes) Mark(ctx context.Context, name string, wanted snapshot.Marks, annotations map[string]string) error {
+	return ns.edit(ctx, name, func(node *corev1.Node) {
 		mark(node, wanted)
 		maps.Copy(node.Annotations, annotations)
 	})
@@ -130,31 +137,31 @@ func mark(node *corev1.Node, wanted snapshot.Marks) {
 
 // DoubtReadiness marks a Node's state unknown, as the cluster would in time. kubeadm will not join beside a Ready Node
 // of the same name, and deleting the Node would lose what others have set on it.
-func (c *Client) DoubtReadiness(ctx context.Context, name string) error {
-	node, err := c.node(ctx, name)
+func (ns Nodes) DoubtReadiness(ctx context.Context, name string) error {
+	node, err := ns.node(ctx, name)
 	if err != nil {
 		return err
 	}
 	ready := condition(node, corev1.NodeReady)
 	ready.Status, ready.Reason, ready.Message = corev1.ConditionUnknown, "Reinstalling", "installer is starting kubelet anew"
 	ready.LastTransitionTime = metav1.Now()
-	_, err = c.typed.CoreV1().Nodes().UpdateStatus(ctx, node, metav1.UpdateOptions{})
+	_, err = ns.client.typed.CoreV1().Nodes().UpdateStatus(ctx, node, metav1.UpdateOptions{})
 	return err
 }
 
 // DeleteNode deletes a Node and the pods still bound to it, which no kubelet will ever finish.
-func (c *Client) DeleteNode(ctx context.Context, name string) error {
-	pods, err := c.podsOn(ctx, name)
+func (ns Nodes) DeleteNode(ctx context.Context, name string) error {
+	pods, err := ns.podsOn(ctx, name)
 	if err != nil {
 		return err
 	}
-	if err := unlessGone(c.typed.CoreV1().Nodes().Delete(ctx, name, metav1.DeleteOptions{})); err != nil {
+	if err := unlessGone(ns.client.typed.CoreV1().Nodes().Delete(ctx, name, metav1.DeleteOptions{})); err != nil {
 		return err
 	}
 	for _, pod := range pods {
 		options := metav1.NewDeleteOptions(0)
 		options.Preconditions = metav1.NewUIDPreconditions(string(pod.UID))
-		if failure := unlessGone(c.typed.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, *options)); !apierrors.IsConflict(failure) {
+		if failure := unlessGone(ns.client.typed.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, *options)); !apierrors.IsConflict(failure) {
 			err = errors.Join(err, failure)
 		}
 	}
@@ -163,15 +170,15 @@ func (c *Client) DeleteNode(ctx context.Context, name string) error {
 
 // DeleteOutdatedPods deletes the pods that a Node has inherited from a deleted one of its name, as Kubernetes would have within
 // a minute, if they cannot work on it: flannel, which announces a node only as it starts, and those of another pod subnet.
-func (c *Client) DeleteOutdatedPods(ctx context.Context, name string) error {
-	node, err := c.node(ctx, name)
+func (ns Nodes) DeleteOutdatedPods(ctx context.Context, name string) error {
+	node, err := ns.node(ctx, name)
 	if err != nil {
 		return err
 	}
-	pods, err := c.podsOn(ctx, name)
+	pods, err := ns.podsOn(ctx, name)
 	for _, pod := range pods {
 		if outdated(&pod, node) {
-			err = errors.Join(err, unlessGone(c.typed.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, metav1.DeleteOptions{})))
+			err = errors.Join(err, unlessGone(ns.client.typed.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, metav1.DeleteOptions{})))
 		}
 	}
 	return err
@@ -190,8 +197,8 @@ func outdated(pod *corev1.Pod, node *corev1.Node) bool {
 		!slices.ContainsFunc(subnets, func(subnet netip.Prefix) bool { return subnet.Contains(ip) })
 }
 
-func (c *Client) podsOn(ctx context.Context, node string) ([]corev1.Pod, error) {
-	pods, err := c.typed.CoreV1().Pods("").List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + node})
+func (ns Nodes) podsOn(ctx context.Context, node string) ([]corev1.Pod, error) {
+	pods, err := ns.client.typed.CoreV1().Pods("").List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + node})
 	if err != nil {
 		return nil, err
 	}
@@ -199,8 +206,8 @@ func (c *Client) podsOn(ctx context.Context, node string) ([]corev1.Pod, error) 
 }
 
 // NodeReady returns nil if the node is Ready, and else kubelet's reason.
-func (c *Client) NodeReady(ctx context.Context, name string) error {
-	node, err := c.node(ctx, name)
+func (ns Nodes) NodeReady(ctx context.Context, name string) error {
+	node, err := ns.node(ctx, name)
 	if err != nil {
 		return err
 	}
@@ -211,45 +218,32 @@ func (c *Client) NodeReady(ctx context.Context, name string) error {
 }
 
 // SystemPodsRun returns nil once kubelet reports, and runs the pods that need no pod network.
-func (c *Client) SystemPodsRun(ctx context.Context, name string, master, etcd, proxy, flannel bool) error {
-	node, err := c.node(ctx, name)
+func (ns Nodes) SystemPodsRun(ctx context.Context, name string, wanted []render.Program) error {
+	node, err := ns.node(ctx, name)
 	if err != nil {
 		return err
 	}
 	if condition(node, corev1.NodeReady).Status == corev1.ConditionUnknown {
 		return errors.New("kubelet does not report")
 	}
-	wanted := []string{"installer-vip"}
-	if master {
-		wanted = []string{"kube-apiserver", "kube-controller-manager", "kube-scheduler"}
-	}
-	if master && etcd {
-		wanted = slices.Insert(wanted, 0, "etcd")
-	}
-	if proxy {
-		wanted = append(wanted, "kube-proxy")
-	}
-	if flannel {
-		wanted = append(wanted, "kube-flannel-ds")
-	}
-	pods, err := c.podsOn(ctx, name)
+	pods, err := ns.podsOn(ctx, name)
 	if err != nil {
 		return err
 	}
 	for _, prefix := range wanted {
 		i := slices.IndexFunc(pods, func(p corev1.Pod) bool {
-			return strings.HasPrefix(p.Namespace, "kube-") && strings.HasPrefix(p.Name, prefix+"-") && p.DeletionTimestamp == nil
+			return strings.HasPrefix(p.Namespace, "kube-") && strings.HasPrefix(p.Name, string(prefix)+"-") && p.DeletionTimestamp == nil
 		})
 		if i < 0 {
 			return fmt.Errorf("it has no %s pod yet", prefix)
 		}
 		// kubelet is slow to give the mirror of a running static pod its first status.
-		unreported := master && pods[i].Annotations[corev1.MirrorPodAnnotationKey] != "" && len(pods[i].Status.ContainerStatuses) == 0
+		unreported := prefix != render.VIPProgram && pods[i].Annotations[corev1.MirrorPodAnnotationKey] != "" && len(pods[i].Status.ContainerStatuses) == 0
 		if why := notRunning(&pods[i]); why != "" && !unreported {
 			return fmt.Errorf("pod %s/%s: %s", pods[i].Namespace, pods[i].Name, why)
 		}
 	}
-	if flannel && !flannelIsUp(node) {
+	if slices.Contains(wanted, render.FlannelProgram) && !flannelIsUp(node) {
 		return errors.New("flannel has not set up its routes")
 	}
 	return nil

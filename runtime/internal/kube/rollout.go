@@ -28,7 +28,7 @@ type Workload struct {
 
 // RolloutState is how far a workload's pods have followed its template. Waiting is empty once all on live nodes have.
 type RolloutState struct {
-	// Crashing is a new pod that keeps ending, if there is one.
+	// Crashing is a new pod that keeps exiting, if there is one.
 	Crashing *corev1.Pod
 	Updated  int
 	Waiting  string
@@ -37,7 +37,7 @@ type RolloutState struct {
 // Restart replaces a DaemonSet's pods, unless they were started for this sum. A pod must stay up for a moment before
 // the next goes, since neither kube-proxy nor flannel has a probe that would show a bad configuration.
 func (c *Client) Restart(ctx context.Context, w Workload, sum string) error {
-	nodes, err := c.Nodes(ctx)
+	nodes, err := c.Nodes().List(ctx)
 	if err != nil {
 		return err
 	}
@@ -104,7 +104,7 @@ func (c *Client) Rollout(ctx context.Context, w Workload) (RolloutState, error) 
 	if err != nil {
 		return RolloutState{}, err
 	}
-	nodes, err := c.Nodes(ctx)
+	nodes, err := c.Nodes().List(ctx)
 	if err != nil {
 		return RolloutState{}, err
 	}
@@ -167,8 +167,8 @@ func describePod(pod corev1.Pod) string {
 
 // ReportedSince returns nil if the node's kubelet has reported since a moment on its own clock, and if asked, as Ready.
 // A Node stays Ready for a while after its kubelet has gone, so that alone says nothing about one that was restarted.
-func (c *Client) ReportedSince(ctx context.Context, name string, since time.Time, ready bool) error {
-	node, err := c.node(ctx, name)
+func (ns Nodes) ReportedSince(ctx context.Context, name string, since time.Time, ready bool) error {
+	node, err := ns.node(ctx, name)
 	if err != nil {
 		return err
 	}

@@ -21,25 +21,25 @@ const KubeadmConfig = "configmap/kubeadm-config"
 
 // systemObject is an object without which a part of the cluster does not work.
 type systemObject struct {
-	part           render.Part
+	part           render.Component
 	folder, object string
 }
 
 func systemObjects() []systemObject {
 	const core, apps, rbac = "/api/v1/namespaces/", "/apis/apps/v1/namespaces/", "/apis/rbac.authorization.k8s.io/v1"
 	return []systemObject{
-		{render.StoredPart, core + "kube-system", KubeadmConfig},
-		{render.StoredPart, core + "kube-system", "configmap/kubelet-config"},
-		{render.StoredPart, core + "kube-public", "configmap/cluster-info"},
-		{render.StoredPart, rbac, "clusterrolebinding/kubeadm:cluster-admins"},
-		{render.StoredPart, rbac + "/namespaces/kube-public", "rolebinding/installer-masters"},
-		{render.DNSPart, apps + "kube-system", "deployment/coredns"},
-		{render.DNSPart, core + "kube-system", "configmap/coredns"},
-		{render.DNSPart, core + "kube-system", "service/kube-dns"},
-		{render.ProxyPart, apps + "kube-system", "daemonset/kube-proxy"},
-		{render.ProxyPart, core + "kube-system", "configmap/kube-proxy"},
-		{render.FlannelPart, apps + "kube-flannel", "daemonset/kube-flannel-ds"},
-		{render.FlannelPart, core + "kube-flannel", "configmap/kube-flannel-cfg"},
+		{render.StoredComponent, core + "kube-system", KubeadmConfig},
+		{render.StoredComponent, core + "kube-system", "configmap/kubelet-config"},
+		{render.StoredComponent, core + "kube-public", "configmap/cluster-info"},
+		{render.StoredComponent, rbac, "clusterrolebinding/kubeadm:cluster-admins"},
+		{render.StoredComponent, rbac + "/namespaces/kube-public", "rolebinding/installer-masters"},
+		{render.DNSComponent, apps + "kube-system", "deployment/coredns"},
+		{render.DNSComponent, core + "kube-system", "configmap/coredns"},
+		{render.DNSComponent, core + "kube-system", "service/kube-dns"},
+		{render.ProxyComponent, apps + "kube-system", "daemonset/kube-proxy"},
+		{render.ProxyComponent, core + "kube-system", "configmap/kube-proxy"},
+		{render.FlannelComponent, apps + "kube-flannel", "daemonset/kube-flannel-ds"},
+		{render.FlannelComponent, core + "kube-flannel", "configmap/kube-flannel-cfg"},
 	}
 }
 

@@ -41,12 +41,12 @@ func trialPod(node *corev1.Node, image string) *corev1.Pod {
 }
 
 // RunTrialPod makes a pod on the node's pod network unless there is one, and gives its UID once it runs.
-func (c *Client) RunTrialPod(ctx context.Context, name, image string) (types.UID, error) {
-	pods := c.typed.CoreV1().Pods(metav1.NamespaceSystem)
+func (ns Nodes) RunTrialPod(ctx context.Context, name, image string) (types.UID, error) {
+	pods := ns.client.typed.CoreV1().Pods(metav1.NamespaceSystem)
 	pod, err := pods.Get(ctx, trialName(name), metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		var node *corev1.Node
-		if node, err = c.node(ctx, name); err == nil {
+		if node, err = ns.node(ctx, name); err == nil {
 			pod, err = pods.Create(ctx, trialPod(node, image), metav1.CreateOptions{})
 		}
 	}
@@ -54,15 +54,15 @@ func (c *Client) RunTrialPod(ctx context.Context, name, image string) (types.UID
 	case err != nil:
 		return "", err
 	case pod.Status.Phase == corev1.PodFailed:
-		return "", errors.Join(fmt.Errorf("kubelet turned the pod away: %s", pod.Status.Message), c.DeleteTrialPod(ctx, name))
+		return "", errors.Join(fmt.Errorf("kubelet turned the pod away: %s", pod.Status.Message), ns.DeleteTrialPod(ctx, name))
 	case notRunning(pod) == "":
 		return pod.UID, nil
 	}
-	return "", c.whyNotStarted(ctx, pod)
+	return "", ns.whyNotStarted(ctx, pod)
 }
 
-func (c *Client) whyNotStarted(ctx context.Context, pod *corev1.Pod) error {
-	events, err := c.typed.CoreV1().Events(pod.Namespace).List(ctx, metav1.ListOptions{FieldSelector: "reason=FailedCreatePodSandBox,involvedObject.uid=" + string(pod.UID)})
+func (ns Nodes) whyNotStarted(ctx context.Context, pod *corev1.Pod) error {
+	events, err := ns.client.typed.CoreV1().Events(pod.Namespace).List(ctx, metav1.ListOptions{FieldSelector: "reason=FailedCreatePodSandBox,involvedObject.uid=" + string(pod.UID)})
 	if err != nil || len(events.Items) == 0 {
 		return fmt.Errorf("the pod does not run: %s", notRunning(pod))
 	}
@@ -77,6 +77,6 @@ func (c *Client) whyNotStarted(ctx context.Context, pod *corev1.Pod) error {
 }
 
 // DeleteTrialPod deletes the node's trial pod, if it has one.
-func (c *Client) DeleteTrialPod(ctx context.Context, node string) error {
-	return unlessGone(c.typed.CoreV1().Pods(metav1.NamespaceSystem).Delete(ctx, trialName(node), *metav1.NewDeleteOptions(0)))
+func (ns Nodes) DeleteTrialPod(ctx context.Context, node string) error {
+	return unlessGone(ns.client.typed.CoreV1().Pods(metav1.NamespaceSystem).Delete(ctx, trialName(node), *metav1.NewDeleteOptions(0)))
 }

@@ -10,7 +10,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/installer/installer/runtime/internal/gateway"
 	"github.com/installer/installer/runtime/internal/kube"
 	"github.com/installer/installer/runtime/internal/record"
 	"github.com/installer/installer/runtime/internal/render"
@@ -60,8 +59,8 @@ func (o *Observer) masters() []*snapshot.Host {
 	})
 }
 
-func (o *Observer) master(h *snapshot.Host) gateway.Master {
-	return gateway.Master{IP: h.Facts.Record.NodeIP[0], Host: o.Fleet.Host(h.ID())}
+func (o *Observer) master(h *snapshot.Host) Master {
+	return Master{h.ID(), h.Facts.Record.NodeIP[0]}
 }
 
 func (o *Observer) ask(ctx context.Context, masters []*snapshot.Host) (err error) {
@@ -72,46 +71,45 @@ func (o *Observer) ask(ctx context.Context, masters []*snapshot.Host) (err error
 		}
 	}()
 	for _, h := range masters {
-		o.Gateway.Add(o.master(h))
+		o.cluster.Add(o.master(h))
 	}
-	var etcdErr error
 	var asking sync.WaitGroup
 	if !o.settings().Spec.Etcd.External.Enabled() {
-		asking.Go(func() { s.Etcd, etcdErr = o.Gateway.Etcd.Members(ctx) })
+		asking.Go(func() { s.Etcd, o.etcdErr = o.cluster.Members(ctx) })
 	}
 	wait.Each(ctx, len(masters), masters, func(ctx context.Context, h *snapshot.Host) {
-		h.APIReady = o.Gateway.IsReady(ctx, o.master(h))
+		h.APIReady = o.cluster.IsReady(ctx, o.master(h))
 	})
 	asking.Wait()
 
-	var ready []gateway.Master
+	var ready []Master
 	for _, h := range masters {
 		if h.APIReady {
 			ready = append(ready, o.master(h))
 		}
 	}
 	s.API = nil
-	failed, apiErr := o.Gateway.Read(ctx, ready, o.readAPI)
+	failed, apiErr := o.cluster.Read(ctx, ready, o.readAPI)
 	for _, h := range masters {
-		if slices.ContainsFunc(failed, func(m gateway.Master) bool { return m.IP == o.master(h).IP }) {
+		if slices.Contains(failed, o.master(h).IP) {
 			// One failed request does not make a master unready, so it is asked.
-			h.APIReady = o.Gateway.IsReady(ctx, o.master(h))
+			h.APIReady = o.cluster.IsReady(ctx, o.master(h))
 		}
 	}
-	return cmp.Or(etcdErr, apiErr)
+	return cmp.Or(o.etcdErr, apiErr)
 }
 
 func (o *Observer) readAPI(ctx context.Context) error {
 	api := &snapshot.API{Losses: map[string][]snapshot.Loss{}}
 	var nodesErr, listErr, addonsErr, missingErr error
 	var asking sync.WaitGroup
-	asking.Go(func() { api.Addons, addonsErr = o.Gateway.API.Addons(ctx) })
-	asking.Go(func() { api.Nodes, nodesErr = o.Gateway.API.Nodes(ctx) })
-	asking.Go(func() { api.Missing, missingErr = o.Gateway.API.Missing(ctx) })
-	api.Published, listErr = o.Gateway.API.Published(ctx)
+	asking.Go(func() { api.Addons, addonsErr = o.cluster.Addons(ctx) })
+	asking.Go(func() { api.Nodes, nodesErr = o.cluster.Nodes(ctx) })
+	asking.Go(func() { api.Missing, missingErr = o.cluster.Missing(ctx) })
+	api.Published, listErr = o.cluster.Published(ctx)
 	asking.Wait()
 	// No one object that was deleted by mistake may pass for the loss of all.
-	api.Empty = len(api.Published) == 0 && slices.Contains(api.Missing[string(render.StoredPart)], kube.KubeadmConfig) && api.Missing[string(render.DNSPart)] != nil
+	api.Empty = len(api.Published) == 0 && slices.Contains(api.Missing[string(render.StoredComponent)], kube.KubeadmConfig) && api.Missing[string(render.DNSComponent)] != nil
 	err := cmp.Or(nodesErr, listErr, addonsErr, missingErr)
 	if err == nil {
 		o.Snapshot.API = api
@@ -126,7 +124,7 @@ func (o *Observer) Losses(ctx context.Context, names []string) (err error) {
 	}
 	for _, name := range names {
 		o.Snapshot.API.Losses[name], err = wait.Value(ctx, 15*time.Second, func(ctx context.Context) ([]snapshot.Loss, error) {
-			return o.Gateway.API.Losses(ctx, name, o.PodSelector)
+			return o.cluster.Losses(ctx, name, o.PodSelector)
 		})
 		if err != nil {
 			return fmt.Errorf("listing the pods on %s: %w", name, err)

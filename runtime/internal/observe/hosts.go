@@ -13,8 +13,10 @@ import (
 
 	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/pkg/remote"
+	"github.com/installer/installer/runtime/internal/cluster"
 	"github.com/installer/installer/runtime/internal/fleet"
 	"github.com/installer/installer/runtime/internal/gateway"
+	"github.com/installer/installer/runtime/internal/lists"
 	"github.com/installer/installer/runtime/internal/record"
 	"github.com/installer/installer/runtime/internal/render"
 	"github.com/installer/installer/runtime/internal/snapshot"
@@ -27,7 +29,7 @@ const usualProbeLimit = 5 * time.Minute
 // Observer fills in one snapshot.
 type Observer struct {
 	File        *clusterfile.Cluster
-	Fleet       *fleet.Fleet
+	World       World
 	Concurrency int
 	// Paths are probed besides the installer's own.
 	Paths []string
@@ -36,23 +38,39 @@ type Observer struct {
 	// PodSelector limits the pods that a drain would take.
 	PodSelector string
 	// Lock, if set, is called for each host that answers, before it is probed.
-	Lock func(context.Context, *fleet.Host) error
+	Lock func(ctx context.Context, id string) error
 
 	Snapshot snapshot.Snapshot
-	// Secrets and Gateway are set by Cluster, if a master gave the cluster's keys.
+	// Secrets is set by Cluster, if a master gave the cluster's keys.
 	Secrets *gateway.Secrets
-	Gateway *gateway.Gateway
+
+	cluster Cluster
+	// etcdErr is why the masters' own etcd did not answer when it was last asked.
+	etcdErr error
 }
 
-// Hosts adds hosts to the snapshot. A host that fails is part of the snapshot; only a busy lock is an error.
-func (o *Observer) Hosts(ctx context.Context, hosts []*snapshot.Host) error {
-	hosts = slices.DeleteFunc(slices.Clone(hosts), func(h *snapshot.Host) bool { return o.Snapshot.Host(h.ID()) != nil })
-	o.Snapshot.Hosts = append(o.Snapshot.Hosts, hosts...)
-	return o.visit(ctx, hosts, 0)
+// Hosts adds these to the snapshot, and then those members that only the cluster's record names: its masters and any that
+// also picks. A host that fails is part of the snapshot; a busy lock is an error.
+func (o *Observer) Hosts(ctx context.Context, hosts []*snapshot.Host, also func(record.Member) bool) error {
+	wanted := func(m record.Member) bool { return m.State == record.Active && m.Role == record.Master || also(m) }
+	for {
+		hosts = lists.Filter(hosts, func(h *snapshot.Host) bool { return o.Snapshot.Host(h.ID()) == nil })
+		if len(hosts) == 0 {
+			return nil
+		}
+		o.Snapshot.Hosts = append(o.Snapshot.Hosts, hosts...)
+		if err := o.visit(ctx, hosts, 0); err != nil {
+			return err
+		}
+		// A master that the file does not list may hold a newer record, which may name further hosts.
+		hosts = cluster.Unlisted(o.File, o.Snapshot.Record, wanted)
+	}
 }
 
 // Forget drops all that was observed. The hosts stay connected and locked.
-func (o *Observer) Forget() { o.Snapshot, o.Secrets, o.Gateway = snapshot.Snapshot{}, nil, nil }
+func (o *Observer) Forget() {
+	o.Snapshot, o.Secrets, o.cluster, o.etcdErr = snapshot.Snapshot{}, nil, nil, nil
+}
 
 // AwaitNewHosts gives the listed hosts that are silent and not yet members time to finish booting.
 func (o *Observer) AwaitNewHosts(ctx context.Context, patience time.Duration) error {
@@ -69,7 +87,7 @@ func (o *Observer) AwaitNewHosts(ctx context.Context, patience time.Duration) er
 
 func (o *Observer) visit(ctx context.Context, hosts []*snapshot.Host, patience time.Duration) error {
 	wait.Each(ctx, o.Concurrency, hosts, func(ctx context.Context, h *snapshot.Host) {
-		fail(h, connect(ctx, o.Fleet.Add(h.ID(), h.Spec), patience))
+		fail(h, connect(ctx, o.World.Shell(h.ID(), h.Spec), patience))
 		h.Connected = h.Failure == ""
 	})
 	answering := slices.DeleteFunc(slices.Clone(hosts), func(h *snapshot.Host) bool { return h.Failure != "" })
@@ -88,7 +106,7 @@ func (o *Observer) visit(ctx context.Context, hosts []*snapshot.Host, patience t
 	return nil
 }
 
-func connect(ctx context.Context, host *fleet.Host, patience time.Duration) error {
+func connect(ctx context.Context, host Shell, patience time.Duration) error {
 	last := host.Connect(ctx)
 	if patience > 0 && errors.Is(last, remote.ErrUnreachable) {
 		_ = wait.For(ctx, patience, func(ctx context.Context) error { // The caller wants the cause itself, which last keeps.
@@ -119,7 +137,7 @@ func (o *Observer) lock(ctx context.Context, hosts []*snapshot.Host) error {
 	var once sync.Once
 	for _, wave := range [][]*snapshot.Host{hosts[:1], hosts[1:]} {
 		wait.Each(ctx, o.Concurrency, wave, func(ctx context.Context, h *snapshot.Host) {
-			err := o.Lock(ctx, o.Fleet.Host(h.ID()))
+			err := o.Lock(ctx, h.ID())
 			if other := (*fleet.Busy)(nil); errors.As(err, &other) {
 				once.Do(func() { busy = fmt.Errorf("%s: %w", h.ID(), err) })
 			}
@@ -140,7 +158,7 @@ func (o *Observer) probe(ctx context.Context, hosts []*snapshot.Host) error {
 	if err != nil {
 		return err
 	}
-	paths, err := files.Probed()
+	paths, err := files.Paths().Probed()
 	if err != nil {
 		return err
 	}
@@ -150,7 +168,7 @@ func (o *Observer) probe(ctx context.Context, hosts []*snapshot.Host) error {
 		stuck := fmt.Errorf("it did not describe itself within %s; look for a mount or a program that hangs there", limit)
 		ctx, cancel := context.WithTimeoutCause(ctx, limit, stuck)
 		defer cancel()
-		host := o.Fleet.Host(h.ID())
+		host := o.World.Shell(h.ID(), h.Spec)
 		out, err := host.Read(ctx, "probe", args...)
 		if err == nil {
 			h.Peer = host.Peer()

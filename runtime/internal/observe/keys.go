@@ -11,6 +11,7 @@ import (
 
 	"github.com/installer/installer/runtime/internal/gateway"
 	"github.com/installer/installer/runtime/internal/pki"
+	"github.com/installer/installer/runtime/internal/refusal"
 	"github.com/installer/installer/runtime/internal/render"
 	"github.com/installer/installer/runtime/internal/snapshot"
 	"github.com/installer/installer/runtime/internal/wait"
@@ -21,7 +22,7 @@ import (
 func (o *Observer) readKeys(ctx context.Context, masters []*snapshot.Host) error {
 	s := &o.Snapshot
 	// A master that never started may hold the keys of an earlier try.
-	masters = slices.DeleteFunc(slices.Clone(masters), func(h *snapshot.Host) bool { return h.Facts.CA != "" && h.Facts.CA != s.Record.Cluster.CA })
+	masters = slices.DeleteFunc(slices.Clone(masters), func(h *snapshot.Host) bool { return h.Facts.CA != "" && !s.Record.Cluster.Trusts(h.Facts.CA) })
 	held, failure := o.fetchKeys(ctx, masters)
 	masters = slices.DeleteFunc(masters, func(h *snapshot.Host) bool { return held[h] == nil })
 	var copies []map[string][]byte
@@ -35,11 +36,11 @@ func (o *Observer) readKeys(ctx context.Context, masters []*snapshot.Host) error
 	case len(masters) == 0, len(lacking) > 0 && len(s.Record.Founders) > 0 && !slices.ContainsFunc(masters, complete):
 		return failure
 	case len(lacking) > 0 && !slices.Equal(lacking, []string{render.EncryptionPath}):
-		return errors.Join(failure, errors.New(lostKeys(lacking)))
+		return errors.Join(failure, lostKeys(lacking))
 	}
 	secrets, err := gateway.LoadSecrets(agreed.Files, o.settings().Spec.Certificates)
 	if err == nil {
-		o.Gateway, err = gateway.New(secrets.Authority)
+		o.cluster, err = o.World.Open(secrets.Authority)
 	}
 	if err != nil {
 		return fmt.Errorf("reading the cluster's keys: %w", err)
@@ -49,8 +50,8 @@ func (o *Observer) readKeys(ctx context.Context, masters []*snapshot.Host) error
 		s.KeyFaults = append(s.KeyFaults, lostKeys(lacking))
 	}
 	for _, path := range agreed.Disputed {
-		s.KeyFaults = append(s.KeyFaults, "the masters hold different versions of "+path+", and no majority tells which is right\n"+
-			"  copy the right one, with the key or certificate of the same name, to the other masters")
+		s.KeyFaults = append(s.KeyFaults, refusal.Keys.Because("the masters hold different versions of %s, and no majority tells which is right", path).
+			Fix("copy the right one, with the key or certificate of the same name, to the other masters"))
 	}
 	for _, h := range masters {
 		h.BadKeys = badKeys(held[h], agreed, secrets.Authority)
@@ -58,9 +59,9 @@ func (o *Observer) readKeys(ctx context.Context, masters []*snapshot.Host) error
 	return nil
 }
 
-func lostKeys(paths []string) string {
-	return "no master that answers holds a usable " + strings.Join(paths, ", ") + "\n" +
-		"  restart no master; bring back one that has it, copy it from a backup, or run: installer restore --from FILE"
+func lostKeys(paths []string) refusal.Reason {
+	return refusal.Keys.Because("no master that answers holds a usable %s", strings.Join(paths, ", ")).
+		Fix("restart no master; bring back one that has it, copy it from a backup, or run: installer restore --from FILE")
 }
 
 // fetchKeys gives each master's files by path. A master that fails is unknown from then on.
@@ -71,7 +72,7 @@ func (o *Observer) fetchKeys(ctx context.Context, masters []*snapshot.Host) (hel
 		paths := slices.DeleteFunc(slices.Concat(render.SharedSecrets(), render.MasterSecrets()), func(path string) bool { return h.Facts.Sums[path] == "" })
 		files, err := map[string][]byte{}, error(nil)
 		if len(paths) > 0 {
-			files, err = o.Fleet.Host(h.ID()).Fetch(ctx, paths...)
+			files, err = o.World.Shell(h.ID(), h.Spec).Fetch(ctx, paths...)
 		}
 		mu.Lock()
 		defer mu.Unlock()

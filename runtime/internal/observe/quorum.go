@@ -13,10 +13,10 @@ import (
 func (o *Observer) Quorum(ctx context.Context, patience time.Duration) error {
 	s := &o.Snapshot
 	err := o.Cluster(ctx, 0)
-	if err != nil || !s.HasPKI || s.Etcd != nil || patience == 0 || o.settings().Spec.Etcd.External.Enabled() || len(o.current(o.masters())) == 0 {
+	if err != nil || !s.HasPKI || o.etcdErr == nil || patience == 0 || len(o.current(o.masters())) == 0 {
 		return err
 	}
-	if wait.For(ctx, patience, func(ctx context.Context) error { _, err := o.Gateway.Etcd.List(ctx); return err }) != nil {
+	if wait.For(ctx, patience, func(ctx context.Context) error { _, err := o.cluster.List(ctx); return err }) != nil {
 		return context.Cause(ctx)
 	}
 	return o.Cluster(ctx, 0)

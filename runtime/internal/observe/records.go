@@ -58,12 +58,12 @@ func newest(s *snapshot.Snapshot, identity record.Identity) *record.Cluster {
 // rebuild gives a record to a host that has lost its own, if it has the cluster's CA and the addresses of a member.
 func rebuild(h *snapshot.Host, cluster *record.Cluster) {
 	f := h.Facts
-	if f == nil || f.Record != nil || f.CA != cluster.Cluster.CA {
+	if f == nil || f.Record != nil || !cluster.Cluster.Trusts(f.CA) {
 		return
 	}
 	damaged := slices.Contains(f.DamagedRecords, record.HostPath)
 	member, known := cluster.Member(h.ID())
-	if !known || !f.HoldsAll(member.NodeIP) || !damaged && !f.Stamped(snapshot.Started) {
+	if !known || !f.HoldsAll(member.NodeIP) || !damaged && !f.Stamps.Started() {
 		return
 	}
 	// Settings that cannot be read are reported for the record that counts.
@@ -83,5 +83,5 @@ func rebuiltRecord(member record.Member, cluster *record.Cluster, f *snapshot.Fa
 	if err != nil {
 		return nil, err
 	}
-	return files.Rebuilt(member, cluster.Cluster, f)
+	return files.Paths().Rebuilt(member, cluster.Cluster, f)
 }

@@ -1,62 +1,28 @@
-// Package plan turns a file, a snapshot and an intent into a plan or a refusal. It does no I/O.
+// Package plan is a plan as data: stages, lanes and steps. It knows no operation and no action.
 package plan
 
 import (
-	"net/netip"
 	"slices"
-	"strings"
 
 	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/runtime/internal/artifacts"
 	"github.com/installer/installer/runtime/internal/record"
-	"github.com/installer/installer/runtime/internal/registry"
+	"github.com/installer/installer/runtime/internal/refusal"
 	"github.com/installer/installer/runtime/internal/render"
 	"github.com/installer/installer/runtime/internal/snapshot"
 )
 
-// Verb is what the operator asked for.
-type Verb string
-
-// The verbs.
-const (
-	Apply  Verb = "apply"
-	Join   Verb = "join"
-	Delete Verb = "delete"
-	Reset  Verb = "reset"
-	Push   Verb = "push"
-	Renew  Verb = "certs renew"
-	// Status is never planned. It reads what Apply does, and plans that.
-	Status Verb = "status"
-)
-
-// Intent is a verb with its flags.
-type Intent struct {
-	Verb Verb
-	// Targets are the IDs of the hosts to join or delete.
-	Targets []string
-	Prune   bool
-	// Force removes hosts that cannot be reached, and pods that have no controller.
-	Force          bool
-	DeleteEmptyDir bool
-	// MaxUnavailable is how many workers are updated at once.
-	MaxUnavailable int
-	Site           *Site
-	// EtcdClient has the SHA-256 of each file for an external etcd, by path. Without it, masters keep those that they have.
-	EtcdClient map[string]string
-
-	// BackupPath is where a backup goes, and Source what a restore starts from.
-	BackupPath string
-	Source     Source
-}
-
 // Plan is stages in order, lanes side by side within a stage, and steps in order within a lane.
 // A failed step ends its lane and whatever needs it; the other lanes finish, and later stages do not start.
 type Plan struct {
-	Stages []Stage
-	// Warnings are worth knowing. Problems are what the plan leaves undone, so that the run cannot succeed.
-	Warnings, Problems []string
+	Stages   []Stage
+	Warnings []string
+	// Problems are what the plan leaves undone, so that the run cannot succeed.
+	Problems refusal.Reasons
 	// Removes holds the IDs of the hosts that are to leave the cluster, and Unlisted of those that stay outside the file.
 	Removes, Unlisted []string
+	// Destroys says that there is no cluster afterwards.
+	Destroys bool
 
 	// Settings is what hosts are installed with: the live settings, and every host that is or will be a member.
 	Settings *clusterfile.Cluster
@@ -85,6 +51,9 @@ type Lane struct {
 	Steps []Step
 }
 
+// ClusterLane holds steps that belong to no one host.
+func ClusterLane(steps ...Step) Lane { return Lane{"cluster", steps} }
+
 // Node is a host with its identity in the cluster settled. One that could not be probed has only ID, Name, IPs and Master.
 type Node struct {
 	render.Node
@@ -101,69 +70,17 @@ type Node struct {
 // Label names the node for people.
 func (n Node) Label() string { return snapshot.Label(n.Name, n.ID) }
 
-// Ref names a step of the same stage.
-type Ref struct {
-	Action Action
-	Host   string
-}
+// NodeName is the name of its Node.
+func (n Node) NodeName() string { return n.Name }
 
-// Step is one piece of work. Running it twice does no harm. Each action uses only the fields that it names.
-type Step struct {
-	Action Action
-	Node   Node
-	// Needs must have succeeded before the step starts. After need only have ended.
-	Needs, After []Ref
-	// Disrupts says what the step removes or restarts. The operator is asked before such a plan runs.
-	Disrupts string
+// Lane gives a lane of work on this node.
+func (n Node) Lane(steps ...Step) Lane { return Lane{n.Label(), steps} }
 
-	// Drift says what was found otherwise than it was left, and makes the step needed.
-	Drift []string
+// Step gives a step on this node.
+func (n Node) Step(a Action) Step { return Step{Action: a, Node: n} }
 
-	Packages []artifacts.Package // Download, Install, Update
-	Images   []string            // Download, ImportImages
-	Sandbox  string              // ImportImages: a further name for the pause image
-	Groups   []render.GroupName  // Configure, Update
-	Founders []record.Peer       // StartMaster, on a new cluster
-	Seed     bool                // StartMaster: its etcd holds restored data, and is the only member
-	Masters  []netip.Addr        // PublishMasters, JoinWorker, RepairVIP
-	Members  []record.Member     // SaveRecord
-	Marks    snapshot.Marks      // MarkNode
-	Losses   []snapshot.Loss     // Drain, DeleteNode
-	NoWait   bool                // Drain: no kubelet will confirm that pods have gone. Update, AwaitRestart: the node was not Ready
-	Confirm  bool                // Wipe: a survivor must first confirm that the etcd member is gone
-	Nodes    []Node              // Verify, CheckMasters
-	Restart  bool                // SetEtcdClient: the API server must read the files anew. CheckMasters: its etcd may stop
-	Keys     bool                // Claim: a master gets the shared keys
-	Fresh    bool                // Claim: the host has no record yet
-	Adopt    bool                // SaveRecord: from now on it holds Settings, not Earlier
-	Change                       // Update, and RunHook on a host in use; UpdateCluster has one of Parts; SettleUpdate
-
-	KeepRecord    bool            // Wipe: hooks are still to run
-	Rejoins       bool            // Wipe: the host is installed again afterwards
-	Hook          Hook            // RunHook
-	From          Node            // CopyImages; SetRegistries, if the files are a master's and not the Clusterfile's
-	Paths, Stale  []string        // SetRegistries: containerd's files to write, and the files to remove
-	Serve         bool            // SetRegistries: the replica gets a new certificate and pod
-	Stock         []registry.Item // FillRegistry: what to add
-	Held          registry.Held   // FillRegistry: what is there
-	Addon         record.Addon    // ApplyAddon, TrimAddon, RemoveAddon
-	Objects, Keep []record.Object // TrimAddon, RemoveAddon: what to delete, unless it is to be kept
-
-	Path string // BackUp: on this machine; SendSnapshot, RestoreEtcd: the snapshot's on the host
-}
-
-// Ref names the step.
-func (s Step) Ref() Ref {
-	if name := s.Hook.Name + s.Addon.Name + list(s.Parts); name != "" {
-		return Ref{s.Action, s.Node.ID + "/" + name}
-	}
-	return Ref{s.Action, s.Node.ID}
-}
-
-func (s Step) needing(refs ...Ref) Step {
-	s.Needs = slices.Concat(s.Needs, refs)
-	return s
-}
+// Ref names the step with this action on this node.
+func (n Node) Ref(a Action) Ref { return n.Step(a).Ref() }
 
 // Steps lists every step, stage by stage.
 func (p *Plan) Steps() []Step {
@@ -177,25 +94,9 @@ func (p *Plan) Steps() []Step {
 }
 
 // Changes says whether the plan does more than look.
-func (p *Plan) Changes() bool {
-	return slices.ContainsFunc(p.Steps(), func(s Step) bool { return s.Action.Changes() })
-}
+func (p *Plan) Changes() bool { return slices.ContainsFunc(p.Steps(), Step.Changes) }
 
 // Disrupts says whether the plan removes or restarts anything.
 func (p *Plan) Disrupts() bool {
 	return slices.ContainsFunc(p.Steps(), func(s Step) bool { return s.Disrupts != "" })
-}
-
-// Refusal lists every reason why nothing may be done.
-type Refusal []Reason
-
-// Reason is a line that names a cause, and usually a second with the remedy. Check is its kind.
-type Reason struct{ Check, Text string }
-
-func (r Refusal) Error() string {
-	lines := make([]string, len(r))
-	for i, reason := range r {
-		lines[i] = reason.Text
-	}
-	return strings.Join(lines, "\n")
 }

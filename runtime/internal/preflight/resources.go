@@ -61,10 +61,7 @@ func dataDirs(spec clusterfile.Spec, master bool) []dataDir {
 		{"kubelet", spec.DataDirs.Kubelet, 256 * mib, true},
 		{"installer", spec.DataDirs.Installer, 512 * mib, false},
 	}
-	if runsEtcd(spec, master) {
-		dirs = append(dirs, dataDir{"etcd", spec.DataDirs.Etcd, 512 * mib, false})
-	}
-	return dirs
+	return append(dirs, needsOfEtcd(spec, master).dirs...)
 }
 
 func judgeDisk(s *survey, h *subject) []Finding {

@@ -27,8 +27,17 @@ func (p port) number() string {
 	return number
 }
 
-func runsEtcd(spec clusterfile.Spec, master bool) bool {
-	return master && !spec.Etcd.External.Enabled()
+// etcdNeeds is what a host must have for its own etcd, if it runs one.
+type etcdNeeds struct {
+	shared, local []port
+	dirs          []dataDir
+}
+
+func needsOfEtcd(spec clusterfile.Spec, master bool) etcdNeeds {
+	if !master || spec.Etcd.External.Enabled() {
+		return etcdNeeds{}
+	}
+	return etcdNeeds{[]port{etcdClientPort, etcdPeerPort}, []port{"2381/tcp"}, []dataDir{{"etcd", spec.DataDirs.Etcd, 512 * mib, false}}}
 }
 
 // sharedPorts are those that other hosts connect to.
@@ -37,10 +46,7 @@ func sharedPorts(spec clusterfile.Spec, master bool) []port {
 	if master {
 		ports = append(ports, apiPort)
 	}
-	if runsEtcd(spec, master) {
-		ports = append(ports, etcdClientPort, etcdPeerPort)
-	}
-	ports = append(ports, kubeletPort)
+	ports = append(append(ports, needsOfEtcd(spec, master).shared...), kubeletPort)
 	if spec.Network.CNI == clusterfile.Flannel {
 		ports = append(ports, vxlanPort)
 	}
@@ -58,9 +64,7 @@ func registryPorts(spec clusterfile.Spec, master bool) []port {
 // boundPorts are all that the cluster's programs listen on.
 func boundPorts(spec clusterfile.Spec, master bool) []port {
 	ports := append(sharedPorts(spec, master), "10248/tcp", "10249/tcp", "10256/tcp")
-	if runsEtcd(spec, master) {
-		ports = append(ports, "2381/tcp")
-	}
+	ports = append(ports, needsOfEtcd(spec, master).local...)
 	if master {
 		return append(append(ports, registryPorts(spec, master)...), "10257/tcp", "10259/tcp")
 	}

@@ -67,9 +67,8 @@ func (s *survey) planTrials() {
 		if !s.ignores("reachability") {
 			for _, m := range masters {
 				plan(trial{kind: tcpTrial, from: h, to: m, port: apiPort})
-				if runsEtcd(s.spec, h.Master) {
-					plan(trial{kind: tcpTrial, from: h, to: m, port: etcdClientPort})
-					plan(trial{kind: tcpTrial, from: h, to: m, port: etcdPeerPort})
+				for _, p := range needsOfEtcd(s.spec, h.Master).shared {
+					plan(trial{kind: tcpTrial, from: h, to: m, port: p})
 				}
 				plan(trial{kind: tcpTrial, from: m, to: h, port: kubeletPort})
 			}

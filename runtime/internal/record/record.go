@@ -30,6 +30,13 @@ type Identity struct {
 	CA   string `json:"ca"`
 }
 
+// Is says whether other names this cluster, with a CA that this one has or has had. The ID alone outlives a CA, so this is the
+// one place that would have to know of earlier CAs.
+func (i Identity) Is(other Identity) bool { return i.ID == other.ID && i.Trusts(other.CA) }
+
+// Trusts says whether a CA with this fingerprint is the cluster's.
+func (i Identity) Trusts(fingerprint string) bool { return i.CA == fingerprint }
+
 // Role is a host's part in the cluster.
 type Role string
 

@@ -1,11 +1,15 @@
 package render
 
 import (
+	"cmp"
 	"path"
 	"slices"
 	"strings"
 
 	"sigs.k8s.io/yaml"
+
+	"github.com/installer/installer/runtime/internal/artifacts"
+	"github.com/installer/installer/runtime/internal/lists"
 )
 
 // What the API servers show to an external etcd lies apart from the PKI that the installer issues and renews.
@@ -21,32 +25,46 @@ const APIManifest = Kubernetes + "manifests/kube-apiserver.yaml"
 // ExternalEtcd says whether the masters run no etcd.
 func (c *Cluster) ExternalEtcd() bool { return c.Spec.Etcd.External.Enabled() }
 
+// etcdLayout is all that differs in a master's files between its own etcd and an external one.
+type etcdLayout struct {
+	// dataDirs is empty for an external etcd. That may run on a master, and its folder is then not the installer's.
+	dataDirs []string
+	// caReaders read the CA of the masters' own etcd.
+	caReaders []Program
+	// unneeded names the component, manifest and image that a master does without.
+	unneeded []string
+	// client stands in for the files that only the operator's machine or a master has.
+	client []File
+}
+
+func (c *Cluster) etcd() etcdLayout {
+	if !c.ExternalEtcd() {
+		return etcdLayout{dataDirs: []string{c.Spec.DataDirs.Etcd}, caReaders: []Program{Etcd, APIServer}}
+	}
+	e := c.Spec.Etcd.External
+	copied := func(source string) []byte { return []byte("a copy of " + source + "\n") }
+	return etcdLayout{
+		unneeded: []string{string(EtcdComponent), EtcdManifest, artifacts.Etcd(c.Release.EtcdTag)},
+		client:   EtcdClientFiles(copied(e.CAFile), copied(e.CertFile), copied(e.KeyFile)),
+	}
+}
+
+func (l etcdLayout) lacks(name string) bool { return slices.Contains(l.unneeded, name) }
+
 // EtcdClientPaths lists the files with which a master reaches an external etcd, if there is one.
 func (c *Cluster) EtcdClientPaths() []string {
-	if !c.ExternalEtcd() {
-		return nil
-	}
-	return []string{ExternalEtcdCA, ExternalEtcdCert, ExternalEtcdKey}
+	return lists.Map(c.etcd().client, func(f File) string { return f.Path })
 }
 
 // StaticPods is that part of ControlPlane which this cluster's masters run.
-func (c *Cluster) StaticPods() []string {
-	return slices.DeleteFunc(ControlPlane(), func(path string) bool { return c.ExternalEtcd() && path == EtcdManifest })
-}
+func (c *Cluster) StaticPods() []string { return slices.DeleteFunc(ControlPlane(), c.etcd().lacks) }
 
 func (c *Cluster) controlPlaneImages() []string {
-	return slices.DeleteFunc(c.Release.ControlPlane(), func(ref string) bool {
-		return c.ExternalEtcd() && strings.HasSuffix(ref, "/etcd:"+c.Release.EtcdTag)
-	})
+	return slices.DeleteFunc(c.Release.ControlPlane(), c.etcd().lacks)
 }
 
-// EtcdDir is empty if etcd is external. That etcd may run on a master, and its folder is then not the installer's.
-func (c *Cluster) EtcdDir() string {
-	if c.ExternalEtcd() {
-		return ""
-	}
-	return c.Spec.DataDirs.Etcd
-}
+// EtcdDir is empty if etcd is external.
+func (c *Cluster) EtcdDir() string { return cmp.Or(c.etcd().dataDirs...) }
 
 // EtcdPrefix is what the API servers start each of their keys with. It ends with a slash.
 func (c *Cluster) EtcdPrefix() (string, error) {
@@ -66,16 +84,6 @@ func (c *Cluster) EtcdPrefix() (string, error) {
 		}
 	}
 	return strings.TrimSuffix(path.Join("/", prefix), "/") + "/", err
-}
-
-// etcdClientPreview stands in for files that only the operator's machine or a master has.
-func (c *Cluster) etcdClientPreview() []File {
-	if !c.ExternalEtcd() {
-		return nil
-	}
-	e := c.Spec.Etcd.External
-	copied := func(source string) []byte { return []byte("a copy of " + source + "\n") }
-	return EtcdClientFiles(copied(e.CAFile), copied(e.CertFile), copied(e.KeyFile))
 }
 
 // EtcdClientFiles gives PEM text its paths and modes on a master.

@@ -6,12 +6,10 @@ import (
 	"maps"
 	"net/netip"
 	"path"
-	"slices"
 
 	"github.com/pelletier/go-toml/v2"
 
 	"github.com/installer/installer/internal/vip"
-	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/runtime/internal/checksum"
 	"github.com/installer/installer/templates"
 )
@@ -94,7 +92,7 @@ func (c *Cluster) Host(n Node) ([]Group, error) {
 	} else {
 		config := indented(vip.Config{
 			Format: vip.Format, VIP: c.Spec.API.VIP, Port: APIPort, NodeIP: n.IP(), Mode: string(c.Spec.API.VIPMode),
-			ServerName: c.Spec.API.Domain, CAFile: VIPCAPath, StateDir: c.VIPDir(), Listen: c.Spec.API.VIPMetrics, Registry: c.RegistryName(),
+			ServerName: c.Spec.API.Domain, CAFile: VIPCAPath, StateDir: c.VIPDir(), Listen: c.Spec.API.VIPMetrics, Registry: c.Registry().Name(),
 		})
 		v.VIPConfigSum = checksum.Of(config)
 		groups = append(groups, Group{VIP, []File{
@@ -125,39 +123,8 @@ func Encryption(key string) File {
 	return File{EncryptionPath, 0o600, expand("host/encryption.yaml", key)}
 }
 
-type podNetwork struct {
-	MTU     int
-	Subnets []string
-}
-
-// PodNetwork gives the CNI configuration for the subnets that the cluster gave a node.
-func PodNetwork(n Node, subnets []string) File {
-	vxlan := 50
-	if slices.ContainsFunc(n.IPs, netip.Addr.Is6) {
-		vxlan = 70
-	}
-	return File{PodNetworkPath, 0o644, expand("host/pod-network.conflist", podNetwork{n.MTU - vxlan, subnets})}
-}
-
-// SubnetNames writes subnets as PodNetwork takes them.
-func SubnetNames(subnets []netip.Prefix) []string {
-	names := make([]string, len(subnets))
-	for i, subnet := range subnets {
-		names[i] = subnet.String()
-	}
-	return names
-}
-
 // Access gives the RBAC objects that must exist before kubeadm uses the cluster.
 func Access() []byte { return []byte(templates.Text("manifests/access.yaml")) }
-
-// Flannel gives the pod network's objects, or nothing if the user brings another.
-func (c *Cluster) Flannel() []byte {
-	if c.Spec.Network.CNI != clusterfile.Flannel {
-		return nil
-	}
-	return expand("manifests/flannel.yaml", view{Cluster: c})
-}
 
 func indented[T vip.Config | vip.Masters](value T) []byte {
 	data, _ := json.MarshalIndent(value, "", "  ") // Both hold only strings, numbers and addresses.

@@ -24,8 +24,8 @@ const (
 // Local is what one master's static pods are made with, and later masters must not inherit:
 // etcd's members at that moment, and the tags of the images that the installer brought.
 type Local struct {
-	Peers    []record.Peer
-	Founding bool
+	Peers      []record.Peer
+	NewCluster bool
 	// Token keeps this etcd apart from any earlier one at the same addresses.
 	Token string
 	// EtcdTag is the release's own if empty.
@@ -44,20 +44,26 @@ func (l *Local) Members() string {
 	return strings.Join(members, ",")
 }
 
-// Kubeadm gives the config that the cluster stores, for a master, and the one to join with, for a worker.
-func (c *Cluster) Kubeadm(n Node) (File, error) {
-	documents, err := c.documents(view{Cluster: c, Node: n})
+// Kubeadm renders what kubeadm and kubelet start from.
+type Kubeadm struct{ cluster *Cluster }
+
+// Kubeadm gives the cluster's.
+func (c *Cluster) Kubeadm() Kubeadm { return Kubeadm{c} }
+
+// Config gives the config that the cluster stores, for a master, and the one to join with, for a worker.
+func (k Kubeadm) Config(n Node) (File, error) {
+	documents, err := k.documents(view{Cluster: k.cluster, Node: n})
 	return File{KubeadmPath, 0o600, bytes.Join(documents, []byte("---\n"))}, err
 }
 
-// KubeadmLocal gives the config that a master's static pods are made from.
-func (c *Cluster) KubeadmLocal(n Node, local Local) (File, error) {
-	local.EtcdTag = cmp.Or(local.EtcdTag, c.Release.EtcdTag)
-	documents, err := c.documents(view{Cluster: c, Node: n, Local: &local})
+// Local gives the config that a master's static pods are made from.
+func (k Kubeadm) Local(n Node, local Local) (File, error) {
+	local.EtcdTag = cmp.Or(local.EtcdTag, k.cluster.Release.EtcdTag)
+	documents, err := k.documents(view{Cluster: k.cluster, Node: n, Local: &local})
 	return File{KubeadmLocalPath, 0o600, bytes.Join(documents, []byte("---\n"))}, err
 }
 
-func (c *Cluster) documents(v view) ([][]byte, error) {
+func (k Kubeadm) documents(v view) ([][]byte, error) {
 	if v.Node.Master {
 		v.Node.Taints = nil // kubeadm never marks our masters; the installer does.
 	}
@@ -69,12 +75,12 @@ func (c *Cluster) documents(v view) ([][]byte, error) {
 			expand("kubeadm/cluster.yaml", v),
 			expand("kubeadm/kubelet.yaml", v),
 		}
-		if c.Spec.Network.ProxyMode != clusterfile.NoProxy {
+		if k.cluster.Spec.Network.ProxyMode != clusterfile.NoProxy {
 			documents = append(documents, expand("kubeadm/kube-proxy.yaml", v))
 		}
 	}
 	for i, ours := range documents {
-		merged, err := c.settings.Merge(ours)
+		merged, err := k.cluster.settings.Merge(ours)
 		if err != nil {
 			return nil, fmt.Errorf("merging the file's kubeadm documents: %w", err)
 		}
@@ -84,13 +90,13 @@ func (c *Cluster) documents(v view) ([][]byte, error) {
 }
 
 // MasterKubelet gives kubelet.conf as kubeadm leaves it in the end: pointing at the certificate that rotates.
-func (c *Cluster) MasterKubelet(n Node, ca []byte) File {
-	v := view{Cluster: c, Node: n, CAData: base64.StdEncoding.EncodeToString(ca)}
+func (k Kubeadm) MasterKubelet(n Node, ca []byte) File {
+	v := view{Cluster: k.cluster, Node: n, CAData: base64.StdEncoding.EncodeToString(ca)}
 	return File{KubeletConf, 0o600, expand("host/kubelet.conf", v)}
 }
 
 // Certificates says what a master's certificates must hold.
-func (c *Cluster) Certificates(n Node) (pki.Master, error) {
+func (k Kubeadm) Certificates(n Node) (pki.Master, error) {
 	var config struct {
 		Etcd struct {
 			Local struct {
@@ -99,16 +105,16 @@ func (c *Cluster) Certificates(n Node) (pki.Master, error) {
 			} `json:"local"`
 		} `json:"etcd"`
 	}
-	merged, err := c.settings.Merge([]byte("kind: ClusterConfiguration"))
+	merged, err := k.cluster.settings.Merge([]byte("kind: ClusterConfiguration"))
 	if err == nil {
 		err = yaml.Unmarshal(merged, &config)
 	}
 	master := pki.Master{
-		Name: n.Name, Addresses: n.IPs, APISANs: c.SANs(),
+		Name: n.Name, Addresses: n.IPs, APISANs: k.cluster.SANs(),
 		EtcdServerSANs: config.Etcd.Local.ServerCertSANs, EtcdPeerSANs: config.Etcd.Local.PeerCertSANs,
-		DNSDomain: c.Spec.Network.DNSDomain, ClusterName: c.Name, Endpoint: c.Endpoint(),
+		DNSDomain: k.cluster.Spec.Network.DNSDomain, ClusterName: k.cluster.Name, Endpoint: k.cluster.Endpoint(),
 	}
-	for _, subnet := range c.Spec.Network.ServiceSubnet {
+	for _, subnet := range k.cluster.Spec.Network.ServiceSubnet {
 		master.ServiceIPs = append(master.ServiceIPs, subnet.Masked().Addr().Next())
 	}
 	return master, err

@@ -4,7 +4,6 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/runtime/internal/record"
 )
 
@@ -21,7 +20,7 @@ func (c *Cluster) Preview(n Node, founders []record.Peer) ([]File, error) {
 	if err != nil {
 		return nil, err
 	}
-	config, err := c.Kubeadm(n)
+	config, err := c.Kubeadm().Config(n)
 	if err != nil {
 		return nil, err
 	}
@@ -29,16 +28,14 @@ func (c *Cluster) Preview(n Node, founders []record.Peer) ([]File, error) {
 	for _, g := range groups {
 		files = append(files, g.Files...)
 	}
-	if c.Spec.Network.CNI == clusterfile.Flannel {
-		files = append(files, PodNetwork(n, []string{"POD-SUBNET-OF-THE-NODE"}))
-	}
+	files = append(files, c.PodNetwork().NodeFiles(n, []string{"POD-SUBNET-OF-THE-NODE"})...)
 	if n.Master {
-		local, err := c.KubeadmLocal(n, Local{Peers: founders, Founding: true, Token: "CLUSTER-ID"})
+		local, err := c.Kubeadm().Local(n, Local{Peers: founders, NewCluster: true, Token: "CLUSTER-ID"})
 		if err != nil {
 			return nil, err
 		}
-		files = append(files, local, Encryption("KEY-MADE-AT-INSTALL-TIME"), c.MasterKubelet(n, []byte("CA-MADE-AT-INSTALL-TIME")))
-		files = append(files, c.etcdClientPreview()...)
+		files = append(files, local, Encryption("KEY-MADE-AT-INSTALL-TIME"), c.Kubeadm().MasterKubelet(n, []byte("CA-MADE-AT-INSTALL-TIME")))
+		files = append(files, c.etcd().client...)
 		files = append(files, c.Schedule().Files...)
 		made = slices.Concat(made, SharedSecrets()[1:], MasterSecrets(), []string{record.ClusterPath, KubeletCertPath})
 	} else {
@@ -52,9 +49,9 @@ func (c *Cluster) Preview(n Node, founders []record.Peer) ([]File, error) {
 	for _, e := range c.Spec.Registry.External {
 		credentials.Passwords[e.Address], credentials.CAs[e.Address] = "PASSWORD", []byte("a copy of "+e.CA+"\n")
 	}
-	files = append(files, c.Registries(credentials)...)
+	files = append(files, c.Registry().HostFiles(credentials)...)
 	if local := c.Spec.Registry.Local; n.Master && local.Enabled {
-		files, made = append(files, c.Replica(n, nil).Files...), append(made, RegistryCert, RegistryKey)
+		files, made = append(files, c.Registry().Replica(n, nil).Files...), append(made, RegistryCert, RegistryKey)
 		if local.Username != "" {
 			made = append(made, RegistryLogins)
 		}

@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/installer/installer/pkg/clusterfile"
+	"github.com/installer/installer/runtime/internal/lists"
 )
 
 // Program is kubelet or one of the system's pods, by the name that its logs go under.
@@ -59,8 +60,26 @@ func within(file, folder string) (string, bool) {
 	return rest, inside && folder != ""
 }
 
+// Programs tells what the control plane's programs read, and where they listen.
+type Programs struct{ cluster *Cluster }
+
+// Programs gives the cluster's.
+func (c *Cluster) Programs() Programs { return Programs{c} }
+
+// SystemPods lists those that a node runs without a pod network.
+func (ps Programs) SystemPods(master bool) []Program {
+	pods := []Program{VIPProgram}
+	if master {
+		pods = lists.Map(ps.cluster.StaticPods(), func(manifest string) Program { return Program(strings.TrimSuffix(path.Base(manifest), ".yaml")) })
+	}
+	if ps.cluster.Spec.Network.ProxyMode != clusterfile.NoProxy {
+		pods = append(pods, ProxyProgram)
+	}
+	return append(pods, ps.cluster.PodNetwork().Programs()...)
+}
+
 // Readers lists the programs of the control plane that read a master's file only as they start.
-func (c *Cluster) Readers(file string) (readers []Program) {
+func (ps Programs) Readers(file string) (readers []Program) {
 	switch name, inKubernetes := strings.CutPrefix(file, Kubernetes); {
 	case !inKubernetes:
 	case slices.Contains(ControlPlane(), file):
@@ -71,8 +90,8 @@ func (c *Cluster) Readers(file string) (readers []Program) {
 		return []Program{ControllerManager}
 	case name == "pki/ca.crt", name == "pki/front-proxy-ca.crt", name == "pki/sa.key":
 		return []Program{APIServer, ControllerManager}
-	case name == "pki/etcd/ca.crt" && !c.ExternalEtcd():
-		return []Program{Etcd, APIServer}
+	case name == "pki/etcd/ca.crt":
+		return ps.cluster.etcd().caReaders
 	case name == "pki/sa.pub", file == EncryptionPath, file == AuditPolicyPath:
 		return []Program{APIServer}
 	case slices.Contains(SharedSecrets(), file), slices.Contains(MasterSecrets(), file):
@@ -81,8 +100,8 @@ func (c *Cluster) Readers(file string) (readers []Program) {
 	for _, program := range []Program{APIServer, ControllerManager, Scheduler} {
 		// One file in the API server's folder of keys may name another there.
 		_, mounted := within(file, Kubernetes+"pki")
-		mounted = mounted && program == APIServer || slices.Contains(c.FlagFiles(program), file)
-		for _, volume := range c.components[program].ExtraVolumes {
+		mounted = mounted && program == APIServer || slices.Contains(ps.FlagFiles(program), file)
+		for _, volume := range ps.cluster.components[program].ExtraVolumes {
 			_, inside := within(file, volume.HostPath)
 			mounted = mounted || inside
 		}
@@ -94,8 +113,8 @@ func (c *Cluster) Readers(file string) (readers []Program) {
 }
 
 // FlagFiles lists the user's files on a master that a program's flags name, apart from those that it writes.
-func (c *Cluster) FlagFiles(program Program) (files []string) {
-	settings := c.components[program]
+func (ps Programs) FlagFiles(program Program) (files []string) {
+	settings := ps.cluster.components[program]
 	for _, arg := range settings.ExtraArgs {
 		reads := strings.Contains(arg.Name, "file") || strings.Contains(arg.Name, "config")
 		if !reads || strings.HasPrefix(arg.Name, "log") || !path.IsAbs(arg.Value) {
@@ -114,8 +133,8 @@ func (c *Cluster) FlagFiles(program Program) (files []string) {
 }
 
 // Listener is where a master's controller manager or scheduler answers, or "" if its flags leave it no port.
-func (c *Cluster) Listener(program Program) string {
-	settings := c.components[program]
+func (ps Programs) Listener(program Program) string {
+	settings := ps.cluster.components[program]
 	return ListenerOf(program, settings.flag("bind-address"), settings.flag("secure-port"))
 }
 
@@ -133,8 +152,8 @@ func ListenerOf(program Program, address, port string) string {
 
 // ElectsAsUsual says whether the controller managers, or the schedulers, compete for the Lease of their usual name.
 // A scheduler with a file of settings takes that from the file.
-func (c *Cluster) ElectsAsUsual(program Program) bool {
-	settings := c.components[program]
+func (ps Programs) ElectsAsUsual(program Program) bool {
+	settings := ps.cluster.components[program]
 	return settings.flag("leader-elect") != "false" &&
 		settings.flag("leader-elect-resource-name")+settings.flag("leader-elect-resource-namespace")+settings.flag("config") == ""
 }
@@ -144,7 +163,7 @@ const PodTrafficCheck = "pod-traffic"
 
 // Networked says whether nodes and DNS can be expected to work once the add-ons are in.
 func (c *Cluster) Networked() bool {
-	return c.Spec.Network.CNI == clusterfile.Flannel || slices.ContainsFunc(c.Spec.Addons, func(a clusterfile.Addon) bool { return a.PodNetwork })
+	return c.PodNetwork().Managed() || slices.ContainsFunc(c.Spec.Addons, func(a clusterfile.Addon) bool { return a.PodNetwork })
 }
 
 // ChecksPods says whether pods are to be tried.

@@ -9,23 +9,23 @@ import (
 
 // Rebuilt stands in for a member's record that is damaged. It lists only what must be the installer's: nothing else could
 // have been at those paths when the host joined.
-func (c *Cluster) Rebuilt(m record.Member, cluster record.Identity, f *snapshot.Facts) (*record.Host, error) {
+func (ps Paths) Rebuilt(m record.Member, cluster record.Identity, f *snapshot.Facts) (*record.Host, error) {
 	n := Node{Name: m.Name, IPs: m.NodeIP, Master: m.Role == record.Master}
 	// The host as it was before the install, as far as its stamps tell.
 	before := &snapshot.Facts{Paths: map[string]snapshot.PathKind{}}
-	for _, dir := range c.scratchDirs() {
+	for _, dir := range ps.scratchDirs() {
 		before.Paths[dir] = snapshot.FullFolder
 	}
-	for _, p := range c.Packages(n.Master) {
+	for _, p := range ps.cluster.Packages(n.Master) {
 		for _, path := range p.Paths() {
-			if f.Has(path) && !f.Stamped("package-"+string(p)) {
+			if f.Has(path) && f.Stamps.PackageVersion(string(p)) == "" {
 				before.Paths[path] = snapshot.File
 			}
 		}
 	}
-	r, _, err := c.Belongings(n, before)
+	r, _, err := ps.Owned(n, before)
 	r.Cluster, r.Folders = cluster, nil
-	for _, file := range c.Registries(Credentials{}) {
+	for _, file := range ps.cluster.Registry().HostFiles(Credentials{}) {
 		r.Registries = append(r.Registries, file.Path)
 	}
 	r.Registries = append(r.Registries, RegistryConfig, RegistryCert, RegistryKey, RegistryManifest, RegistryLogins)
@@ -34,9 +34,9 @@ func (c *Cluster) Rebuilt(m record.Member, cluster record.Identity, f *snapshot.
 	if f.Has(SchedulePaths()...) {
 		r.Files = append(r.Files, SchedulePaths()...)
 	}
-	for _, hook := range c.Spec.Hooks {
+	for _, hook := range ps.cluster.Spec.Hooks {
 		for _, placed := range hook.Files {
-			if f.Stamped(HookStamp(hook)) {
+			if f.Stamps.HookDigest(hook) != "" {
 				r.Files = append(r.Files, placed.Target)
 			}
 		}

@@ -25,21 +25,27 @@ const (
 	RegistryLogins   = "/etc/installer/registry/htpasswd"
 )
 
-// RegistryName is the local registry's name on every host, or "" if there is none. It leads where the API's name does.
-func (c *Cluster) RegistryName() string {
-	if !c.Spec.Registry.Local.Enabled {
+// Registry renders what spec.registry asks for.
+type Registry struct{ cluster *Cluster }
+
+// Registry gives the cluster's.
+func (c *Cluster) Registry() Registry { return Registry{c} }
+
+// Name is the local registry's name on every host, or "" if there is none. It leads where the API's name does.
+func (reg Registry) Name() string {
+	if !reg.cluster.Spec.Registry.Local.Enabled {
 		return ""
 	}
-	return "registry." + c.Spec.Network.DNSDomain
+	return "registry." + reg.cluster.Spec.Network.DNSDomain
 }
 
-// RegistryAddress is the name with its port.
-func (c *Cluster) RegistryAddress() string {
-	return fmt.Sprintf("%s:%d", c.RegistryName(), vip.RegistryPort)
+// Address is the name with its port.
+func (reg Registry) Address() string {
+	return fmt.Sprintf("%s:%d", reg.Name(), vip.RegistryPort)
 }
 
-// RegistryDir holds a master's replica.
-func (c *Cluster) RegistryDir() string { return path.Join(c.Spec.DataDirs.Installer, "registry") }
+// Dir holds a master's replica.
+func (reg Registry) Dir() string { return path.Join(reg.cluster.Spec.DataDirs.Installer, "registry") }
 
 func (v view) RegistryImage() string { return artifacts.Registry() }
 
@@ -49,12 +55,12 @@ func (v view) RegistryListener() string {
 
 // HostNames are the names that lead to the masters.
 func (v view) HostNames() string {
-	return strings.TrimSpace(v.Spec.API.Domain + " " + v.RegistryName())
+	return strings.TrimSpace(v.Spec.API.Domain + " " + v.Registry().Name())
 }
 
 // Replica gives the configuration and the static pod of a master's registry. A new certificate makes a new pod.
-func (c *Cluster) Replica(n Node, certificate []byte) Group {
-	v := view{Cluster: c, Node: n}
+func (reg Registry) Replica(n Node, certificate []byte) Group {
+	v := view{Cluster: reg.cluster, Node: n}
 	config := expand("host/registry.yaml", v)
 	v.RegistrySum = checksum.Of(slices.Concat(config, certificate))
 	return Group{Name: "registry", Files: []File{{RegistryConfig, 0o644, config}, {RegistryManifest, 0o644, expand("manifests/registry.yaml", v)}}}
@@ -77,9 +83,9 @@ type Credentials struct {
 	Local     string
 }
 
-// Registries gives containerd's hosts.toml files and the CAs that they name. They are the same on every host.
-func (c *Cluster) Registries(credentials Credentials) []File {
-	r := c.Spec.Registry
+// HostFiles gives containerd's hosts.toml files and the CAs that they name. They are the same on every host.
+func (reg Registry) HostFiles(credentials Credentials) []File {
+	r := reg.cluster.Spec.Registry
 	var files []File
 	var names []string
 	for _, m := range r.Mirrors {
@@ -95,7 +101,7 @@ func (c *Cluster) Registries(credentials Credentials) []File {
 	}
 	slices.Sort(names)
 	for _, name := range slices.Compact(names) {
-		files = append(files, File{hostsDir(name) + "/hosts.toml", 0o600, c.hostsTOML(name, credentials)})
+		files = append(files, File{hostsDir(name) + "/hosts.toml", 0o600, reg.hostsTOML(name, credentials)})
 	}
 	return files
 }
@@ -108,8 +114,8 @@ func hostsDir(address string) string {
 	return CertsDir + "/" + address
 }
 
-func (c *Cluster) external(address string) clusterfile.ExternalRegistry {
-	all := c.Spec.Registry.External
+func (reg Registry) external(address string) clusterfile.ExternalRegistry {
+	all := reg.cluster.Spec.Registry.External
 	if i := slices.IndexFunc(all, func(e clusterfile.ExternalRegistry) bool { return e.Address == address }); i >= 0 {
 		return all[i]
 	}
@@ -117,7 +123,7 @@ func (c *Cluster) external(address string) clusterfile.ExternalRegistry {
 }
 
 // hostsTOML is written by hand, since containerd tries hosts in the order of their tables. Each login goes to its own host only.
-func (c *Cluster) hostsTOML(name string, credentials Credentials) []byte {
+func (reg Registry) hostsTOML(name string, credentials Credentials) []byte {
 	var text strings.Builder
 	access := func(table, ca, user, password string) {
 		if ca != "" {
@@ -140,15 +146,15 @@ func (c *Cluster) hostsTOML(name string, credentials Credentials) []byte {
 	}
 
 	text.WriteString("# Written by installer, from spec.registry.\n")
-	own := c.external(name)
+	own := reg.external(name)
 	if own.PlainHTTP {
 		fmt.Fprintf(&text, "server = %s\n", quote("http://"+name))
 	}
 	reach("", own)
-	if local := c.Spec.Registry.Local; local.Enabled {
-		access(mirror("https://"+c.RegistryAddress()), Kubernetes+"pki/ca.crt", local.Username, credentials.Local)
+	if local := reg.cluster.Spec.Registry.Local; local.Enabled {
+		access(mirror("https://"+reg.Address()), Kubernetes+"pki/ca.crt", local.Username, credentials.Local)
 	}
-	for _, m := range c.Spec.Registry.Mirrors {
+	for _, m := range reg.cluster.Spec.Registry.Mirrors {
 		for _, base := range m.URLs {
 			u, err := url.Parse(base)
 			if err != nil || m.Registry != name {
@@ -157,7 +163,7 @@ func (c *Cluster) hostsTOML(name string, credentials Credentials) []byte {
 			// A path is a prefix of repositories, as in artifacts.mirrors.
 			table := mirror(u.Scheme + "://" + u.Host + "/v2" + u.Path)
 			text.WriteString("override_path = true\n")
-			reach(table, c.external(strings.ToLower(u.Host)))
+			reach(table, reg.external(strings.ToLower(u.Host)))
 		}
 	}
 	return []byte(text.String())

@@ -15,14 +15,14 @@ const (
 	socket          = "unix:///run/containerd/containerd.sock"
 )
 
-// Paths lists the files that making the part again replaces.
-func (p Part) Paths() []string {
+// Paths lists the files that making the component again replaces.
+func (p Component) Paths() []string {
 	switch p {
-	case EtcdPart:
+	case EtcdComponent:
 		return ControlPlane()[:1]
-	case ControlPlanePart:
+	case ControlPlaneComponent:
 		return ControlPlane()[1:]
-	case KubeletPart:
+	case KubeletComponent:
 		return []string{kubeletConfig, kubeletFlags, kubeletInstance}
 	}
 	return nil
@@ -31,8 +31,8 @@ func (p Part) Paths() []string {
 type argument struct{ Name, Value string }
 
 // WorkerKubelet gives the files that kubeadm writes only when a worker joins, as it would write them today.
-func (c *Cluster) WorkerKubelet(n Node) ([]File, error) {
-	config, err := c.Kubeadm(n)
+func (k Kubeadm) WorkerKubelet(n Node) ([]File, error) {
+	config, err := k.Config(n)
 	if err != nil {
 		return nil, err
 	}
@@ -47,22 +47,22 @@ func (c *Cluster) WorkerKubelet(n Node) ([]File, error) {
 		flags = append(flags, "--"+a.Name+"="+a.Value)
 	}
 	files := []File{{kubeletInstance, 0o644, expand("host/kubelet-instance.yaml", socket)}}
-	if c.Spec.Kubernetes.Minor == 33 {
+	if k.cluster.Spec.Kubernetes.Minor == 33 {
 		flags, files = append(flags, "--container-runtime-endpoint="+socket), nil
 	}
 	return append(files, File{kubeletFlags, 0o644, expand("host/kubeadm-flags.env", strings.Join(flags, " "))}), nil
 }
 
 // Required lists those of Paths that a host has under every release.
-func (p Part) Required() []string {
+func (p Component) Required() []string {
 	return slices.DeleteFunc(p.Paths(), func(path string) bool { return path == kubeletInstance })
 }
 
 // Made lists the files of a started host whose content the settings do not tell, so that the host notes their sums.
-func (c *Cluster) Made(master bool) []string {
-	paths := append(KubeletPart.Paths(), KubeletConf)
+func (ps Paths) Made(master bool) []string {
+	paths := append(KubeletComponent.Paths(), KubeletConf)
 	if master {
-		return slices.Concat(paths, c.StaticPods(), SharedSecrets())
+		return slices.Concat(paths, ps.cluster.StaticPods(), SharedSecrets())
 	}
 	return paths
 }

@@ -1,21 +1,10 @@
 package snapshot
 
-import (
-	"strconv"
-	"time"
-)
-
-// Stamps of a restore. Each holds its epoch.
-const (
-	// Seeded says that the master holds the restored data that the others copy.
-	Seeded = "seeded"
-	// Reattached says that the host was pointed at the restored cluster.
-	Reattached = "reattached"
-)
+import "time"
 
 // epochOf is the last restore that the host knows of.
 func epochOf(f *Facts) int {
-	epoch, _ := strconv.Atoi(f.Stamps[Reattached]) // None is 0, as on a cluster that was never restored.
+	epoch := f.Stamps.reattached()
 	if f.ClusterRecord != nil {
 		epoch = max(epoch, f.ClusterRecord.Epoch)
 	}
@@ -42,7 +31,7 @@ func (s *Snapshot) Superseded(h *Host) bool {
 	}
 	own := f.ClusterRecord
 	// The seed is the exception: it stores the record first, which is what commits the restore.
-	unseeded := own.Restoring != nil && own.Restoring.Seed == f.Record.Name && f.Stamps[Seeded] != strconv.Itoa(own.Epoch)
+	unseeded := own.Restoring != nil && own.Restoring.Seed == f.Record.Name && !f.Stamps.Seeded(own.Epoch)
 	return unseeded || own.Epoch < s.Epoch(f.Record.Cluster.ID)
 }
 

@@ -4,10 +4,8 @@ import (
 	"fmt"
 
 	"github.com/installer/installer/runtime/internal/record"
+	"github.com/installer/installer/runtime/internal/refusal"
 )
-
-// StaleEtcdCA is the stamp of a master whose API server has yet to restart with a new CA of the external etcd.
-const StaleEtcdCA = "stale-etcd-ca"
 
 // EtcdContent is what an external etcd holds under the cluster's prefix.
 type EtcdContent struct {
@@ -21,12 +19,11 @@ type EtcdContent struct {
 // Admit refuses a cluster that would share the prefix with another. A first install that made a new CA before it
 // stored anything is still the same cluster.
 func (c EtcdContent) Admit(cluster record.Identity) error {
-	if c.Owner.ID != "" && c.Owner == cluster || !c.Used && (c.Owner.ID == "" || c.Owner.ID == cluster.ID) {
+	if c.Owner.ID != "" && cluster.Is(c.Owner) || !c.Used && (c.Owner.ID == "" || c.Owner.ID == cluster.ID) {
 		return nil
 	}
-	return fmt.Errorf("the external etcd already holds %s, which a cluster with new keys could not read\n"+
-		"  list that cluster's masters, or set another etcd-prefix; only if it is gone for good, run: etcdctl del --prefix %q",
-		c, c.Prefix)
+	return refusal.EtcdData.Because("the external etcd already holds %s, which a cluster with new keys could not read", c).
+		Fix("list that cluster's masters, or set another etcd-prefix; only if it is gone for good, run: etcdctl del --prefix %q", c.Prefix)
 }
 
 func (c EtcdContent) String() string {

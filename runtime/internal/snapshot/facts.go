@@ -36,9 +36,8 @@ type Facts struct {
 	// DamagedRecords holds the paths of the records that cannot be read. Record is then rebuilt, if the cluster knows the host.
 	DamagedRecords []string
 	// CA is the fingerprint of the cluster CA on the host.
-	CA string
-	// Stamps notes each finished piece of work.
-	Stamps map[string]string
+	CA     string
+	Stamps Stamps
 	// Paths holds those of the installer's paths that exist, and Sums the SHA-256 of the small ones.
 	Paths map[string]PathKind
 	Sums  map[string]string
@@ -80,29 +79,10 @@ const (
 	FullFolder  PathKind = "full"
 )
 
-// Stamps that the host scripts write under fixed names.
-const (
-	Started    = "started"
-	Wiping     = "wiping"
-	PodNetwork = "pod-network"
-	// Untried says that no pod has yet proved the host's network since kubelet was started anew.
-	Untried = "untried"
-	// Updating says that the host's old files are kept beside new ones that have yet to prove themselves.
-	// Its value is NoWayBack if they include a new minor of etcd.
-	Updating  = "updating"
-	NoWayBack = "none"
-	// Registry is the sum of a replica's settings, and RegistryExpiry the end of its certificate in Unix seconds.
-	Registry       = "registry"
-	RegistryExpiry = "registry-expiry"
-)
-
 // Has says whether every one of the paths exists.
 func (f *Facts) Has(paths ...string) bool {
 	return !slices.ContainsFunc(paths, func(path string) bool { return f.Paths[path] == "" })
 }
-
-// Stamped says whether a piece of work was finished.
-func (f *Facts) Stamped(name string) bool { return f.Stamps[name] != "" }
 
 // Runs says whether a unit is active.
 func (f *Facts) Runs(unit string) bool { return slices.Contains(f.Active, unit) }

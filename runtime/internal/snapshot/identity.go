@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/installer/installer/runtime/internal/record"
+	"github.com/installer/installer/runtime/internal/refusal"
 )
 
 // Identify finds the cluster that a file of this name means: the one on its masters, or else on its workers.
@@ -20,11 +21,11 @@ func (s *Snapshot) Identify(name string) (record.Identity, error) {
 				first = h
 			}
 			if a, b := first.Facts.Record.Cluster.ID, h.Facts.Record.Cluster.ID; a != b {
-				return record.Identity{}, fmt.Errorf("%s and %s belong to different clusters, both named %s (IDs %s and %s)\n"+
-					"  take the host that is not yours out of the file", s.Label(first), s.Label(h), name, a, b)
+				return record.Identity{}, refusal.Access.Because("%s and %s belong to different clusters, both named %s (IDs %s and %s)", s.Label(first), s.Label(h), name, a, b).
+					Fix("take the host that is not yours out of the file")
 			}
 			// A host that never started may still name the CA of an earlier try.
-			if !first.Facts.Stamped(Started) && h.Facts.Stamped(Started) {
+			if !first.Facts.Stamps.Started() && h.Facts.Stamps.Started() {
 				first = h
 			}
 		}
@@ -48,9 +49,9 @@ func (s *Snapshot) Foreign(h *Host, cluster record.Identity) string {
 		return ""
 	case f.Record != nil && f.Record.Cluster.ID != cluster.ID:
 		return fmt.Sprintf("it belongs to another cluster, %s (ID %s)", f.Record.Cluster.Name, f.Record.Cluster.ID)
-	case f.Record != nil && f.Stamped(Started) && f.CA != "" && f.CA != f.Record.Cluster.CA:
+	case f.Record != nil && f.Stamps.Started() && f.CA != "" && !f.Record.Cluster.Trusts(f.CA):
 		return fmt.Sprintf("it has since been joined to a cluster with another CA (%s)", f.CA)
-	case f.Record != nil && f.Stamped(Started) && f.Record.Cluster.CA != cluster.CA:
+	case f.Record != nil && f.Stamps.Started() && !cluster.Trusts(f.Record.Cluster.CA):
 		return fmt.Sprintf("it belongs to an earlier cluster of this name, with another CA (%s)", f.Record.Cluster.CA)
 	case f.Record != nil:
 		return ""

@@ -11,6 +11,7 @@ import (
 	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/runtime/internal/quorum"
 	"github.com/installer/installer/runtime/internal/record"
+	"github.com/installer/installer/runtime/internal/refusal"
 )
 
 // Snapshot is all that a plan is made from, besides the file and the intent.
@@ -22,9 +23,9 @@ type Snapshot struct {
 	Live   *clusterfile.Cluster
 	// HasPKI says that a master gave the cluster's CAs and keys.
 	HasPKI bool
-	// KeyFaults names each key that the masters share and that their copies cannot repair, with the remedy.
-	KeyFaults []string
-	// CAExpiry is when the cluster's CA ends, if HasPKI.
+	// KeyFaults names each key that the masters share and that their copies cannot repair.
+	KeyFaults refusal.Reasons
+	// CAExpiry is when the cluster's CA expires, if HasPKI.
 	CAExpiry time.Time
 	// Etcd is a member list that a quorum confirmed.
 	Etcd quorum.Members
@@ -33,6 +34,8 @@ type Snapshot struct {
 	Outage string
 	// EtcdContent is known only of an external etcd, whose members are not in Etcd.
 	EtcdContent *EtcdContent
+	// EtcdClient has the SHA-256 of each of this machine's files for an external etcd, by path. Without it, masters keep theirs.
+	EtcdClient map[string]string
 }
 
 // Host is a machine that the file or the cluster's record names.
@@ -62,15 +65,21 @@ type API struct {
 	Nodes map[string]Node
 	// Empty says that the API holds nothing of what an install stores.
 	Empty bool
-	// Missing names the system's objects that are gone, by the part that makes them.
+	// Missing names the system's objects that are gone, by the component that makes them.
 	Missing map[string][]string
 	// AddonDrift says, by add-on, how its objects differ from what was applied.
-	AddonDrift map[string][]string
+	AddonDrift map[string]AddonDrift
 	// Published is the list of masters that the VIP pods follow. It is the last thing that a first install stores.
 	Published []netip.Addr
 	Addons    []record.Addon
 	// Losses holds, by node name, what would go with each node that may be removed.
 	Losses map[string][]Loss
+}
+
+// AddonDrift has a line for each of an add-on's objects that differs. Edited says that some are more than missing.
+type AddonDrift struct {
+	Lines  []string
+	Edited bool
 }
 
 // Node is a Node object.

@@ -159,7 +159,7 @@ func (b *bench) awaitServing(ctx context.Context) error {
 
 func (b *bench) keepLastWords(ctx context.Context) {
 	for _, h := range b.lab.hosts {
-		out, err := b.onHost(ctx, h, "last-words.sh")
+		out, err := b.onHost(ctx, h, "last-logs.sh")
 		_ = os.WriteFile(b.logPath(h.name+".txt"), fmt.Appendln(nil, out, err), 0o644) // The install's failure is the one to report.
 	}
 }

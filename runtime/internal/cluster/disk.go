@@ -1,0 +1,168 @@
+package cluster
+
+import (
+	"slices"
+
+	"github.com/installer/installer/runtime/internal/artifacts"
+	"github.com/installer/installer/runtime/internal/checksum"
+	"github.com/installer/installer/runtime/internal/lists"
+	"github.com/installer/installer/runtime/internal/refusal"
+	"github.com/installer/installer/runtime/internal/render"
+)
+
+// Disk is a host's files, held against what the settings ask of that host.
+type Disk struct {
+	host *Host
+	// Files renders the host's settings. Planning asks here, and never the view, for what may differ between hosts.
+	Files *render.Cluster
+	sums  render.Sums
+}
+
+// Disk gives the host's.
+func (h *Host) Disk() Disk { return Disk{h, h.view.Files, h.view.sums[h.Master]} }
+
+// Differs says whether the host lacks the file, or has other content in it.
+func (d Disk) Differs(f render.File) bool { return d.host.Facts.Sums[f.Path] != checksum.Of(f.Data) }
+
+// Has says whether the group was written from the present settings, and is unchanged.
+func (d Disk) Has(g render.Group) bool {
+	return d.host.Facts.Stamps.Sum(string(g.Name)) == g.Sum() && !slices.ContainsFunc(g.Files, d.Differs)
+}
+
+// Outdated says whether the host has this component, made from other settings, and no step is yet planned for it.
+func (d Disk) Outdated(component render.Component) bool {
+	want, has := d.sums[component]
+	return has && d.host.Facts.Stamps.Sum(string(component)) != want && !slices.Contains(d.host.Planned.Components, component)
+}
+
+// Behind says whether the component was made for another version of Kubernetes.
+func (d Disk) Behind(component render.Component) bool {
+	return d.host.Facts.Stamps.Release(string(component)) != d.Files.Release.Kubernetes
+}
+
+// AtRelease says whether the component was made for the settings' release. If not, it is the upgrade's to make again.
+func (d Disk) AtRelease(component render.Component) bool {
+	want, has := d.sums[component]
+	return has && d.host.Facts.Stamps.SameRelease(string(component), want)
+}
+
+// Packages lists the programs that the installer keeps on the host.
+func (d Disk) Packages() []artifacts.Package {
+	return lists.Filter(d.Files.Packages(d.host.Master), func(pkg artifacts.Package) bool {
+		return !slices.Contains(d.host.Record.Borrowed, string(pkg))
+	})
+}
+
+// OtherVersion says whether the host has another version of the program than the release, or none.
+func (d Disk) OtherVersion(pkg artifacts.Package) bool {
+	return d.host.Facts.Stamps.PackageVersion(string(pkg)) != d.Files.Release.VersionOf(pkg)
+}
+
+// Images lists those that the host should have.
+func (d Disk) Images() []string {
+	wanted := d.Files.Images(d.host.Master)
+	if inputs := d.host.view.Inputs; inputs != nil && !d.Files.Spec.Registry.Local.Enabled {
+		wanted = lists.Union(wanted, inputs.Preload)
+	}
+	return wanted
+}
+
+// ChangedGroups gives the groups whose files must be written: those that restart nothing, and those that do.
+func (d Disk) ChangedGroups() (quiet, restarts []render.GroupName, err error) {
+	h, f := d.host, d.host.Facts
+	groups, err := d.Files.Host(h.Node.Node)
+	for _, g := range groups {
+		stopped := g.Name == render.Containerd && f.Stopped("containerd") || g.Name == render.Kubelet && h.Started() && f.Stopped("kubelet") ||
+			g.Name == render.System && len(f.WrongSysctls) > 0
+		switch {
+		case slices.Contains(h.Planned.Groups, g.Name), g.Name == render.Audit && h.Running() && d.Differs(render.AuditPolicy()):
+		case !stopped && d.Has(g):
+		case h.Started() && !stopped && g.Name != render.System && g.Name != render.Audit:
+			restarts = append(restarts, g.Name)
+		default:
+			quiet = append(quiet, g.Name)
+		}
+	}
+	return quiet, restarts, err
+}
+
+// EditedIn describes the files of these groups that have changed since the present settings wrote them.
+func (d Disk) EditedIn(names []render.GroupName) (lines []string) {
+	groups, _ := d.Files.Host(d.host.Node.Node) // ChangedGroups reports that failure.
+	for _, g := range groups {
+		if slices.Contains(names, g.Name) && d.host.Facts.Stamps.Sum(string(g.Name)) == g.Sum() {
+			lines = append(lines, d.Describe(lists.Map(lists.Filter(g.Files, d.Differs), func(f render.File) string { return f.Path }))...)
+		}
+	}
+	return lines
+}
+
+// Damaged lists the files of a component that are not as they were made, and those of its required ones that are gone.
+func (d Disk) Damaged(component render.Component) []string {
+	return d.damaged(component.Paths(), component.Required())
+}
+
+func (d Disk) damaged(paths, required []string) []string {
+	f := d.host.Facts
+	return lists.Filter(paths, func(path string) bool {
+		// These are wrong whatever was noted, or if nothing was.
+		useless := !f.Has(path) || f.Sums[path] == checksum.Of(nil) || path == render.EtcdManifest && f.EtcdTag == "" || path == render.APIManifest && f.APIVersion == ""
+		return f.Edited(path) || useless && slices.Contains(required, path)
+	})
+}
+
+func (d Disk) damagedKubeletConf() []string {
+	conf := []string{render.KubeletConf}
+	return d.damaged(conf, conf)
+}
+
+// Describe says what is wrong with each file.
+func (d Disk) Describe(paths []string) []string {
+	return lists.Map(paths, func(path string) string {
+		switch {
+		case !d.host.Facts.Has(path):
+			return path + " is missing"
+		case slices.Contains(d.host.Seen.BadKeys, path):
+			return path + " is damaged, or differs between the masters"
+		}
+		return path + " has changed"
+	})
+}
+
+// BadKeys lists the keys, certificates and kubeconfigs that a master must get again.
+func (d Disk) BadKeys() []string {
+	keys := lists.Filter(slices.Concat(render.SharedSecrets(), render.MasterSecrets()), func(path string) bool {
+		return slices.Contains(d.host.Seen.BadKeys, path) || !d.host.Facts.Has(path) && path != render.SuperAdminConf
+	})
+	return append(keys, d.damagedKubeletConf()...)
+}
+
+// LostLogin lists the damaged files of a worker that only joining again makes anew.
+func (d Disk) LostLogin() []string {
+	lost := d.damagedKubeletConf()
+	if d.host.Facts.CA == "" {
+		lost = append(lost, render.Kubernetes+"pki/ca.crt")
+	}
+	return lost
+}
+
+// Own adds files to the host's record, which the step that writes them stores first. It refuses those that are someone else's.
+func (d Disk) Own(paths []string) (inTheWay refusal.Reasons) {
+	h, r := d.host, &d.host.Record
+	r.Files, r.Folders = slices.Clone(r.Files), slices.Clone(r.Folders)
+	for _, path := range paths {
+		if slices.Contains(r.Files, path) {
+			continue
+		}
+		if h.Facts.Has(path) {
+			inTheWay = append(inTheWay, refusal.Files.On(h.Label(), "%s is in the way", path).Fix("move it away; the installer overwrites nothing that it did not make"))
+		}
+		r.Files = append(r.Files, path)
+		for _, dir := range render.Parents(path) {
+			if !h.Facts.Has(dir) && !slices.Contains(r.Folders, dir) {
+				r.Folders = append(r.Folders, dir)
+			}
+		}
+	}
+	return inTheWay
+}

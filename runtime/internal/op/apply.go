@@ -1,0 +1,148 @@
+package op
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/installer/installer/runtime/internal/cluster"
+	"github.com/installer/installer/runtime/internal/lists"
+	"github.com/installer/installer/runtime/internal/plan"
+	"github.com/installer/installer/runtime/internal/record"
+	"github.com/installer/installer/runtime/internal/render"
+	"github.com/installer/installer/runtime/internal/snapshot"
+)
+
+// Apply makes the cluster match the file.
+type Apply struct {
+	// Prune removes the members that the file no longer lists.
+	Prune bool
+	// MaxUnavailable is how many workers are updated at once.
+	MaxUnavailable int
+	Drain          Drain
+}
+
+// Needs is everything.
+func (*Apply) Needs() Needs {
+	return Needs{Name: "apply", Bundle: ToInstall, Hooks: slices.Concat(installHooks(), removeHooks()), Registries: true, Addons: true, HealthWhenDry: true}
+}
+
+// Observe looks at every listed host, and at the other members if they are to be pruned.
+func (o *Apply) Observe(ctx context.Context, w Observer, in Input) error {
+	look := func() error {
+		return w.Hosts(ctx, cluster.Listed(in.File), func(m record.Member) bool { return o.Prune && cluster.Active(m) })
+	}
+	if err := observeGrowth(ctx, w, look); err != nil {
+		return err
+	}
+	w.ExternalEtcd(ctx, true)
+	return w.Losses(ctx, func(h *snapshot.Host) bool {
+		if !h.Listed {
+			return o.Prune
+		}
+		return h.Facts != nil && h.Facts.Stamps.Started() && h.Facts.Stamps.Release(string(render.KubeletComponent)) != in.File.Spec.Kubernetes.String()
+	})
+}
+
+// Installs is true of every listed host.
+func (*Apply) Installs(h *snapshot.Host) bool { return h.Listed }
+
+// Survey serves the preflight, and the command check.
+func (o *Apply) Survey(c *cluster.View, b *plan.Builder) {
+	survey(c, b, o.admit, useFileSettings, o.choose)
+}
+
+// Plan creates, repairs or changes the cluster.
+func (o *Apply) Plan(c *cluster.View, b *plan.Builder) {
+	inPhases(c, b, o.admit, refuseDataLoss, refuseKeyFaults, useFileSettings, o.choose, checkUpgradePath, admitEtcd, renewEtcdClient, o.change, downloadFirst)
+}
+
+func (o *Apply) change(c *cluster.View, b *plan.Builder) {
+	switch {
+	case len(interrupted(c)) > 0:
+		settleUpdates(c, b)
+	case c.Answers():
+		o.changeLive(c, b)
+	case revivesByEtcdClient(c, b):
+		b.Again = true
+	case revive(c, b):
+	case c.Created():
+		b.Refuse(outage(c))
+	default:
+		inPhases(c, b, admitCreation, o.create)
+	}
+}
+
+func (o *Apply) create(c *cluster.View, b *plan.Builder) {
+	creation{newInstaller(c, b)}.stage()
+	scheduleSnapshots(c, b)
+	fillRegistry(c, b)
+	addons{planning{c, b}, o.Prune}.stage()
+	stageVerify(c, b, true, c.Wanted)
+}
+
+// changeLive adds before it removes, so that a replacement is in place before the host it replaces goes.
+func (o *Apply) changeLive(c *cluster.View, b *plan.Builder) {
+	grow := newGrowth(c, b)
+	grow.prepare()
+	roll := newRollout(grow.installer, o.Drain)
+	roll.admit()
+	if c.UpgradeAhead() {
+		// A run that resumes takes none, which might displace the one from before the first change.
+		grow.etcd.backUpFirst()
+	}
+	grow.stage(func(h *cluster.Host) bool { return !roll.holdsBack(h) }, roll.changes)
+	renewOutdated(c, b)
+	roll.stage(max(o.MaxUnavailable, 1))
+	grow.stage(roll.holdsBack, roll.changes)
+	scheduleSnapshots(c, b)
+	fillRegistry(c, b)
+	addons{planning{c, b}, o.Prune}.stage()
+	newRemoval(c, b, o.Drain).stage()
+	verify(c, b)
+	o.reportStrangers(c, b)
+}
+
+func (o *Apply) prunes(c *cluster.View) cluster.Pick {
+	return func(h *snapshot.Host) bool {
+		member, _ := c.Snap.Record.Member(h.ID())
+		return o.Prune && !h.Listed && member.State == record.Active && !c.Relisted(member)
+	}
+}
+
+func (o *Apply) choose(c *cluster.View, b *plan.Builder) { chooseHosts(c, b, cluster.All, o.prunes(c)) }
+
+func (o *Apply) admit(c *cluster.View, b *plan.Builder) {
+	prunes := o.prunes(c)
+	identified := admitHosts(c, b, func(a absent) {
+		switch {
+		case prunes(a.Host):
+			a.refuseRemoval()
+		case a.Listed:
+			a.leaveOut()
+		}
+	})
+	if !identified || !slices.ContainsFunc(c.Snap.Hosts, prunes) {
+		return
+	}
+	// A silent newcomer may be the replacement of a host to be pruned, or that very host.
+	for _, h := range c.Snap.Hosts {
+		if member, _ := c.Snap.Record.Member(h.ID()); h.Listed && h.Facts == nil && !h.Refused && member.State != record.Active {
+			b.Refuse(silence(c, h).Fix("nothing is pruned while a new host is silent; bring it up, or take it out of the file"))
+		}
+	}
+}
+
+// reportStrangers names what is in the cluster and not in the file.
+func (o *Apply) reportStrangers(c *cluster.View, b *plan.Builder) {
+	for _, m := range c.Snap.Record.Active() {
+		if seen := c.Snap.Host(m.ID); (seen == nil || !seen.Listed) && !o.Prune && !c.Relisted(m) {
+			b.Unlisted = append(b.Unlisted, m.ID)
+			b.Warn("%s is in the cluster but not in the file; it stays unless you run: installer apply --prune", snapshot.Label(m.Name, m.ID))
+		}
+	}
+	strangers := lists.Filter(slices.Sorted(maps.Keys(c.Snap.API.Nodes)), func(name string) bool { return !c.Recorded(name) })
+	if len(strangers) > 0 {
+		b.Warn("installer did not join these nodes, and leaves them alone: %s", lists.Join(strangers))
+	}
+}

@@ -1,0 +1,94 @@
+package op
+
+import (
+	"slices"
+
+	"github.com/installer/installer/pkg/clusterfile"
+	"github.com/installer/installer/runtime/internal/artifacts"
+	"github.com/installer/installer/runtime/internal/cluster"
+	"github.com/installer/installer/runtime/internal/lists"
+	"github.com/installer/installer/runtime/internal/plan"
+	"github.com/installer/installer/runtime/internal/render"
+	"github.com/installer/installer/runtime/internal/step"
+)
+
+// planRepair finds what a running master needs in order to work. One update brings all of it, since the host is judged
+// as a whole. For the same reason, a master that is down or damaged takes the file's changed settings in that update too.
+func planRepair(in installer, h *cluster.Host) []plan.Step {
+	disk, update := h.Disk(), &step.Update{Change: step.Change{Repairs: true, Down: !h.Serves(), NotReady: !h.Ready()}}
+	change := &update.Change
+	damage := findDamage(h, change)
+	deleted := !h.Registered() && in.c.Snap.API != nil && in.c.Created()
+	drift := disk.Describe(damage)
+	if in.c.Converges && (change.Down || deleted || len(damage) > 0) {
+		drift = append(drift, addPending(in, h, change)...)
+	}
+	idle := len(damage)+len(change.Components)+len(change.Groups)+len(change.Hooks) == 0
+	if idle && !deleted {
+		return nil
+	}
+	for _, path := range damage {
+		change.Reloads = lists.Union(change.Reloads, disk.Files.Programs().Readers(path))
+	}
+	if change.Makes(render.EtcdComponent) {
+		change.EtcdTag = etcdTag(h)
+	}
+	h.Planned.Components, h.Planned.Groups = change.Components, change.Groups
+	h.Planned.Hooks = lists.Map(change.Hooks, func(hook step.Hook) string { return hook.Name })
+
+	s := h.Step(update).Disrupting(in.guard.describe(change))
+	s.Drift = drift
+	if deleted && h.Facts.Stamps.Networked() {
+		s.Drift, s.Disrupts = append(s.Drift, "its Node was deleted"), s.Disrupts+oldNodesPods
+	} else if idle {
+		s.Disrupts = "" // An interrupted join goes on.
+	}
+	return []plan.Step{s}
+}
+
+// repairable lists the components that a repair may make again. One of another release is the upgrade's.
+func repairable(h *cluster.Host) []render.Component {
+	return lists.Filter([]render.Component{render.EtcdComponent, render.ControlPlaneComponent, render.KubeletComponent}, h.Disk().AtRelease)
+}
+
+// findDamage lists a master's damaged files, and adds to the change what puts them back.
+func findDamage(h *cluster.Host, change *step.Change) []string {
+	change.Keys = h.Disk().BadKeys()
+	damage := slices.Clone(change.Keys)
+	for _, component := range repairable(h) {
+		if paths := h.Disk().Damaged(component); len(paths) > 0 {
+			change.Components, damage = append(change.Components, component), append(damage, paths...)
+		}
+	}
+	if h.Disk().Differs(render.AuditPolicy()) {
+		change.Groups, damage = []render.GroupName{render.Audit}, append(damage, render.AuditPolicyPath)
+	}
+	return damage
+}
+
+// addPending adds the file's changes to a repair, but for a restart of an etcd that works, which waits for its turn.
+func addPending(in installer, h *cluster.Host, change *step.Change) (drift []string) {
+	for _, component := range repairable(h) {
+		if h.Disk().Outdated(component) && !change.Makes(component) && (component != render.EtcdComponent || !h.Votes()) {
+			change.Components = append(change.Components, component)
+		}
+	}
+	if h.Disk().AtRelease(render.KubeletComponent) {
+		_, groups := in.changedGroups(h)
+		change.Groups = append(change.Groups, groups...)
+	}
+	for _, when := range installHooks() {
+		if due := in.hooks.due(h, when); when == clusterfile.BeforeInstall || reachControlPlane(h, due) {
+			drift = append(drift, in.hooks.addTo(change, h, due...)...)
+		}
+	}
+	return drift
+}
+
+// etcdTag is the release's, unless the master has a later one: etcd never goes back.
+func etcdTag(h *cluster.Host) string {
+	if tag := h.Disk().Files.Release.EtcdTag; !artifacts.Older(tag, h.Facts.EtcdTag) {
+		return tag
+	}
+	return h.Facts.EtcdTag
+}

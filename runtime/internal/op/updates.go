@@ -1,0 +1,122 @@
+package op
+
+import (
+	"slices"
+
+	"github.com/installer/installer/pkg/clusterfile"
+	"github.com/installer/installer/runtime/internal/artifacts"
+	"github.com/installer/installer/runtime/internal/cluster"
+	"github.com/installer/installer/runtime/internal/lists"
+	"github.com/installer/installer/runtime/internal/plan"
+	"github.com/installer/installer/runtime/internal/render"
+	"github.com/installer/installer/runtime/internal/step"
+)
+
+// updates are a running host's way to the file's settings, in the order in which the cluster takes their sections.
+type updates struct{ etcdPatch, controlPlane, node, lastHooks []plan.Step }
+
+func (u updates) onControlPlane() bool { return len(u.etcdPatch)+len(u.controlPlane) > 0 }
+func (u updates) onNode() bool         { return len(u.node)+len(u.lastHooks) > 0 }
+
+// updater finds them.
+type updater struct {
+	installer
+	drain Drain
+}
+
+const etcdRestart = "etcd and the API server"
+
+func (u updater) find(h *cluster.Host) updates {
+	first := u.hooks.due(h, clusterfile.BeforeInstall)
+	found := updates{etcdPatch: u.patchEtcd(h), controlPlane: slices.Concat(u.etcdUpdate(h), u.controlPlane(h))}
+	found.node = u.node(h)
+	switch {
+	case !h.Master:
+		found.node = append(u.hooks.asUpdates(h, first, u.guard), found.node...)
+	case len(found.controlPlane) > 0 && reachControlPlane(h, first):
+		// A new file may suit only the new flags.
+		s := &found.controlPlane[0]
+		s.Drift = u.hooks.addTo(step.ChangeOf(*s), h, first...)
+		s.Disrupts = u.guard.describe(step.ChangeOf(*s))
+	default:
+		found.controlPlane = append(u.hooks.asUpdates(h, first, u.guard), found.controlPlane...)
+	}
+	found.lastHooks = u.hooks.asUpdates(h, u.hooks.due(h, clusterfile.AfterInstall), u.guard)
+	return found
+}
+
+// update gives the step for a change, which restarts what is named.
+func (u updater) update(h *cluster.Host, change step.Change, restarted string) []plan.Step {
+	return []plan.Step{h.Step(&step.Update{Change: change}).Disrupting(u.guard.restarts(restarted, &change))}
+}
+
+// patchEtcd brings a member to a patch from which etcd allows the step to its next minor.
+func (u updater) patchEtcd(h *cluster.Host) []plan.Step {
+	floor, exists := u.c.Files.Release.EtcdFloor()
+	if !exists || !h.Disk().Outdated(render.EtcdComponent) || !artifacts.Older(h.Facts.EtcdTag, floor.Minimum) || u.c.Ignores(EtcdVersionCheck) {
+		return nil
+	}
+	h.Planned.Images = []string{artifacts.Etcd(floor.Tag)}
+	return u.update(h, step.Change{EtcdTag: floor.Tag}, etcdRestart)
+}
+
+func (u updater) etcdUpdate(h *cluster.Host) []plan.Step {
+	if !h.Disk().Outdated(render.EtcdComponent) {
+		return nil
+	}
+	change := step.Change{Components: []render.Component{render.EtcdComponent}, EtcdTag: etcdTag(h)}
+	change.OneWay = artifacts.Minor(change.EtcdTag) != artifacts.Minor(h.Facts.EtcdTag)
+	return u.update(h, change, etcdRestart)
+}
+
+func (u updater) controlPlane(h *cluster.Host) []plan.Step {
+	if !h.Disk().Outdated(render.ControlPlaneComponent) {
+		return nil
+	}
+	change := step.Change{Components: []render.Component{render.ControlPlaneComponent}, Renews: h.Disk().Behind(render.ControlPlaneComponent)}
+	return u.update(h, change, "those of its pods that change")
+}
+
+// node changes kubelet, containerd and the VIP's pod. Only a new kubelet needs the node drained.
+func (u updater) node(h *cluster.Host) []plan.Step {
+	disk, update := h.Disk(), &step.Update{Change: step.Change{NotReady: !h.Ready()}}
+	s := h.Step(update)
+	_, update.Groups = u.changedGroups(h)
+	s.Drift = disk.EditedIn(update.Groups)
+	var damage []string
+	if !h.Master {
+		damage = disk.Damaged(render.KubeletComponent) // A master's is in its repair.
+	}
+	if len(damage) > 0 || disk.Outdated(render.KubeletComponent) {
+		update.Components, s.Drift = []render.Component{render.KubeletComponent}, append(s.Drift, disk.Describe(damage)...)
+	}
+	restarted := slices.Clone(update.Groups)
+	if update.RestartsKubelet() {
+		restarted = lists.Union(restarted, []render.GroupName{render.Kubelet})
+	}
+	if !disk.Behind(render.KubeletComponent) {
+		return plan.When(len(restarted) > 0, s.Disrupting("restarts "+lists.Join(restarted)))
+	}
+
+	upgradeNode(h, &update.Change)
+	if slices.Contains(update.Packages, artifacts.Containerd) && !slices.Contains(update.Groups, render.Containerd) {
+		update.Groups, restarted = append(update.Groups, render.Containerd), append(restarted, render.Containerd)
+	}
+	s.Disrupts = "restarts " + lists.Join(restarted)
+	if update.RestartsPods && h.Master {
+		s.Disrupts = u.guard.restarts("kubelet, and with it the whole control plane", &update.Change)
+	}
+	return append(u.drain.toUpgrade(u.planning, h), s)
+}
+
+// upgradeNode adds the programs of the new release to a node's change, and lets go of the old images.
+func upgradeNode(h *cluster.Host, change *step.Change) {
+	disk := h.Disk()
+	change.Renews = true
+	change.Packages = lists.Filter(disk.Packages(), func(pkg artifacts.Package) bool { return !isTool(pkg) && disk.OtherVersion(pkg) })
+	change.RestartsPods = artifacts.Minor(h.Facts.Stamps.Release(string(render.KubeletComponent))) != artifacts.Minor(disk.Files.Release.Kubernetes)
+	current := disk.Images()
+	change.Unpin = lists.Union(h.Planned.Images, lists.Filter(h.Facts.Images, func(ref string) bool {
+		return artifacts.System(ref) && !slices.Contains(current, ref) && ref != h.Facts.Sandbox
+	}))
+}

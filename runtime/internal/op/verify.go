@@ -1,0 +1,34 @@
+package op
+
+import (
+	"slices"
+
+	"github.com/installer/installer/runtime/internal/cluster"
+	"github.com/installer/installer/runtime/internal/lists"
+	"github.com/installer/installer/runtime/internal/plan"
+	"github.com/installer/installer/runtime/internal/step"
+)
+
+// verify checks the hosts that the run is about, and that it harmed no master.
+func verify(c *cluster.View, b *plan.Builder) {
+	movesPods := func(s plan.Step) bool { return startsNode(s) || plan.Is[step.DeleteNode](s) || plan.Is[step.Drain](s) }
+	checked := lists.Filter(c.Hosts, func(h *cluster.Host) bool { return h.Wanted() || h.Stays() && h.Serves() && h.Ready() })
+	stageVerify(c, b, !c.Created() || slices.ContainsFunc(b.Steps(), movesPods), checked)
+}
+
+// stageVerify ends a plan with a real pod on each node that has started anew, then the health checks, then the last steps.
+func stageVerify(c *cluster.View, b *plan.Builder, spreadDNS bool, checked []*cluster.Host, last ...plan.Step) {
+	started := map[string]bool{}
+	for _, s := range lists.Filter(b.Steps(), startsNode) {
+		started[s.Node.ID] = true
+	}
+	var lanes []plan.Lane
+	check := plan.OnCluster(step.Verify{Nodes: cluster.Nodes(checked)})
+	for _, h := range checked {
+		if c.Files.ChecksPods() && h.Wanted() && (started[h.ID] || h.Facts.Stamps.Untried()) {
+			lanes, check = append(lanes, h.Lane(h.Step(step.TryPod{}))), check.Needing(h.Ref(step.TryPod{}))
+		}
+	}
+	steps := slices.Concat(plan.When(spreadDNS, plan.OnCluster(step.SpreadDNS{})), []plan.Step{check}, last)
+	b.Stage("Verify", slices.Insert(lanes, 0, plan.ClusterLane(steps...))...)
+}
