@@ -41,7 +41,8 @@ func Render(file *clusterfile.Cluster) ([]File, error) {
 	var founders []record.Peer
 	for i, h := range hosts {
 		n := supposedNode(file, h, i)
-		if nodes = append(nodes, n); n.Master {
+		nodes = append(nodes, n)
+		if n.Master {
 			founders = append(founders, record.Peer{Name: n.Name, IP: n.IP()})
 		}
 	}

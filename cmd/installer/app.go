@@ -122,7 +122,8 @@ func unreadable(err error) error {
 
 // origin names the file in messages, and gives the folder that its relative paths start at.
 func (a *app) origin() (name, dir string, err error) {
-	if name = a.path; name == "-" {
+	name = a.path
+	if name == "-" {
 		name = "standard input"
 	}
 	dir, err = filepath.Abs(filepath.Dir(a.path))

@@ -127,7 +127,8 @@ func removalFlags(command *cobra.Command, force string) func() runtime.Removal {
 	flags.Bool("ignore-daemonsets", true, "always on")
 	flags.Lookup("ignore-daemonsets").Hidden = true
 	return func() runtime.Removal {
-		if r.SkipWaitForDeleteTimeout = time.Duration(skipWait) * time.Second; grace >= 0 {
+		r.SkipWaitForDeleteTimeout = time.Duration(skipWait) * time.Second
+		if grace >= 0 {
 			r.GracePeriod = new(time.Duration(grace) * time.Second)
 		}
 		return r

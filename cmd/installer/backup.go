@@ -135,7 +135,8 @@ func readKeys(paths []string) (texts []string, err error) {
 			return nil, exit{exitUsage, err}
 		}
 		text, err := io.ReadAll(io.LimitReader(file, 1<<20))
-		if file.Close(); err != nil {
+		file.Close()
+		if err != nil {
 			return nil, exit{exitUsage, err}
 		}
 		texts = append(texts, string(text))

@@ -95,7 +95,8 @@ func (a *app) inspectCommand() *cobra.Command {
 				fmt.Fprintf(table, "%s\t%s\t%s\t%.1f MB\t%.19s\n", item.Kind, item.Name, item.Arch, float64(item.Size)/1e6, item.Digest)
 			}
 			table.Flush()
-			if fmt.Fprintf(w, "\nFormat %d: %s.\n", found.Format, summary(found)); found.Verified {
+			fmt.Fprintf(w, "\nFormat %d: %s.\n", found.Format, summary(found))
+			if found.Verified {
 				fmt.Fprintln(w, "Every byte is as it was built.")
 			}
 		})
@@ -123,7 +124,8 @@ with the login from Docker's config and helpers.`,
 	flags.BoolVar(&to.PlainHTTP, "plain-http", false, "with --to, use no TLS")
 	flags.StringSliceVar(&to.Only, "only", nil, "with --to, push only these `images`")
 	command.RunE = func(command *cobra.Command, args []string) (err error) {
-		if a.bundle = args[0]; !flags.Changed("to") {
+		a.bundle = args[0]
+		if !flags.Changed("to") {
 			if *ca != "" || to.PlainHTTP || to.Only != nil {
 				return usage("--ca-file, --plain-http and --only go with --to")
 			}

@@ -78,7 +78,8 @@ func printCertificates(w io.Writer, r *runtime.CertificateReport, days int, now 
 		row(strings.TrimSpace(h.Name+" ("+h.Address+")"), "EXPIRES", "LEFT", "STATE")
 		for _, c := range h.Certificates {
 			row(c.Path, c.Expires.Format(time.DateOnly), timeLeft(c.Expires.Sub(now)), c.State)
-			switch all++; {
+			all++
+			switch {
 			case c.State == "ok":
 			case c.State == "early":
 				early++

@@ -175,7 +175,8 @@ func (a *app) convertCommand() *cobra.Command {
 				c.native, c.warnings, err = clusterfile.Convert(bytes.NewReader(source), name, dir)
 				return c, err
 			})
-			if a.warn(done.warnings...); err == nil {
+			a.warn(done.warnings...)
+			if err == nil {
 				_, err = a.stdout.Write(done.native)
 			}
 			return err

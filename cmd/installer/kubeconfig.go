@@ -68,7 +68,8 @@ Merged, its context is USER@installer-NAME.`,
 			master = &host
 		}
 		admin, err := a.kubeconfigFor(command.Context(), file, master, user)
-		if a.view.Close(); err != nil {
+		a.view.Close()
+		if err != nil {
 			return err
 		}
 		if !*merge {
@@ -186,7 +187,8 @@ secrets, and put an admin kubeconfig in the state folder.`,
 			return err
 		}
 		recovered, err := runtime.Recover(command.Context(), hosts[0], a.options())
-		if a.view.Close(); err != nil {
+		a.view.Close()
+		if err != nil {
 			return err
 		}
 		return a.create(cmp.Or(*out, a.path), recovered.Clusterfile, "Admin kubeconfig: "+recovered.Kubeconfig)

@@ -78,7 +78,8 @@ func (a *app) keepLog(file *clusterfile.Cluster, command string) error {
 
 // identified files the log under its cluster, once the hosts have said which that is.
 func (a *app) identified(id string) {
-	if a.clusterID = id; a.logFile == nil {
+	a.clusterID = id
+	if a.logFile == nil {
 		return
 	}
 	if err := a.logFile.Assign(id); err != nil {

@@ -145,7 +145,8 @@ func TestAHostsEscapeCodesDoNotReachTheTerminal(t *testing.T) {
 	for _, piece := range []string{"\x1b[3", "1mred\x1b[0m\n\x1b]0;title\x07", "two\nlast"} {
 		fmt.Fprint(p, piece)
 	}
-	if p.flush(); out.String() != "m1: red\nm1: two\nm1: last\n" {
+	p.flush()
+	if out.String() != "m1: red\nm1: two\nm1: last\n" {
 		t.Errorf("got %q", out.String())
 	}
 }

@@ -73,7 +73,8 @@ func (tables fieldTables) add(table, prefix string, parent reflect.Value) {
 
 // element looks through a pointer or a list, at a blank of what it holds.
 func element(v reflect.Value) (one reflect.Value, list bool) {
-	if list = v.Kind() == reflect.Slice && !isText(v); list || v.Kind() == reflect.Pointer {
+	list = v.Kind() == reflect.Slice && !isText(v)
+	if list || v.Kind() == reflect.Pointer {
 		return reflect.Zero(v.Type().Elem()), list
 	}
 	return v, false

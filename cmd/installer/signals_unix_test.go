@@ -107,7 +107,8 @@ func TestTheLogFileGoesOnWithoutTheTerminal(t *testing.T) {
 	var kept strings.Builder
 	log := (&app{stderr: goneTerminal{}, logFormat: "json"}).logger()
 	log.AddHook(sink{logrus.DebugLevel, textLog(), func() io.Writer { return &kept }})
-	if log.Info("step done"); !strings.Contains(kept.String(), "step done") {
+	log.Info("step done")
+	if !strings.Contains(kept.String(), "step done") {
 		t.Errorf("got %q", &kept)
 	}
 }

@@ -17,7 +17,8 @@ func (a *app) openTrace() (err error) {
 	if old, err := os.Open(a.tracePath); err == nil {
 		head := make([]byte, 16)
 		n, _ := old.Read(head) // What cannot be read is found out below.
-		if old.Close(); n > 0 && !strings.HasPrefix(string(head), `{"traceEvents"`) {
+		old.Close()
+		if n > 0 && !strings.HasPrefix(string(head), `{"traceEvents"`) {
 			return usage("%s exists and is not a trace\n  name another file with --trace", a.tracePath)
 		}
 	}

@@ -22,7 +22,8 @@ func (f Folder) Prunable(id, kind string, inside func(path string) string, moved
 	dir, apart := filepath.Join(string(f), kind), false
 	var before []string
 	err := f.update(func(l *ledger) error {
-		if apart = f.dirOf(l.find(id)) != string(f); apart {
+		apart = f.dirOf(l.find(id)) != string(f)
+		if apart {
 			return nil
 		}
 		names, err := datedFiles(dir)
@@ -52,7 +53,8 @@ func (f Folder) Prunable(id, kind string, inside func(path string) string, moved
 	return errors.Join(err, f.update(func(l *ledger) error {
 		names, err := datedFiles(dir)
 		for _, name := range slices.Concat(before, names) {
-			if delete(l.Files, path.Join(kind, name)); slices.Contains(names, name) {
+			delete(l.Files, path.Join(kind, name))
+			if slices.Contains(names, name) {
 				l.Files[path.Join(kind, name)] = id
 			}
 		}

@@ -26,7 +26,8 @@ func Convert(r io.Reader, name, dir string) (native []byte, warnings []string, e
 	doc := c.document(func(name string, literal Secret) Secret {
 		if references[use{name, literal}].IsZero() {
 			variable := name
-			if counts[name]++; counts[name] > 1 {
+			counts[name]++
+			if counts[name] > 1 {
 				variable = fmt.Sprintf("%s_%d", name, counts[name])
 			}
 			references[use{name, literal}] = Secret{Env: variable}

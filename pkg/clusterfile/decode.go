@@ -120,7 +120,8 @@ func (d *decoder) flatten(n *tree.Node, t reflect.Type) *tree.Node {
 	case n.Is(tree.List) && t.Kind() == reflect.Slice:
 		parts := make([]string, len(n.Kids))
 		for i, kid := range n.Kids {
-			if parts[i] = kid.Value(); !kid.Scalar() {
+			parts[i] = kid.Value()
+			if !kid.Scalar() {
 				return kid
 			}
 		}
@@ -231,7 +232,8 @@ func (d *decoder) list(n *tree.Node, f field) {
 			parts = item.Items()
 		}
 		// An alias of a comma list is one entry to the reader, and may be thousands here.
-		if d.entries += max(len(parts), 1); d.entries > tree.MaxEntries {
+		d.entries += max(len(parts), 1)
+		if d.entries > tree.MaxEntries {
 			d.Fault(n, "the file's lists have more than 250,000 entries in all; use fewer")
 			return
 		}
@@ -281,7 +283,8 @@ func (d *decoder) secret(n *tree.Node, s *Secret) {
 	case n.Scalar() && strings.ContainsAny(n.Text, "\r\n\x00"):
 		d.Fault(n, "a secret cannot hold a line break or a NUL")
 	case n.Scalar():
-		if *s = LiteralSecret(n.Text); shellVariable.MatchString(n.Text) {
+		*s = LiteralSecret(n.Text)
+		if shellVariable.MatchString(n.Text) {
 			d.Warn(n, "is taken as it stands, since variables are not expanded; for one, write {env: NAME}")
 		}
 	case !n.Is(tree.Map) || len(n.Kids) != 1:

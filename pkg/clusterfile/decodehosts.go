@@ -92,7 +92,8 @@ func (d *decoder) login(n *tree.Node, inline SSH, user string, port uint16) (str
 func (d *decoder) checkTaints(entry *tree.Node, taints []Taint) {
 	seen := map[Taint]bool{}
 	for _, t := range taints {
-		if t.Value = ""; seen[t] && !d.Full() {
+		t.Value = ""
+		if seen[t] && !d.Full() {
 			d.Fault(entry.Get("taints"), "%s has two values; keep one of them", t)
 		}
 		seen[t] = true
@@ -133,7 +134,8 @@ func (d *decoder) placeHosts() {
 	for i := range d.listed {
 		h := &d.listed[i]
 		h.Host = d.cluster.Complete(h.Host)
-		if size += len(h.Labels) + len(h.Taints); size > tree.MaxEntries {
+		size += len(h.Labels) + len(h.Taints)
+		if size > tree.MaxEntries {
 			d.Fault(h.entry, "the hosts have more than 250,000 labels and taints in all; use fewer")
 			return
 		}

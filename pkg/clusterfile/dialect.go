@@ -187,7 +187,8 @@ func (d *decoder) importEnv(n *tree.Node) {
 		d.lifts = slices.DeleteFunc(d.lifts, func(l overlay.Lift) bool { return l.Field == "spec."+paths[key] })
 		d.lifts = append(d.lifts, overlay.Lift{Field: "spec." + paths[key], Value: value.With(tree.String, strings.ReplaceAll(text, ";", ","))})
 	case key == "IPv6DualStack":
-		if d.dualStack = nil; on {
+		d.dualStack = nil
+		if on {
 			d.dualStack = n
 		}
 	case key == "UseIPasNodeName":

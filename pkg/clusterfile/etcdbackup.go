@@ -75,7 +75,8 @@ func (d *decoder) checkBackup() {
 		}
 		return
 	}
-	if fill(d, &b.Keep, 10); b.Dir == "" {
+	fill(d, &b.Keep, 10)
+	if b.Dir == "" {
 		return
 	}
 	var err error

@@ -86,7 +86,8 @@ func expand(word string, room int) ([]Host, error) {
 		if ip.IsUnspecified() || ip.IsMulticast() {
 			return nil, fmt.Errorf("%s is not the address of a host", ip)
 		}
-		if hosts = append(hosts, h); ip == last {
+		hosts = append(hosts, h)
+		if ip == last {
 			return hosts, nil
 		}
 	}
@@ -144,7 +145,8 @@ func parseRange(s string) (first, last netip.Addr, err error) {
 		return start.Unmap(), start.Unmap(), nil
 	case notIP == nil:
 		end, notIP := netip.ParseAddr(to)
-		switch start, end = start.Unmap(), end.Unmap(); {
+		start, end = start.Unmap(), end.Unmap()
+		switch {
 		case notIP != nil || start.Is4() != end.Is4():
 			err = fmt.Errorf("%q is not a range; write both ends in full and in one family, as in 192.0.2.11-192.0.2.13", shown)
 		case end.Less(start):
@@ -195,7 +197,8 @@ func runs(hosts []Host, alike func(a, b Host) bool) iter.Seq[Host] {
 			} else {
 				h.Address += "-" + rest[n-1].Address
 			}
-			if rest = rest[n:]; !yield(h) {
+			rest = rest[n:]
+			if !yield(h) {
 				return
 			}
 		}

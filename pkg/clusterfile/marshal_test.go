@@ -31,7 +31,8 @@ func TestWrittenFilesReadAsTheSameCluster(t *testing.T) {
 		}
 		for _, data := range [][]byte{stored, converted} {
 			got := mustParse(t, string(data))
-			if got.Warnings = want.Warnings; !reflect.DeepEqual(got, want) {
+			got.Warnings = want.Warnings
+			if !reflect.DeepEqual(got, want) {
 				t.Errorf("got %+v\nwant %+v\nfrom:\n%s", got, want, data)
 			}
 		}
@@ -131,7 +132,8 @@ func TestTheSchemaAgreesWithTheDecoder(t *testing.T) {
 		*n = *n.With(tree.List, "")
 		n.Kids = []*tree.Node{{Kind: tree.List, Kids: []*tree.Node{tree.Str("a")}}}
 		agree("nesting", n)
-		if *n = old; n.Parent.Kind == tree.Map && n.Parent.Key != "labels" && n.Parent.Key != "mirrors" {
+		*n = old
+		if n.Parent.Kind == tree.Map && n.Parent.Key != "labels" && n.Parent.Key != "mirrors" {
 			n.Key += "x"
 			agree("misspelling", n)
 		}

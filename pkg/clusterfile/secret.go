@@ -34,7 +34,8 @@ func (s Secret) Reveal() (string, error) {
 	case s.isLiteral():
 		return s.literal.Value(), nil
 	case s.Env != "":
-		if value = os.Getenv(s.Env); value == "" {
+		value = os.Getenv(s.Env)
+		if value == "" {
 			return "", fmt.Errorf("the environment variable %s is empty or not set; export it and try again", s.Env)
 		}
 	case s.File != "":
@@ -46,7 +47,8 @@ func (s Secret) Reveal() (string, error) {
 		if err != nil {
 			return "", fmt.Errorf("cannot read the secret: %w", err)
 		}
-		if value = strings.TrimPrefix(string(data), "\ufeff"); strings.Trim(value, "\r\n") == "" {
+		value = strings.TrimPrefix(string(data), "\ufeff")
+		if strings.Trim(value, "\r\n") == "" {
 			return "", fmt.Errorf("%s is empty; write the secret into it", s.File)
 		}
 	case s.Prompt:

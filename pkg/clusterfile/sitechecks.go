@@ -77,7 +77,8 @@ func (d *decoder) records(n *tree.Node, f field) {
 			return
 		}
 		entry, faults := reflect.New(f.value.Type().Elem()), len(d.Faults)
-		if d.object(item, entry.Elem()); len(d.Faults) > faults {
+		d.object(item, entry.Elem())
+		if len(d.Faults) > faults {
 			continue
 		}
 		for _, own := range fieldsOf(entry.Elem()) {

@@ -70,7 +70,8 @@ func (dia dialect) groups(role string, hosts []Host) (groups []*tree.Node) {
 		if i == 0 || !sameSettings(hosts[i], hosts[i-1]) {
 			group := &tree.Node{Kind: tree.Map}
 			group.Put("ips", &tree.Node{Kind: tree.List}).Put("roles", &tree.Node{Kind: tree.List, Kids: []*tree.Node{tree.Str(role)}})
-			if h.Address = ""; encode(h) != nil {
+			h.Address = ""
+			if encode(h) != nil {
 				group.Kids = append(group.Kids, encode(h).Kids...)
 			}
 			for theirs, ours := range importedSSHNames() {

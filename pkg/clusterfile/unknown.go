@@ -29,7 +29,8 @@ func homeOf(name string, t reflect.Type, path string) (home string) {
 	for _, f := range fieldsOf(reflect.New(t).Elem()) {
 		found := path
 		if f.name != name {
-			if found = ""; f.value.Kind() == reflect.Struct {
+			found = ""
+			if f.value.Kind() == reflect.Struct {
 				found = homeOf(name, f.value.Type(), strings.TrimPrefix(path+"."+f.name, "."))
 			}
 		}

@@ -163,7 +163,8 @@ func (d *decoder) hostsWith(match func(netip.Addr) bool) string {
 	first, count := "", 0
 	for _, h := range d.listed {
 		if ip, err := netip.ParseAddr(h.Address); err == nil && match(ip) || slices.ContainsFunc(h.NodeIP, match) {
-			if count++; count == 1 {
+			count++
+			if count == 1 {
 				first = fmt.Sprintf("the host %s (line %d)", h.ID(), h.scalar.Line)
 			}
 		}

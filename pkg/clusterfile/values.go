@@ -200,7 +200,8 @@ func parseClusterIP(s string) (netip.Addr, error) {
 	if err != nil || ip.Zone() != "" {
 		return netip.Addr{}, fmt.Errorf("%q is not an IP address", tree.Clip(s))
 	}
-	if ip = ip.Unmap(); !ip.IsGlobalUnicast() {
+	ip = ip.Unmap()
+	if !ip.IsGlobalUnicast() {
 		return netip.Addr{}, fmt.Errorf("%s is a loopback, link-local, multicast or unspecified address; choose an ordinary one", ip)
 	}
 	return ip, nil

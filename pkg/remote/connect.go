@@ -62,7 +62,8 @@ func (h *Host) connect(ctx context.Context, r *route) (*link, error) {
 		h.log.WithError(errors.New(Clean(s.Error()))).Debug("SSH connection attempt failed")
 		switch s.kind {
 		case outOfTry:
-			if resumes++; resumes > maxResumes {
+			resumes++
+			if resumes > maxResumes {
 				return nil, login.refusal()
 			}
 			continue

@@ -65,7 +65,8 @@ func lastLines(text string) string {
 		if quoting {
 			line += " /bin/sh as root"
 		}
-		if line = strings.TrimSpace(line); len(line) > maxLength {
+		line = strings.TrimSpace(line)
+		if len(line) > maxLength {
 			line = strings.ToValidUTF8(line[:maxLength], "") + "..."
 		}
 		if line != "" {

@@ -55,7 +55,8 @@ func (k *keyring) file(path string) *keyFile {
 	}
 	f := &keyFile{path: path}
 	k.files[path] = f
-	if f.pem, f.err = os.ReadFile(path); f.err == nil {
+	f.pem, f.err = os.ReadFile(path)
+	if f.err == nil {
 		f.signer, f.err = ssh.ParsePrivateKey(f.pem)
 	}
 	if locked, ok := errors.AsType[*ssh.PassphraseMissingError](f.err); ok {

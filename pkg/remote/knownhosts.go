@@ -56,7 +56,8 @@ func (r *route) knownNames() (name, bare string) {
 	if r.hostKeyAlias != "" {
 		return strings.ToLower(r.hostKeyAlias), strings.ToLower(r.hostKeyAlias)
 	}
-	if bare = strings.ToLower(r.host); r.port == 22 {
+	bare = strings.ToLower(r.host)
+	if r.port == 22 {
 		return bare, bare
 	}
 	return fmt.Sprintf("[%s]:%d", bare, r.port), bare

@@ -91,7 +91,8 @@ func (l *link) keepAlive(heartbeat time.Duration) {
 			return
 		case <-ticker.C:
 		}
-		if silent++; l.wire.heard.Swap(false) {
+		silent++
+		if l.wire.heard.Swap(false) {
 			silent = 0
 		} else if silent == checksPerBeat {
 			go func() { _, _, _ = l.client.SendRequest("keepalive@openssh.com", true, nil) }()

@@ -42,7 +42,8 @@ func (h *Host) Run(ctx context.Context, c Command) error {
 		if c.Stdin != nil {
 			input := &notingReader{Reader: c.Stdin}
 			// A failed write only means that the command has stopped reading.
-			if _, _ = io.Copy(p, input); input.err != nil {
+			_, _ = io.Copy(p, input)
+			if input.err != nil {
 				failed <- fmt.Errorf("cannot read the command's input: %w", input.err)
 				return
 			}

@@ -45,7 +45,8 @@ func TestOnlyTheCommandsOwnOutputIsRead(t *testing.T) {
 	c := sh(`echo "$(umask) $PWD $LC_ALL $PATH"; printf mine >&2`)
 	c.Stderr = &stderr
 	out, err := h.Output(t.Context(), c)
-	if w.ok(err); string(out) != "0022 / C "+rootPath+"\n" || stderr.String() != "mine" {
+	w.ok(err)
+	if string(out) != "0022 / C "+rootPath+"\n" || stderr.String() != "mine" {
 		t.Errorf("got %q and %q", out, &stderr)
 	}
 	if h.Peer().String() != "127.0.0.1" {
@@ -204,7 +205,8 @@ func TestBinaryStreamsPassThroughSudoUntouched(t *testing.T) {
 				Args:  []string{"sh", "-c", `cat; printf %s "$0" >&2; exit 7`, awkward + "\n"},
 				Stdin: bytes.NewReader(data), Stderr: &stderr,
 			})
-			if w.wantErr(err, nil, "exit status 7"); !bytes.Equal(out, data) || stderr.String() != awkward+"\n" {
+			w.wantErr(err, nil, "exit status 7")
+			if !bytes.Equal(out, data) || stderr.String() != awkward+"\n" {
 				t.Errorf("got %d bytes and %q", len(out), &stderr)
 			}
 		})

@@ -133,7 +133,8 @@ func (s *server) target() Target { return Target{Address: "127.0.0.1", Port: s.p
 
 func (s *server) acceptPassword(want string) *server {
 	s.config.PasswordCallback = func(_ ssh.ConnMetadata, got []byte) (*ssh.Permissions, error) {
-		if s.passwords.Add(1); string(got) != want {
+		s.passwords.Add(1)
+		if string(got) != want {
 			return nil, errors.New("wrong")
 		}
 		return nil, nil
@@ -170,7 +171,8 @@ func (w *world) serve(s *server) *server {
 			if err != nil {
 				return
 			}
-			if s.connections.Add(1); s.drop.Add(-1) >= 0 {
+			s.connections.Add(1)
+			if s.drop.Add(-1) >= 0 {
 				_ = conn.Close()
 				continue
 			}

@@ -79,7 +79,8 @@ func (c *sshConfig) read(path, base string, depth int) ([]directive, error) {
 
 func (c *sshConfig) include(patterns []string, base string, depth int) (files [][]directive, _ error) {
 	for _, pattern := range patterns {
-		if pattern = expandHome(pattern, c.home); !filepath.IsAbs(pattern) {
+		pattern = expandHome(pattern, c.home)
+		if !filepath.IsAbs(pattern) {
 			pattern = filepath.Join(base, pattern)
 		}
 		paths, _ := filepath.Glob(pattern) // a malformed pattern matches nothing, as in ssh
@@ -162,7 +163,8 @@ func (l *lookup) apply(ctx context.Context, file []directive) {
 			l.values[d.keyword] = append(l.values[d.keyword], d.args[0])
 		case d.keyword == "proxyjump" || d.keyword == "proxycommand":
 			if l.values["proxyjump"] == nil && l.values["proxycommand"] == nil {
-				if l.values[d.keyword] = d.args; d.keyword == "proxycommand" {
+				l.values[d.keyword] = d.args
+				if d.keyword == "proxycommand" {
 					l.values[d.keyword] = []string{d.raw}
 				}
 			}

@@ -137,7 +137,8 @@ func TestHTTPSWorksFromTheHostWithOrWithoutForwarding(t *testing.T) {
 		transport := web.Client().Transport.(*http.Transport).Clone()
 		transport.DialContext = h.DialContext
 		response, err := (&http.Client{Transport: transport}).Post(web.URL, "", bytes.NewReader(data))
-		if w.ok(err); !bytes.Equal(must(io.ReadAll(response.Body)), data) {
+		w.ok(err)
+		if !bytes.Equal(must(io.ReadAll(response.Body)), data) {
 			t.Error("the echo differs")
 		}
 		w.ok(response.Body.Close())
@@ -152,7 +153,8 @@ func TestHTTPSWorksFromTheHostWithOrWithoutForwarding(t *testing.T) {
 		// The local end of a connection is a port that is ours, and that nothing listens on.
 		own := must(net.Dial("tcp", web.Listener.Addr().String()))
 		_, err = h.DialContext(t.Context(), "tcp", own.LocalAddr().String())
-		if w.wantErr(err, nil, "refused"); errors.Is(err, ErrUnreachable) {
+		w.wantErr(err, nil, "refused")
+		if errors.Is(err, ErrUnreachable) {
 			t.Errorf("a closed port passed for a lost host: %v", err)
 		}
 		w.ok(own.Close())

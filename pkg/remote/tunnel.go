@@ -99,7 +99,8 @@ func (h *Host) relay(ctx context.Context, host string, port uint16) (net.Conn, e
 			return
 		}
 		said, _ := io.ReadAll(io.LimitReader(p.stderr, tailBytes))
-		if <-p.ended; p.code < 0 {
+		<-p.ended
+		if p.code < 0 {
 			ready <- p.link.lost()
 		} else {
 			ready <- errors.New(lastLines(string(said)))

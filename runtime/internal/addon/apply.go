@@ -82,7 +82,8 @@ func each(ctx context.Context, a *Addon, objects []*unstructured.Unstructured, d
 			if err = fmt.Errorf("%s: %w", a.identify(object), err); hopeless(err) {
 				return wait.Final(err)
 			}
-			if left = append(left, object); first == nil {
+			left = append(left, object)
+			if first == nil {
 				first = err
 			}
 		}

@@ -49,7 +49,8 @@ func (c *comparison) fields(path string, s stated, live map[string]any, all owne
 			if inner == nil {
 				inner = map[string]any{}
 			}
-			if wanted[name] = c.fields(below, field, inner, held); live[name] == nil && len(inner) > 0 {
+			wanted[name] = c.fields(below, field, inner, held)
+			if live[name] == nil && len(inner) > 0 {
 				live[name], displaced = inner, true
 			}
 		case len(field.items()) > 0 && len(held.children("v:")) > 0:

@@ -66,7 +66,8 @@ func (d Difference) Edited() bool { return d.how != missing }
 
 // installed gives the objects that the cluster should hold, or else what is wrong with the chart's release.
 func (c *Cluster) installed(ctx context.Context, a *Addon) (objects []*unstructured.Unstructured, fault string, err error) {
-	if objects = a.objects; a.Record.Chart {
+	objects = a.objects
+	if a.Record.Chart {
 		objects, fault, err = c.released(ctx, a)
 	}
 	// Of an object that is stated twice, the last is what was applied.

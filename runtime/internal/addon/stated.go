@@ -49,7 +49,8 @@ func encodeStringData(secret map[string]any) {
 		text, _ := value.(string)
 		data[key] = base64.StdEncoding.EncodeToString([]byte(text))
 	}
-	if delete(secret, "stringData"); len(data) > 0 {
+	delete(secret, "stringData")
+	if len(data) > 0 {
 		secret["data"] = data
 	}
 }

@@ -262,7 +262,8 @@ func (p *pull) layers(ctx context.Context, layers []v1.Descriptor) ([]Blob, erro
 		defer mu.Unlock()
 		done += n - have[i]
 		have[i] = n
-		if reported = reported || downloading; reported {
+		reported = reported || downloading
+		if reported {
 			p.store.opts.Progress(label, done, total)
 		}
 	}

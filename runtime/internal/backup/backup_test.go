@@ -142,7 +142,8 @@ func TestMemoryDoesNotGrowWithTheDatabase(t *testing.T) {
 	defer file.Close()
 	b := must(Read(t.Context(), io.NewSectionReader(file, 0, must(file.Stat()).Size()), func(bool) ([]age.Identity, error) { return []age.Identity{key}, nil }))
 	must(io.Copy(io.Discard, must(b.Snapshot())))
-	if runtime.ReadMemStats(&after); after.HeapSys > before.HeapSys+size/2 {
+	runtime.ReadMemStats(&after)
+	if after.HeapSys > before.HeapSys+size/2 {
 		t.Errorf("the heap grew from %d to %d bytes", before.HeapSys, after.HeapSys)
 	}
 }

@@ -58,7 +58,8 @@ func rewritten(data []byte, edit func(*tar.Header, []byte) []byte) []byte {
 	in, w := tar.NewReader(bytes.NewReader(data)), tar.NewWriter(&out)
 	for h, err := in.Next(); err == nil; h, err = in.Next() {
 		content, _ := io.ReadAll(in)
-		if content = edit(h, content); h.Name != "" {
+		content = edit(h, content)
+		if h.Name != "" {
 			h.Size = int64(len(content))
 			_ = w.WriteHeader(h)
 			_, _ = w.Write(content)
@@ -146,7 +147,8 @@ func TestNamesThatWouldLeaveARegistrysFolderAreRefused(t *testing.T) {
 		func(i *Image) { i.Manifest.SHA256 = "../../etc" },
 	} {
 		c := sample()
-		if edit(&c.Images[0]); c.check() == nil {
+		edit(&c.Images[0])
+		if c.check() == nil {
 			t.Errorf("%+v passes", c.Images[0])
 		}
 	}
@@ -197,7 +199,8 @@ func BenchmarkLargeBundle(b *testing.B) {
 		}
 		err = opened.Verify(b.Context(), func(_, _ int64) {})
 		opened.Close()
-		if runtime.ReadMemStats(&after); err != nil || after.TotalAlloc-before.TotalAlloc > 16<<20 {
+		runtime.ReadMemStats(&after)
+		if err != nil || after.TotalAlloc-before.TotalAlloc > 16<<20 {
 			b.Fatalf("allocated %d bytes: %v", after.TotalAlloc-before.TotalAlloc, err)
 		}
 	}

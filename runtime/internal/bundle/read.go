@@ -99,7 +99,8 @@ func read(file io.ReaderAt, size int64, path string) (*Bundle, error) {
 }
 
 func (b *Bundle) damaged(faults ...string) error {
-	if faults = slices.Compact(faults); len(faults) > 12 {
+	faults = slices.Compact(faults)
+	if len(faults) > 12 {
 		faults = append(faults[:10:10], fmt.Sprintf("and %d more", len(faults)-10))
 	}
 	return fmt.Errorf("the bundle %s is damaged or incomplete:\n    %s%s", b.Path, strings.Join(faults, "\n    "), again)

@@ -60,7 +60,8 @@ func Check(ctx context.Context, s *session.Session, warn time.Duration) (hosts [
 	}
 	for _, h := range hosts {
 		for _, problem := range h.Problems {
-			if problem = snapshot.Label(h.Name, h.Address) + ": " + problem; !slices.Contains(named, problem) {
+			problem = snapshot.Label(h.Name, h.Address) + ": " + problem
+			if !slices.Contains(named, problem) {
 				problems = append(problems, problem)
 			}
 		}
@@ -115,7 +116,8 @@ func parseCertificates(out string, needed []string, now time.Time, warn time.Dur
 			continue
 		}
 		path, encoded := line[:space], line[space+1:]
-		if seen[path] = true; encoded == "-" {
+		seen[path] = true
+		if encoded == "-" {
 			continue
 		}
 		cert := firstToExpire(encoded)

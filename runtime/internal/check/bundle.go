@@ -37,7 +37,8 @@ func (c checker) bundle() error {
 		}
 		missing = append(missing, artifacts.Missing(b, files.Release, n.Arch, files.Packages(n.Master), images)...)
 	}
-	if slices.Sort(missing); len(missing) > 0 {
+	slices.Sort(missing)
+	if len(missing) > 0 {
 		return b.Lacks(slices.Compact(missing)...)
 	}
 	return nil

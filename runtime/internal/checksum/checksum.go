@@ -47,7 +47,8 @@ func (r *reader) Read(p []byte) (int, error) {
 	case Hex(r.hash) != r.sum:
 		fault = ErrMismatch
 	}
-	if fault = r.judge(fault); fault != nil {
+	fault = r.judge(fault)
+	if fault != nil {
 		return 0, fault
 	}
 	return n, err

@@ -123,7 +123,8 @@ func (e Engine) runStage(ctx context.Context, stage plan.Stage, slots *semaphore
 func (e Engine) runStep(ctx context.Context, lane string, step plan.Step, byRef map[plan.Ref]*outcome, slots *semaphore.Weighted) error {
 	for _, ref := range step.Needs {
 		if o := byRef[ref]; o != nil {
-			if <-o.ended; !o.succeeded {
+			<-o.ended
+			if !o.succeeded {
 				return errHeldUp
 			}
 		}

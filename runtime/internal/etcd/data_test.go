@@ -26,7 +26,8 @@ func (s sortedKeys) Get(_ context.Context, from string, options ...clientv3.OpOp
 		if key < from || key >= string(request.RangeBytes()) {
 			continue
 		}
-		if page.More = len(page.Kvs) == int(request.Limit()); page.More {
+		page.More = len(page.Kvs) == int(request.Limit())
+		if page.More {
 			break
 		}
 		page.Kvs = append(page.Kvs, &mvccpb.KeyValue{Key: []byte(key)})

@@ -147,7 +147,8 @@ func examine(ctx context.Context, client *clientv3.Client, m *quorum.Member) err
 	if status.Header.MemberId != m.ID || status.Leader == 0 {
 		return errors.New("it is another member, or has no leader")
 	}
-	if m.Leader, m.Alarm = status.Leader == m.ID, alarmIn(status.Errors); len(status.Errors) > 0 {
+	m.Leader, m.Alarm = status.Leader == m.ID, alarmIn(status.Errors)
+	if len(status.Errors) > 0 {
 		return errors.New("it reports errors")
 	}
 	if m.Learner {

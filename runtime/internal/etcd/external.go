@@ -51,7 +51,8 @@ func (e Endpoint) Ask(ctx context.Context) (a Answer, err error) {
 		}
 		// With etcd's own roles turned on, a client that may use its prefix may still be denied the status.
 		state, _ := pb.NewMaintenanceClient(conn).Status(ctx, &pb.StatusRequest{})
-		if a.Version = state.GetVersion(); len(state.GetErrors()) > 0 {
+		a.Version = state.GetVersion()
+		if len(state.GetErrors()) > 0 {
 			return fmt.Errorf("it reports %s", strings.Join(state.GetErrors(), ", "))
 		}
 		return nil
@@ -64,7 +65,8 @@ func (e Endpoint) Claim(ctx context.Context, cluster record.Identity) (content s
 	err = e.call(ctx, func(ctx context.Context, conn *grpc.ClientConn) error {
 		kv, key := pb.NewKVClient(conn), []byte(e.Prefix+record.OwnerKey)
 		a, revision, err := e.read(ctx, kv)
-		if content = a.Content; err != nil || content.Owner == cluster || content.Admit(cluster) != nil {
+		content = a.Content
+		if err != nil || content.Owner == cluster || content.Admit(cluster) != nil {
 			return err
 		}
 		response, err := kv.Txn(ctx, &pb.TxnRequest{

@@ -83,7 +83,8 @@ func (h *Host) hold(ctx context.Context, holder, turn string) (ended <-chan stru
 
 	abandon := context.AfterFunc(ctx, end)
 	line, err := bufio.NewReader(answers).ReadString('\n')
-	if abandon(); line == "held\n" {
+	abandon()
+	if line == "held\n" {
 		return done, nil
 	}
 	end()

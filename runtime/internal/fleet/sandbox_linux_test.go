@@ -149,7 +149,8 @@ func (s sandbox) sh(script string) string {
 // same compares word by word.
 func (s sandbox) same(got, want string) {
 	s.Helper()
-	if got, want = strings.Join(strings.Fields(got), " "), strings.Join(strings.Fields(want), " "); got != want {
+	got, want = strings.Join(strings.Fields(got), " "), strings.Join(strings.Fields(want), " ")
+	if got != want {
 		s.Errorf("got:  %s\nwant: %s", got, want)
 	}
 }

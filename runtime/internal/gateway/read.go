@@ -37,7 +37,8 @@ func (g *Gateway) Read(ctx context.Context, ready []Master, read func(context.Co
 			}()
 		}
 		err = read(reading)
-		if stop(); err == nil {
+		stop()
+		if err == nil {
 			return ready[:i], nil
 		}
 	}

@@ -53,7 +53,8 @@ func serve(t *testing.T, authority *pki.Authority, name string, does behaviour) 
 	routes.HandleFunc("/readyz", func(w http.ResponseWriter, _ *http.Request) {
 		mu.Lock()
 		defer mu.Unlock()
-		if asked++; asked == 2 {
+		asked++
+		if asked == 2 {
 			close(askedTwice)
 		}
 		if does == lostEtcd || does == flaps {

@@ -73,7 +73,8 @@ func (c *Cluster) Await(ctx context.Context, nodes []plan.Node, limit time.Durat
 	passed, exits := new(sync.Map), map[string]*Exits{}
 	// A round over many hosts may outlast the single try of a wait.
 	err := wait.For(ctx, limit, func(context.Context) error {
-		if problems = c.run(ctx, nodes, passed); len(problems) == 0 {
+		problems = c.run(ctx, nodes, passed)
+		if len(problems) == 0 {
 			return nil
 		}
 		for _, p := range problems {

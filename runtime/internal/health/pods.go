@@ -36,7 +36,8 @@ func (c *Cluster) findDNS(ctx context.Context, registered map[string]snapshot.No
 	if err != nil {
 		return d, fmt.Errorf("the DNS Service: %w", err)
 	}
-	if d.pods = slices.DeleteFunc(d.pods, func(p kube.DNSPod) bool { return !p.Ready || !registered[p.Node].Ready }); len(d.pods) == 0 {
+	d.pods = slices.DeleteFunc(d.pods, func(p kube.DNSPod) bool { return !p.Ready || !registered[p.Node].Ready })
+	if len(d.pods) == 0 {
 		return d, errors.New("no CoreDNS pod is ready\n  see: kubectl describe pods -n kube-system -l k8s-app=kube-dns")
 	}
 	return d, nil

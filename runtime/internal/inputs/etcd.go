@@ -19,7 +19,8 @@ func EtcdCredentials(e clusterfile.ExternalEtcd) (*etcd.Credentials, error) {
 	absent := 0
 	read := func(field, path string) []byte {
 		data, err := apart.local(field+" of spec.etcd.external", path, nil)
-		if failures = errors.Join(failures, err); errors.Is(err, fs.ErrNotExist) {
+		failures = errors.Join(failures, err)
+		if errors.Is(err, fs.ErrNotExist) {
 			absent++
 		}
 		return data

@@ -103,7 +103,8 @@ func (in *Inputs) LoadPasswords(prompt func(string) (string, error)) (failures e
 	for _, e := range in.File.Spec.Registry.External {
 		in.Credentials.Passwords[e.Address] = reveal(e.Address, e.Password)
 	}
-	if in.Credentials.Local = reveal("the local registry", in.File.Spec.Registry.Local.Password); len(in.Credentials.Local) > 72 {
+	in.Credentials.Local = reveal("the local registry", in.File.Spec.Registry.Local.Password)
+	if len(in.Credentials.Local) > 72 {
 		return errors.Join(failures, errors.New("the password for the local registry is longer than 72 bytes; shorten it"))
 	}
 	return failures

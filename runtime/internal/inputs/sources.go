@@ -100,7 +100,8 @@ func joinManifests(folder string) (all []byte, err error) {
 			return fmt.Errorf("%s is for kustomize; name the output of kustomize build instead", filepath.Join(folder, name))
 		}
 		data, err := fs.ReadFile(files, name)
-		if all = append(append(all, "\n---\n"...), data...); len(all) > artifacts.FileLimit {
+		all = append(append(all, "\n---\n"...), data...)
+		if len(all) > artifacts.FileLimit {
 			return errTooLarge
 		}
 		return err

@@ -40,7 +40,8 @@ func TestMarkLiftsOnlyTheInstallersCordon(t *testing.T) {
 	for _, ours := range []string{"", "true"} {
 		node := &corev1.Node{Spec: corev1.NodeSpec{Unschedulable: true}}
 		node.Annotations = map[string]string{drainingAnnotation: ours}
-		if mark(node, snapshot.Marks{}); node.Spec.Unschedulable != (ours == "") || describe(node).Draining {
+		mark(node, snapshot.Marks{})
+		if node.Spec.Unschedulable != (ours == "") || describe(node).Draining {
 			t.Errorf("draining %q left %+v", ours, node)
 		}
 	}

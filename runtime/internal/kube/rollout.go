@@ -121,7 +121,8 @@ func (c *Client) Rollout(ctx context.Context, w Workload) (RolloutState, error) 
 		case current && podReady(pod) && pod.DeletionTimestamp == nil:
 			state.Updated++
 		case current:
-			if broken = describePod(pod); keepsEnding(pod) {
+			broken = describePod(pod)
+			if keepsEnding(pod) {
 				state.Crashing = &pod
 			}
 		}
@@ -145,7 +146,8 @@ func (c *Client) deploymentRollout(ctx context.Context, w Workload) (RolloutStat
 	state.Waiting = "old pods have yet to end"
 	for _, pod := range pods {
 		if !podReady(pod) && pod.DeletionTimestamp == nil {
-			if state.Waiting = describePod(pod); keepsEnding(pod) {
+			state.Waiting = describePod(pod)
+			if keepsEnding(pod) {
 				state.Crashing = &pod
 			}
 		}

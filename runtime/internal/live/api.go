@@ -70,7 +70,8 @@ func (s system) awaitRollout(ctx context.Context, w kube.Workload) error {
 			if pod := state.Crashing; pod != nil {
 				return wait.Final(fmt.Errorf("pod %s/%s on %s keeps exiting%s", pod.Namespace, pod.Name, pod.Spec.NodeName, s.LastLog(ctx, pod)))
 			}
-			if done = state.Waiting == ""; done || state.Updated > best {
+			done = state.Waiting == ""
+			if done || state.Updated > best {
 				best = state.Updated
 				return nil
 			}

@@ -29,7 +29,8 @@ func (o *Observer) Cluster(ctx context.Context, patience time.Duration) error {
 		s.Outage = "no master that answers holds the cluster's keys"
 		return err
 	}
-	if masters = o.current(o.masters()); len(masters) == 0 {
+	masters = o.current(o.masters())
+	if len(masters) == 0 {
 		s.Outage = errSuperseded.Error()
 		return nil
 	}
@@ -66,7 +67,8 @@ func (o *Observer) master(h *snapshot.Host) Master {
 func (o *Observer) ask(ctx context.Context, masters []*snapshot.Host) (err error) {
 	s := &o.Snapshot
 	defer func() {
-		if s.Outage = ""; err != nil {
+		s.Outage = ""
+		if err != nil {
 			s.Outage = err.Error()
 		}
 	}()

@@ -110,7 +110,8 @@ func connect(ctx context.Context, host Shell, patience time.Duration) error {
 	last := host.Connect(ctx)
 	if patience > 0 && errors.Is(last, remote.ErrUnreachable) {
 		_ = wait.For(ctx, patience, func(ctx context.Context) error { // The caller wants the cause itself, which last keeps.
-			if last = host.Connect(ctx); errors.Is(last, remote.ErrUnreachable) {
+			last = host.Connect(ctx)
+			if errors.Is(last, remote.ErrUnreachable) {
 				return last
 			}
 			return nil
@@ -120,7 +121,8 @@ func connect(ctx context.Context, host Shell, patience time.Duration) error {
 }
 
 func fail(h *snapshot.Host, err error) {
-	if h.Failure, h.Refused = "", false; err != nil {
+	h.Failure, h.Refused = "", false
+	if err != nil {
 		h.Facts, h.Failure, h.Refused = nil, err.Error(), !errors.Is(err, remote.ErrUnreachable)
 	}
 }

@@ -21,7 +21,8 @@ func (o *Observer) readRecord() (err error) {
 		}
 	}
 	s.Live = nil
-	if s.Record = newest(s, o.Identity()); s.Record == nil {
+	s.Record = newest(s, o.Identity())
+	if s.Record == nil {
 		return nil
 	}
 	if s.Live, err = s.Record.Live(); err != nil {
@@ -68,7 +69,8 @@ func rebuild(h *snapshot.Host, cluster *record.Cluster) {
 	}
 	// Settings that cannot be read are reported for the record that counts.
 	if rebuilt, err := rebuiltRecord(member, cluster, f); err == nil {
-		if f.Record = rebuilt; !damaged {
+		f.Record = rebuilt
+		if !damaged {
 			f.DamagedRecords = append(f.DamagedRecords, record.HostPath)
 		}
 	}

@@ -35,7 +35,8 @@ func Build(ctx context.Context, s *session.Session, path string, architectures [
 	}
 	s.Progress.Stage("Download")
 	catalog, err := collect(ctx, s, lists.Union(architectures))
-	if s.EndDownloads(); err != nil {
+	s.EndDownloads()
+	if err != nil {
 		return err
 	}
 	s.Progress.Stage("Pack")

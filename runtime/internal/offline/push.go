@@ -55,7 +55,8 @@ func chooseImages(b *bundle.Bundle, only []string) (refs []string, platforms map
 		platforms[image.Ref] = append(platforms[image.Ref], image)
 	}
 	for _, ref := range only {
-		if ref = artifacts.Normalize(ref); !slices.Contains(refs, ref) {
+		ref = artifacts.Normalize(ref)
+		if !slices.Contains(refs, ref) {
 			refs = append(refs, ref)
 		}
 	}

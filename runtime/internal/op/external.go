@@ -99,7 +99,8 @@ func (e external) add(h *cluster.Host) []plan.Step {
 }
 
 func (e external) remove(h *cluster.Host, drain []plan.Step) []plan.Step {
-	if e.c.Etcd = e.c.Etcd.Without(h.IP()); len(e.c.Etcd) == 0 {
+	e.c.Etcd = e.c.Etcd.Without(h.IP())
+	if len(e.c.Etcd) == 0 {
 		e.b.Refuse(refusal.Quorum.On(h.Label(), "cannot be removed: it is the last master").Fix(lastMasterRemedy))
 	}
 	return append(drain, publishFrom(e.c, h))

@@ -87,7 +87,8 @@ type Observer interface {
 func Make(o Operation, in Input) (*plan.Plan, refusal.Reasons) {
 	c, b := cluster.New(in.File, in.Snap, in.Inputs), new(plan.Builder)
 	alarms := c.Snap.Etcd.CheckAlarms()
-	if o.Plan(c, b); !b.Refused() {
+	o.Plan(c, b)
+	if !b.Refused() {
 		b.Settings = c.Settings
 		return &b.Plan, nil
 	}
@@ -122,7 +123,8 @@ type phase func(*cluster.View, *plan.Builder)
 // inPhases stops after the first phase that refuses, since each relies on those before it.
 func inPhases(c *cluster.View, b *plan.Builder, phases ...phase) {
 	for _, next := range phases {
-		if next(c, b); b.Refused() {
+		next(c, b)
+		if b.Refused() {
 			return
 		}
 	}
@@ -132,7 +134,8 @@ func inPhases(c *cluster.View, b *plan.Builder, phases ...phase) {
 func survey(c *cluster.View, b *plan.Builder, admit, settings, choose phase) {
 	admit(c, b)
 	b.Refuse(b.Problems...)
-	if settings(c, b); c.Files != nil {
+	settings(c, b)
+	if c.Files != nil {
 		choose(c, b)
 		admitEtcd(c, b)
 	}

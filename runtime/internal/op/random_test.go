@@ -130,7 +130,8 @@ func (h *history) drawCommand(t *rapid.T, external bool) command {
 		c.targets = picked
 	}
 	if name == "restore" {
-		if c.source = h.backup; c.source.backup == nil || rapid.Bool().Draw(t, "survivor") {
+		c.source = h.backup
+		if c.source.backup == nil || rapid.Bool().Draw(t, "survivor") {
 			c.source = survivor(h.listed[0])
 		}
 	}

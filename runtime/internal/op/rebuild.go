@@ -46,7 +46,8 @@ func (r restoration) stage(c *cluster.View, b *plan.Builder) {
 	seed := r.chooseSeed()
 	r.record(seed)
 	b.Via, b.Keepers = []plan.Node{seed.Node}, cluster.Nodes(c.Masters())
-	if c.Etcd = c.Snap.Etcd; c.Etcd == nil {
+	c.Etcd = c.Snap.Etcd
+	if c.Etcd == nil {
 		c.Etcd = quorum.Members{}.WithVoter(seed.Name, seed.IP())
 	}
 	if !r.from.seeded {

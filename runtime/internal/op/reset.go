@@ -62,7 +62,8 @@ func (*Reset) wipe(c *cluster.View, b *plan.Builder) {
 	b.Stage("Wipe workers", workers...)
 	b.Stage("Wipe unlisted masters", unlisted...)
 	b.Stage("Wipe masters", masters...)
-	if b.Destroys = b.Changes(); b.Destroys {
+	b.Destroys = b.Changes()
+	if b.Destroys {
 		etcd.warnOfReset()
 	}
 }

@@ -66,7 +66,8 @@ func TestARestoreThatFailsAtAnyPointResumes(t *testing.T) {
 					return
 				}
 				served, seed := after.apiUp() && after.Etcd[0].ID > w.Serial, after.Etcd[0].ID
-				if after.do(at, command); served && after.Etcd[0].ID != seed {
+				after.do(at, command)
+				if served && after.Etcd[0].ID != seed {
 					at.Fatalf("a cluster that served was restored again")
 				}
 				after.wantCluster(at, c.after)

@@ -88,7 +88,8 @@ func (r rollout) markLast(masters []*cluster.Host) {
 }
 
 func (r rollout) onMaster(h *cluster.Host, steps []plan.Step, last bool) []plan.Step {
-	if steps = r.guard.around(h, steps); len(steps) == 0 || !last {
+	steps = r.guard.around(h, steps)
+	if len(steps) == 0 || !last {
 		return steps
 	}
 	return append(steps, r.finish(h, nil, false)...)

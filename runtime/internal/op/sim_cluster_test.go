@@ -110,7 +110,8 @@ func (e members) Read(ctx context.Context, _ netip.Addr, use func(step.EtcdData)
 
 func (e members) Claim(ctx context.Context, _ step.Shell, _, _ string, cluster record.Identity) (content snapshot.EtcdContent, err error) {
 	err = e.change(ctx, func() (effects, error) {
-		if content = e.External.EtcdContent; content.Admit(cluster) != nil {
+		content = e.External.EtcdContent
+		if content.Admit(cluster) != nil {
 			return nil, nil
 		}
 		return effects{func() { e.External.Owner = cluster }}, nil

@@ -62,7 +62,8 @@ func (c call) makeControlPlane() {
 		manifest += badFlag
 	}
 	c.m.put(manifest, render.ControlPlane()[1:]...)
-	if c.m.Broken = false; c.r.External != nil {
+	c.m.Broken = false
+	if c.r.External != nil {
 		c.r.External.Used, c.r.CA = true, c.m.ca()
 		c.trustEtcd()
 	}

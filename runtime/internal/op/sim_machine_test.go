@@ -88,7 +88,8 @@ func (m *machine) remove(paths ...string) {
 
 func (m *machine) note(paths ...string) {
 	for _, path := range paths {
-		if delete(m.Made, path); m.has(path) {
+		delete(m.Made, path)
+		if m.has(path) {
 			m.Made[path] = checksum.Of([]byte(m.Files[path]))
 		}
 	}
@@ -102,7 +103,8 @@ func (m *machine) start(unit string) {
 	if unit == "kubelet" && !m.has(kubeletConfig) {
 		return
 	}
-	if m.Units[unit] = "active"; unit == "kubelet" {
+	m.Units[unit] = "active"
+	if unit == "kubelet" {
 		m.Pods, m.Registering = true, true
 	}
 }

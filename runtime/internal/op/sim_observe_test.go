@@ -118,7 +118,8 @@ func (c command) operation() op.Operation {
 func (c command) loaded(needs op.Needs) *cluster.Inputs {
 	in := *cmp.Or(c.inputs, new(cluster.Inputs))
 	in.Hooks = lists.Filter(in.Hooks, func(hook step.Hook) bool { return slices.Contains(needs.Hooks, hook.When) })
-	if in.Registries = nil; needs.Registries {
+	in.Registries = nil
+	if needs.Registries {
 		in.Registries = map[string]string{}
 		for _, f := range must(render.New(c.file)).Registry().HostFiles(render.Credentials{}) {
 			in.Registries[f.Path] = checksum.Of(f.Data)

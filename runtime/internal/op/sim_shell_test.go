@@ -152,7 +152,8 @@ func (c call) run(script string) error {
 				}}
 			},
 		}[script]
-		if c.never(!known, "the world has no script "+script); !known {
+		c.never(!known, "the world has no script "+script)
+		if !known {
 			return nil, nil
 		}
 		return do(), nil

@@ -31,7 +31,8 @@ func (s shell) look() string {
 		if !m.has(pod.manifest) {
 			continue
 		}
-		if out += "pod " + string(pod.name) + "\n"; pod.runs {
+		out += "pod " + string(pod.name) + "\n"
+		if pod.runs {
 			out += "container a running new\n"
 			continue
 		}
@@ -76,7 +77,8 @@ func (m *machine) keep(path string) {
 
 func (m *machine) putBack(path string) {
 	in, key := m.at(path)
-	if delete(in, key); m.Kept[path] != nil {
+	delete(in, key)
+	if m.Kept[path] != nil {
 		in[key] = *m.Kept[path]
 	}
 }
@@ -166,7 +168,8 @@ func (c call) restore() effects {
 	return effects{stop, c.all(c.receive()), m.loseData, func() {
 		r.Serial++
 		r.Etcd, r.CA = quorum.Members{{ID: r.Serial, Name: m.Hostname, IP: m.IP, Started: true}}, m.ca()
-		if m.Member, m.Pods = r.Serial, false; c.args[7] != "" {
+		m.Member, m.Pods = r.Serial, false
+		if c.args[7] != "" {
 			r.stored = stored{}
 			must(0, json.NewDecoder(strings.NewReader(m.Snapshot)).Decode(&r.stored))
 		}

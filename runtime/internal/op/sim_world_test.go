@@ -146,12 +146,14 @@ func (w *world) settle() {
 		}
 		node, registered := w.Nodes[m.Hostname]
 		if w.reports(m) && m.Registering {
-			if m.Registering = false; !registered {
+			m.Registering = false
+			if !registered {
 				subnet := netip.PrefixFrom(netip.AddrFrom4([4]byte{10, 244, ip(name).As4()[3], 0}), 24)
 				node, registered = snapshot.Node{Name: m.Hostname, IPs: []netip.Addr{m.IP}, PodSubnets: []netip.Prefix{subnet}}, true
 			}
 		}
-		if node.Ready = w.reports(m) && m.has(render.PodNetworkPath); registered && node.IPs[0] == m.IP {
+		node.Ready = w.reports(m) && m.has(render.PodNetworkPath)
+		if registered && node.IPs[0] == m.IP {
 			w.Nodes[m.Hostname] = node
 		}
 	}
@@ -170,14 +172,16 @@ func (w *world) settleEtcd() {
 			m.DataMinor = artifacts.Minor(m.etcdTag())
 		}
 		if !member.Learner {
-			if voters++; w.Etcd[i].Healthy {
+			voters++
+			if w.Etcd[i].Healthy {
 				up++
 			}
 		}
 	}
 	for i := range w.Etcd {
 		member := &w.Etcd[i]
-		if member.Healthy = member.Healthy && up*2 > voters; member.Healthy {
+		member.Healthy = member.Healthy && up*2 > voters
+		if member.Healthy {
 			member.Started, member.Name = true, w.Hosts[member.IP.String()].Hostname
 		}
 	}

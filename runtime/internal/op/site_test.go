@@ -133,7 +133,8 @@ func TestWhatWouldLoseOrOverwriteSomethingOnASiteIsRefused(t *testing.T) {
 		{nil, asChart, "cannot change between"},
 	} {
 		w := newWorld(t)
-		if settle(three)(t, w); c.mishap != nil {
+		settle(three)(t, w)
+		if c.mishap != nil {
 			c.mishap(t, w)
 		}
 		if _, err := w.plan(c.command); err == nil || !strings.Contains(err.Error(), c.want) {

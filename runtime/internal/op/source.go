@@ -52,7 +52,8 @@ func (s *source) load(c *cluster.View, b *plan.Builder) {
 			newest = h.Facts.ClusterRecord
 		}
 	}
-	if s.useSettings(own, newest, release); c.Files == nil {
+	s.useSettings(own, newest, release)
+	if c.Files == nil {
 		return
 	}
 	s.members, s.etcdWorks = own.Active(), c.Snap.Etcd != nil
@@ -167,7 +168,8 @@ func (s *source) useSettings(own, newest *record.Cluster, release clusterfile.Ve
 		return
 	}
 	// Midway through an upgrade, the data may be of the new release while the record still names the old.
-	if s.upgrading = compareVersions(release, was.Kubernetes) > 0; s.upgrading {
+	s.upgrading = compareVersions(release, was.Kubernetes) > 0
+	if s.upgrading {
 		was.Kubernetes = release
 	}
 	was.SSH, was.Proxy, was.Artifacts, was.Preflight = now.SSH, now.Proxy, now.Artifacts, now.Preflight

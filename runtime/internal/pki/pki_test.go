@@ -72,7 +72,8 @@ func TestAMasterGetsKubeadmsFiles(t *testing.T) {
 			}
 			got, certPEM, keyPEM = c.CurrentContext+" "+c.Clusters[0].Cluster.Server+" ", c.Users[0].User.Cert, c.Users[0].User.Key
 		}
-		if got += describe(a, certPEM, keyPEM); got != want {
+		got += describe(a, certPEM, keyPEM)
+		if got != want {
 			t.Errorf("%s:\n got %s\nwant %s", path, got, want)
 		}
 	}

@@ -16,7 +16,8 @@ type Builder struct {
 
 // Stage adds a stage made of those lanes that have work.
 func (b *Builder) Stage(title string, lanes ...Lane) {
-	if lanes = lists.Filter(lanes, func(l Lane) bool { return len(l.Steps) > 0 }); len(lanes) > 0 {
+	lanes = lists.Filter(lanes, func(l Lane) bool { return len(l.Steps) > 0 })
+	if len(lanes) > 0 {
 		b.Stages = append(b.Stages, Stage{title, lanes})
 	}
 }

@@ -33,7 +33,8 @@ func parseSysctlLine(file string, number int64, text string) sysctlLine {
 	key, value, _ := strings.Cut(text, "=")
 	// Dots and slashes differ only in the names of interfaces, and no needed key has one.
 	key = strings.ReplaceAll(strings.Trim(key, "-/ "), "/", ".")
-	if value = strings.TrimSpace(value); strings.ContainsAny(value, " #;") {
+	value = strings.TrimSpace(value)
+	if strings.ContainsAny(value, " #;") {
 		value = value[:strings.IndexAny(value, " #;")]
 	}
 	return sysctlLine{file, number, key, value}

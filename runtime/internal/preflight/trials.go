@@ -176,7 +176,8 @@ func judgeReachability(s *survey, h *subject) []Finding {
 			continue
 		}
 		var f fate
-		if f.severity, f.reason = s.verdict(t); f.severity == "" {
+		f.severity, f.reason = s.verdict(t)
+		if f.severity == "" {
 			continue
 		}
 		f.to, f.from = t.path(h)

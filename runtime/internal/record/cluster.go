@@ -134,7 +134,8 @@ func (c Cluster) With(settings *clusterfile.Cluster, changed ...Member) (Cluster
 	for i, m := range slices.Backward(members) {
 		active[m.ID] = m.State == Active
 		if m.State == Removed {
-			if removed++; removed > keptRemoved {
+			removed++
+			if removed > keptRemoved {
 				members = slices.Delete(members, i, i+1)
 			}
 		}

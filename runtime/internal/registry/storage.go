@@ -77,7 +77,8 @@ func (a *Addition) Write(w io.Writer, open Opener) error {
 			return err
 		}
 		err = bundle.AddEntry(out, fmt.Sprintf("%sblobs/sha256/%.2s/%s/data", root, digest, digest), a.blobs[digest].Size, content)
-		if content.Close(); err != nil {
+		content.Close()
+		if err != nil {
 			return err
 		}
 	}

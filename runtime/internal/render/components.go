@@ -156,7 +156,8 @@ func (s values) addNamed(path string, items []any) bool {
 	for _, item := range items {
 		entry, _ := item.(table)
 		name := fmt.Sprintf("%s[%v]", path, entry["name"])
-		if delete(entry, "name"); len(entry) == 0 {
+		delete(entry, "name")
+		if len(entry) == 0 {
 			entry["value"] = ""
 		}
 		s.add(name, entry)

@@ -92,7 +92,8 @@ func (reg Registry) HostFiles(credentials Credentials) []File {
 		names = append(names, m.Registry)
 	}
 	for _, e := range r.External {
-		if names = append(names, e.Address); e.CA != "" {
+		names = append(names, e.Address)
+		if e.CA != "" {
 			files = append(files, File{hostsDir(e.Address) + "/ca.crt", 0o644, credentials.CAs[e.Address]})
 		}
 	}

@@ -25,7 +25,8 @@ func (r *runner) takeBackupKeys(ctx context.Context, path string, p *plan.Plan) 
 	r.Progress.Stage("Check the backup's data")
 	task := r.Progress.Start("backup", "open the snapshot's Secrets")
 	encryption, err := r.proveBackup(ctx, p)
-	if task.End(err); err != nil {
+	task.End(err)
+	if err != nil {
 		return fmt.Errorf("cannot restore %s: %w", path, err)
 	}
 	for _, warning := range encryption.Warnings {

@@ -12,7 +12,8 @@ import (
 func TestARefusalAfterAFirstPartIsNoRefusal(t *testing.T) {
 	plans := 0
 	result, err := inTurn(func() (*Result, error) {
-		if plans++; plans == 1 {
+		plans++
+		if plans == 1 {
 			return &Result{Plan: &plan.Plan{Stages: make([]plan.Stage, 1)}, again: true}, nil
 		}
 		return nil, session.Refused(errors.New("the cause"))

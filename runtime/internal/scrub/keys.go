@@ -44,7 +44,8 @@ func pemKeys(text string) (spans []span) {
 			spans = append(spans, span{start, markers[i][1]})
 			for last := true; start > 0 && at-start < keyLimit; last = false {
 				piece := lastBase64(text, start-1)
-				if spans, start = append(spans, piece), lineStart(text, start-1); !last && piece.end-piece.start < fullLine {
+				spans, start = append(spans, piece), lineStart(text, start-1)
+				if !last && piece.end-piece.start < fullLine {
 					break
 				}
 			}
@@ -73,7 +74,8 @@ func (s *Scrubber) wrapped(text string, depth int) (spans []span) {
 			continue
 		}
 		piece := span{at, forward(text, at, isBase64)}
-		if at = max(at, piece.end-1); piece.end-piece.start < shortestWrapped || taken[piece.start] {
+		at = max(at, piece.end-1)
+		if piece.end-piece.start < shortestWrapped || taken[piece.start] {
 			continue
 		}
 		var pieces []span

@@ -63,7 +63,8 @@ var (
 func namedValues(text string) (spans []span) {
 	for at := 0; at < len(text); at++ {
 		name := span{at, forward(text, at, isName)}
-		if at = name.end; name.end-name.start < 3 {
+		at = name.end
+		if name.end-name.start < 3 {
 			continue
 		}
 		if text[name.start:name.end] == "value" {

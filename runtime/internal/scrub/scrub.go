@@ -53,7 +53,8 @@ func (s *Scrubber) Learn(text string) {
 	for _, found := range new(Scrubber).find(text, 0) {
 		for line := range strings.Lines(text[found.start:found.end]) {
 			// A guess must not take a short word out of every log.
-			if line = strings.TrimSpace(line); len(line) >= 6 && !strings.HasPrefix(line, "-----") {
+			line = strings.TrimSpace(line)
+			if len(line) >= 6 && !strings.HasPrefix(line, "-----") {
 				plain, _ := url.PathUnescape(line) // What is not escaped has no other form.
 				s.Know(line, plain)
 			}

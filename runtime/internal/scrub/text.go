@@ -12,7 +12,8 @@ func occurrences(text, part string) iter.Seq[int] {
 	return func(yield func(int) bool) {
 		for at := 0; ; at++ {
 			next := strings.Index(text[at:], part)
-			if at += next; next < 0 || !yield(at) {
+			at += next
+			if next < 0 || !yield(at) {
 				return
 			}
 		}

@@ -20,7 +20,8 @@ func (b *downloadBars) update(name string, done, total int64) {
 	if b.tasks[name] == nil {
 		b.tasks[name] = b.view.Start(name, "download")
 	}
-	if b.tasks[name].Bytes(done, total); done == total {
+	b.tasks[name].Bytes(done, total)
+	if done == total {
 		b.tasks[name].End(nil)
 	}
 }

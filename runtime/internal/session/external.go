@@ -61,7 +61,8 @@ func (s *Session) TryExternalEtcd(ctx context.Context, fromFile bool) {
 	} else if err == nil {
 		x.Credentials, err = s.borrowEtcdCredentials(ctx, files)
 	}
-	if x.Failure = err; err != nil {
+	x.Failure = err
+	if err != nil {
 		return
 	}
 	for _, h := range s.Snap.Hosts {

@@ -104,7 +104,8 @@ func (st *State) describe(cluster *record.Cluster) state.Cluster {
 		c.Bastion = spec.SSH.Bastion.Address
 	}
 	for _, m := range cluster.Active() {
-		if c.Addresses = append(c.Addresses, m.ID); m.Role == record.Master {
+		c.Addresses = append(c.Addresses, m.ID)
+		if m.Role == record.Master {
 			c.Masters = append(c.Masters, m.ID)
 		}
 		for _, ip := range m.NodeIP {

@@ -95,9 +95,11 @@ func (r *Report) addHost(snap *snapshot.Snapshot, identity record.Identity, h *s
 		node = snap.API.Nodes[host.Name]
 	}
 	label, ours := snap.Label(h), snap.Ours(h, identity)
-	switch host.Version = node.Version; {
+	host.Version = node.Version
+	switch {
 	case member.State == record.Abandoned && (ours || !h.Listed):
-		if host.State = "abandoned"; ours {
+		host.State = "abandoned"
+		if ours {
 			r.problem("%s was removed while away, and is back with its files and keys; wipe it: installer delete --%ss %s", label, h.Role, h.ID())
 		}
 	case h.Facts == nil:
@@ -107,7 +109,8 @@ func (r *Report) addHost(snap *snapshot.Snapshot, identity record.Identity, h *s
 		host.State = "foreign"
 		r.problem("%s: %s", label, snap.Foreign(h, identity))
 	case !ours:
-		if host.State = "blank"; member.State == record.Active {
+		host.State = "blank"
+		if member.State == record.Active {
 			r.problem("%s is a member but holds nothing of the cluster; repair it: installer apply", label)
 		}
 	case snap.Superseded(h):

@@ -46,7 +46,8 @@ func FuzzParseCondition(f *testing.F) {
 	f.Add("inactive", "ended", "stale", "warning: container a running new")
 	f.Fuzz(func(t *testing.T, kubelet, state, age, noise string) {
 		meaningful := regexp.MustCompile(`^(pod|certificate|bind-address|secure-port|(kubelet|container) .*)( |$)`)
-		if noise = strings.Join(strings.Fields(noise), " "); meaningful.MatchString(noise) || !regexp.MustCompile(`^\w+ \w+ \w+$`).MatchString(kubelet+" "+state+" "+age) {
+		noise = strings.Join(strings.Fields(noise), " ")
+		if meaningful.MatchString(noise) || !regexp.MustCompile(`^\w+ \w+ \w+$`).MatchString(kubelet+" "+state+" "+age) {
 			t.Skip()
 		}
 		pod := staticPod{name: "kube-apiserver", runs: state == "running" && age != "stale", stale: state == "running" && age == "stale"}

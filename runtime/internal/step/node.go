@@ -67,7 +67,8 @@ func (a ConnectPods) Do(ctx context.Context, t *Target) error {
 	tidied := false
 	err := t.await(ctx, func(ctx context.Context) error {
 		node, registered, err := t.Nodes.Find(ctx, t.Node.Name)
-		switch subnets = render.SubnetNames(node.PodSubnets); {
+		subnets = render.SubnetNames(node.PodSubnets)
+		switch {
 		case err != nil:
 			return err
 		case !registered:

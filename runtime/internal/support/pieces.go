@@ -34,7 +34,8 @@ func (a *Archive) AddPieces(folder string, from io.Reader, budget int) (pieces i
 			return pieces, errors.Join(lines.Err(), errors.New("its answer broke off"))
 		}
 		// Each file also costs a header.
-		if left -= len(data) + 512; left < 0 {
+		left -= len(data) + 512
+		if left < 0 {
 			return pieces, fmt.Errorf("its %d MiB were used up, so %s and what follows are left out", budget>>20, confined(name)[1:])
 		}
 		a.Add(folder+confined(name), Tail(string(data)))

@@ -59,7 +59,8 @@ func TestAHostsAnswerIsBoundedScrubbedAndKeptInItsFolder(t *testing.T) {
 	} {
 		got, err := unpacked(t, first+c.answer, PieceLimit+2000)
 		want := map[string]string{"top/m1/a": "one", c.second: c.text}
-		if delete(want, ""); !maps.Equal(got, want) || (err == nil) != (c.failure == "") || err != nil && !strings.Contains(err.Error(), c.failure) {
+		delete(want, "")
+		if !maps.Equal(got, want) || (err == nil) != (c.failure == "") || err != nil && !strings.Contains(err.Error(), c.failure) {
 			t.Errorf("%s: got %.200q, %v", name, got, err)
 		}
 	}

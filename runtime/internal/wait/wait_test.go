@@ -25,7 +25,8 @@ func TestAWaitEndsWithItsOutcome(t *testing.T) {
 			var reasons []string
 			ctx, tries := Reporting(t.Context(), func(reason string) { reasons = append(reasons, reason) }), 0
 			value, err := Value(ctx, c.limit, func(context.Context) (int, error) {
-				if tries++; tries < 3 {
+				tries++
+				if tries < 3 {
 					return 0, fmt.Errorf("try %d", tries)
 				}
 				return tries, c.third

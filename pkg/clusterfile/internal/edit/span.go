@@ -105,7 +105,8 @@ func (e *Editor) end(n *yaml.Node) int {
 	if n.Kind == yaml.MappingNode && e.at(e.body(n)) != '{' {
 		return i // a single pair in a list, as in [address: a]
 	}
-	if i = e.skipIdle(i); e.at(i) == ',' {
+	i = e.skipIdle(i)
+	if e.at(i) == ',' {
 		i = e.skipIdle(i + 1)
 	}
 	return min(i+1, len(e.text))

@@ -5,7 +5,8 @@ import "github.com/installer/installer/pkg/clusterfile/internal/tree"
 // LocalEtcd returns where the ClusterConfiguration says something about an etcd on the masters, or nil.
 func (s Set) LocalEtcd() *tree.Node {
 	if local := s.docs[Cluster].Get("etcd", "local"); local != nil {
-		if tidy(local); len(local.Kids) > 0 {
+		tidy(local)
+		if len(local.Kids) > 0 {
 			return local
 		}
 	}

@@ -125,7 +125,8 @@ func (s Set) Flag(component, name string) (value *tree.Node) {
 func (s Set) Documents() map[string]string {
 	var texts map[string]string
 	for kind, doc := range s.docs {
-		if tidy(doc); len(doc.Kids) == 0 {
+		tidy(doc)
+		if len(doc.Kids) == 0 {
 			continue
 		}
 		if texts == nil {

@@ -161,7 +161,8 @@ func (c *checker) list(n *tree.Node, elem reflect.Type) *tree.Node {
 	}
 	names := map[string]int{}
 	for _, item := range items {
-		if item = c.conform(item, elem); item == nil {
+		item = c.conform(item, elem)
+		if item == nil {
 			continue
 		}
 		if byName(n.Key) && !c.named(item, elem, names) {

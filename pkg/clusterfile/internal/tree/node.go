@@ -116,8 +116,10 @@ func (n *Node) Items() []*Node {
 	}
 	var items []*Node
 	for part := range strings.SplitSeq(n.Value(), ",") {
-		if part = strings.TrimSpace(part); part != "" {
-			if items = append(items, n.With(String, part)); len(items) == MaxEntries {
+		part = strings.TrimSpace(part)
+		if part != "" {
+			items = append(items, n.With(String, part))
+			if len(items) == MaxEntries {
 				break
 			}
 		}

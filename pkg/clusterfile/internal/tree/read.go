@@ -34,7 +34,8 @@ func read(text string, b builder) (docs []*Node, ok bool) {
 	}
 	for _, source := range sources {
 		doc := &Node{Line: source.Line}
-		if b.fill(doc, source, 0); !doc.Absent() && (doc.Scalar() || len(doc.Kids) > 0) {
+		b.fill(doc, source, 0)
+		if !doc.Absent() && (doc.Scalar() || len(doc.Kids) > 0) {
 			docs = append(docs, doc)
 		}
 	}
@@ -78,7 +79,8 @@ func (b *builder) fill(n *Node, source *yaml.Node, depth int) {
 		n.Kind = List
 		for i, item := range source.Content {
 			kid := &Node{Parent: n, Index: i, Line: item.Line, Shared: n.Shared}
-			if b.fill(kid, item, depth+1); b.stopped {
+			b.fill(kid, item, depth+1)
+			if b.stopped {
 				return
 			}
 			if b.exact || !kid.Absent() {

@@ -38,7 +38,8 @@ func (r *Report) Fault(n *Node, format string, args ...any) {
 		return
 	}
 	before := len(r.Faults)
-	if r.add(&r.Faults, n, format, args); len(r.Faults) == before {
+	r.add(&r.Faults, n, format, args)
+	if len(r.Faults) == before {
 		r.repeats++
 	}
 }

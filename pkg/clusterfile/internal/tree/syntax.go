@@ -107,7 +107,8 @@ func explain(text string, err error, r *Report) {
 	if strings.Contains(problem, "tab char") || strings.Contains(problem, "cannot start") || indentTabs.MatchString(source) {
 		number, before := 0, len(r.Faults)
 		for l := range strings.Lines(text) {
-			if number++; indentTabs.MatchString(l) {
+			number++
+			if indentTabs.MatchString(l) {
 				r.Fault(&Node{Line: number}, "this line is indented with a tab; use spaces")
 			}
 		}

@@ -30,7 +30,8 @@ func (n *Node) Flow(json bool) string {
 	}
 	parts := make([]string, len(n.Kids))
 	for i, kid := range n.Kids {
-		if parts[i] = kid.Flow(json); n.Kind == Map {
+		parts[i] = kid.Flow(json)
+		if n.Kind == Map {
 			parts[i] = quote(kid.Key) + ": " + parts[i]
 		}
 	}
@@ -85,7 +86,8 @@ func (n *Node) leaf(indent string) string {
 	var b strings.Builder
 	b.WriteString("|")
 	for line := range strings.SplitSeq(body, "\n") {
-		if b.WriteString("\n"); line != "" {
+		b.WriteString("\n")
+		if line != "" {
 			b.WriteString(indent + line)
 		}
 	}
