@@ -17,7 +17,6 @@ import (
 	"github.com/installer/installer/runtime/internal/pki"
 	"github.com/installer/installer/runtime/internal/plan"
 	"github.com/installer/installer/runtime/internal/render"
-	"github.com/installer/installer/runtime/internal/snapshot"
 	"github.com/installer/installer/runtime/internal/step"
 )
 
@@ -207,7 +206,10 @@ func (r *run) judgeUpdate(ctx context.Context, s plan.Step, m *machine) {
 	change, release := step.ChangeOf(s), r.steps.Files.Release
 	floor, _ := release.EtcdFloor()
 	kubelet := slices.Contains(change.Packages, artifacts.Kubelet)
-	cordoned := len(lists.Filter(slices.Collect(maps.Values(r.Nodes)), func(n snapshot.Node) bool { return n.Draining }))
+	// A node that an earlier delete left cordoned is not the rollout's.
+	cordoned := len(lists.Filter(r.plan.Steps(), func(s plan.Step) bool {
+		return plan.Is[step.Drain](s) && r.Nodes[s.Node.Name].Draining && !slices.Contains(r.plan.Removes, s.Node.ID)
+	}))
 	resumes := m.Stamps["pod-network"] == "" || plan.Is[*step.UpdateByHook](s) && change.Hooks[0].When == clusterfile.AfterInstall && len(change.Reloads) == 0
 	othersDown := r.anyVoter(func(o *machine) bool { return o != m && !r.serves(o) })
 	for what, happens := range map[string]bool{
