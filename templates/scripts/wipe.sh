@@ -5,6 +5,7 @@
 #   containerd:own  containerd is ours        flannel:yes    the pod network is ours
 #   proxy:IMAGE     kube-proxy in this image cleans up after itself
 #   record:keep     leave the record, for hooks that are still to run
+# It prints a line that starts with "kept" or "detour" for each path that it leaves.
 . ./lib.sh
 
 # A second name for a stamp takes no room, so a full disk cannot keep a host from leaving.
@@ -34,7 +35,7 @@ ours() {
 	while read -r kind step; do
 		case $kind:$1:$2 in
 		link:*:"$step"/* | *:folder:"$step")
-			[ ! -e "$2" ] || echo "kept $2: $step is a $kind that was not there at the install"
+			[ ! -e "$2" ] || echo "detour $2: $step is a $kind that was not there at the install"
 			return 1
 			;;
 		esac

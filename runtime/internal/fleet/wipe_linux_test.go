@@ -77,10 +77,10 @@ func TestAWipeFollowsOnlyLinksAndMountsThatTheInstallFound(t *testing.T) {
 			for name in new-link moved-link parent; do ln -sfn /data/$name /var/$name; done`)
 		s.same(s.wipe(h, `file:/var/parent/f contents:/var/old-link contents:/var/old-mount
 			contents:/var/new-link contents:/var/new-mount contents:/var/moved-link`), `
-			kept /var/parent/f: /var/parent is a link that was not there at the install
-			kept /var/new-link: /var/new-link is a link that was not there at the install
-			kept /var/new-mount: /var/new-mount is a mount that was not there at the install
-			kept /var/moved-link: /var/moved-link is a link that was not there at the install`)
+			detour /var/parent/f: /var/parent is a link that was not there at the install
+			detour /var/new-link: /var/new-link is a link that was not there at the install
+			detour /var/new-mount: /var/new-mount is a mount that was not there at the install
+			detour /var/moved-link: /var/moved-link is a link that was not there at the install`)
 		s.same(s.leaves("/data"), "/data/moved-link/f /data/new-link/f /data/new-mount/f /data/old-link /data/old-mount /data/parent/f")
 	})
 }

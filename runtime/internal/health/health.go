@@ -70,7 +70,7 @@ func (c *Cluster) Check(ctx context.Context, nodes []plan.Node) (lines, failing 
 // Await waits until every check passes. It gives up early on a program that keeps exiting.
 func (c *Cluster) Await(ctx context.Context, nodes []plan.Node, limit time.Duration) error {
 	var problems []Problem
-	passed, exits := new(sync.Map), map[string]*Exits{}
+	passed, exits, cause := new(sync.Map), map[string]*Exits{}, fmt.Sprint("gave up after ", limit)
 	// A round over many hosts may outlast the single try of a wait.
 	err := wait.For(ctx, limit, func(context.Context) error {
 		problems = c.run(ctx, nodes, passed)
@@ -85,7 +85,8 @@ func (c *Cluster) Await(ctx context.Context, nodes []plan.Node, limit time.Durat
 				exits[p.Node.ID] = NewExits(c.Fleet.Host(p.Node.ID))
 			}
 			if program := exits[p.Node.ID].Looping(ctx, p.Program); program != "" {
-				return wait.Final(fmt.Errorf("%s on %s keeps exiting", program, p.Node.Name))
+				cause = fmt.Sprintf("%s on %s keeps exiting", program, p.Node.Name)
+				return wait.Final(errors.New(cause))
 			}
 		}
 		return errors.New(describe(problems)[0])
@@ -93,9 +94,7 @@ func (c *Cluster) Await(ctx context.Context, nodes []plan.Node, limit time.Durat
 	if err == nil || ctx.Err() != nil {
 		return err
 	}
-	lines := c.explain(ctx, problems)
-	cause, _, _ := strings.Cut(err.Error(), ": ")
-	return fmt.Errorf("%s:\n%s", cause, strings.Join(lines, "\n"))
+	return fmt.Errorf("%s:\n%s", cause, strings.Join(c.explain(ctx, problems), "\n"))
 }
 
 func (c *Cluster) run(ctx context.Context, nodes []plan.Node, passed *sync.Map) (problems []Problem) {

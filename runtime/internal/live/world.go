@@ -25,9 +25,10 @@ type Connections struct {
 	// Secrets and Gateway are nil for a new cluster until its keys are made.
 	Secrets *gateway.Secrets
 	Gateway *gateway.Gateway
-	// EtcdClient is nil unless etcd is external.
-	EtcdClient *etcd.Credentials
-	Drain      kube.DrainOptions
+	// EtcdClient and its files are nil unless etcd is external.
+	EtcdClient      *etcd.Credentials
+	EtcdClientFiles []render.File
+	Drain           kube.DrainOptions
 	// Concurrency bounds the hosts that one step asks at once.
 	Concurrency int
 }
@@ -37,10 +38,7 @@ func (c *Connections) World(p *plan.Plan, backups *step.Backups, note func(strin
 	machines := hosts{c.Fleet, p.Settings}
 	w = &step.World{
 		Name: c.Inputs.File.Metadata.Name, Records: step.NewRecords(p), Hosts: machines, Logs: machines,
-		Logins: c.Inputs.Credentials, Backups: backups, Note: note,
-	}
-	if c.EtcdClient != nil {
-		w.External, w.EtcdClient = externalEtcd{c.EtcdClient}, c.EtcdClient.Files
+		External: externalEtcd{c.EtcdClient}, EtcdClient: c.EtcdClientFiles, Logins: c.Inputs.Credentials, Backups: backups, Note: note,
 	}
 	if p.Settings != nil {
 		if w.Files, err = render.New(p.Settings); err != nil {

@@ -110,11 +110,12 @@ func (e members) Read(ctx context.Context, _ netip.Addr, use func(step.EtcdData)
 
 func (e members) Claim(ctx context.Context, _ step.Shell, _, _ string, cluster record.Identity) (content snapshot.EtcdContent, err error) {
 	err = e.change(ctx, func() (effects, error) {
+		var claim effects
 		content = e.External.EtcdContent
-		if content.Admit(cluster) != nil {
-			return nil, nil
+		if content.Admit(cluster) == nil {
+			claim = effects{func() { e.External.Owner = cluster }}
 		}
-		return effects{func() { e.External.Owner = cluster }}, nil
+		return claim, nil
 	})
 	return content, err
 }

@@ -41,7 +41,7 @@ func (r *runner) perform(ctx context.Context, result *Result) error {
 	}
 	connections := &live.Connections{
 		Fleet: r.Fleet, Inputs: r.Inputs, Secrets: r.Observer.Secrets, Gateway: r.Gateway,
-		EtcdClient: r.External.Credentials, Drain: r.request.Drain, Concurrency: r.Concurrency,
+		EtcdClient: r.External.Credentials, EtcdClientFiles: r.External.Files, Drain: r.request.Drain, Concurrency: r.Concurrency,
 	}
 	world, err := connections.World(p, &r.backups, r.Note)
 	if err != nil {

@@ -19,6 +19,8 @@ import (
 // ExternalEtcd is what a session has learnt of an etcd that the masters do not run.
 type ExternalEtcd struct {
 	Credentials *etcd.Credentials
+	// Files are the credentials as a master stores them.
+	Files []render.File
 	// Failure is why there are no credentials.
 	Failure error
 	Trials  []*EtcdTrial
@@ -65,6 +67,7 @@ func (s *Session) TryExternalEtcd(ctx context.Context, fromFile bool) {
 	if err != nil {
 		return
 	}
+	x.Files = x.Credentials.Files
 	for _, h := range s.Snap.Hosts {
 		if h.Listed && h.Role == record.Master && h.Facts != nil && s.Snap.Foreign(h, s.Observer.Identity()) == "" {
 			for _, url := range settings.Spec.Etcd.External.Endpoints {

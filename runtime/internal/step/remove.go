@@ -68,12 +68,15 @@ func (a Wipe) Do(ctx context.Context, t *Target) error {
 	}
 	var told strings.Builder
 	err := t.Host.ChangeTelling(ctx, "wipe", nil, &told, a.args(t.Node.Record)...)
+	detoured := false
 	for line := range strings.Lines(printable.Clean(told.String())) {
-		if strings.HasPrefix(line, "kept ") {
-			t.Note(t.Node.Label() + ": " + strings.TrimSpace(line))
+		// wipe.sh names what it leaves: a mount point as "kept", and what lies behind a new link or mount point as "detour".
+		if kind, what, _ := strings.Cut(strings.TrimSpace(line), " "); kind == "kept" || kind == "detour" {
+			detoured = detoured || kind == "detour"
+			t.Note(t.Node.Label() + ": kept " + what)
 		}
 	}
-	if err == nil && a.Rejoins && strings.Contains(told.String(), "not there at the install") {
+	if err == nil && a.Rejoins && detoured {
 		return errors.New("the wipe has left what lies behind a new link or mount point, and the rest of the plan took the host for blank")
 	}
 	return err

@@ -37,7 +37,7 @@ type World struct {
 	Artifacts Artifacts
 	// Logins are the registries' CAs and passwords.
 	Logins render.Credentials
-	// External and EtcdClient, which an API server logs in to it with, are nil unless etcd is external.
+	// External is used only if etcd is. EtcdClient is what an API server logs in to it with, and is otherwise empty.
 	External   ExternalEtcd
 	EtcdClient []render.File
 	Backups    *Backups
