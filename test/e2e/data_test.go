@@ -198,4 +198,6 @@ func TestNamesakes(t *testing.T) {
 }
 
 // unseal leaves a master's etcd and its notes as the first release did.
-const unseal = "sed -i s/initial-cluster-state=existing/initial-cluster-state=new/ /etc/kubernetes/manifests/etcd.yaml; rm -f /etc/installer/made"
+// The copy is hidden, since kubelet may take that of sed -i for a second manifest, and end the pod when it goes.
+const unseal = "cd /etc/kubernetes/manifests; sed s/initial-cluster-state=existing/initial-cluster-state=new/ etcd.yaml >.etcd; mv .etcd etcd.yaml; " +
+	"rm -f /etc/installer/made"
