@@ -148,6 +148,8 @@ func TestNamesakes(t *testing.T) {
 	l.write("second", l.replaced(l.read("Clusterfile"), l.entry("m1"), l.entry("s1"), "  network:\n", "  api: {publicAddress: "+nobody+"}\n  network:\n"))
 	l.edit("  network:\n", "  etcd: {backup: {schedule: 1h}}\n  network:\n")
 	l.apply()
+	// The timer may not have fired by the time that a snapshot is needed.
+	l.sh("m1", "systemctl start installer-backup.service")
 	l.setSecret("first")
 	first := decode[struct{ Backup string }](l, l.installer(done, "backup", "-o", "json").stdout).Backup
 	kubeconfig := l.read(stateDir + "/kubeconfig")
