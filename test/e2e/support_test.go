@@ -65,7 +65,7 @@ func TestSupport(t *testing.T) {
 			"api/nodes.yaml":            "name: n1",
 			"api/pods-kube-system.yaml": "name: etcd-m1",
 			"api/events.txt":            "Node n1",
-			"status.json":               "the node is not Ready",
+			"status.json":               "kubelet or containerd is stopped",
 			"Clusterfile":               "keyType: ECDSA-P256",
 			"summary.json":              `"gaps": []`,
 		} {
@@ -104,7 +104,7 @@ func TestSupport(t *testing.T) {
 		l.sh("m1", "rm -r /etc/kubernetes/manifests/leaky.yaml /var/log/pods/default_leaky-*")
 		files, _ := l.support("damaged.tar.gz", secrets)
 		l.archived(files, "hosts/*/files/etc/installer/host.json", "{damaged")
-		l.archived(files, "status.json", "damaged")
+		l.archived(files, "status.json", "no good copy of /etc/installer/host.json")
 	})
 }
 
