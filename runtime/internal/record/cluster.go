@@ -112,9 +112,13 @@ func (c *Cluster) Member(id string) (Member, bool) {
 	return Member{}, false
 }
 
-// Live opens the stored Clusterfile.
+// Live opens the stored Clusterfile. What it leaves out means what it did when it was stored.
 func (c *Cluster) Live() (*clusterfile.Cluster, error) {
-	return clusterfile.Parse(strings.NewReader(c.Clusterfile), ClusterPath, "/")
+	live, err := clusterfile.Parse(strings.NewReader(c.Clusterfile), ClusterPath, "/")
+	if err == nil && c.Format == 1 {
+		migrateSettings(&live.Spec, c.Clusterfile)
+	}
+	return live, err
 }
 
 // With gives the record after these members changed, describing the active ones as settings does.
@@ -145,6 +149,6 @@ func (c Cluster) With(settings *clusterfile.Cluster, changed ...Member) (Cluster
 	described.Spec.Masters = slices.DeleteFunc(slices.Clone(settings.Spec.Masters), inactive)
 	described.Spec.Nodes = slices.DeleteFunc(slices.Clone(settings.Spec.Nodes), inactive)
 	text, err := described.Marshal()
-	c.Format, c.Members, c.Clusterfile = Format, members, string(text)
+	c.Format, c.Members, c.Clusterfile = ClusterFormat, members, string(text)
 	return c, err
 }

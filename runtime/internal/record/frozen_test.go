@@ -112,7 +112,7 @@ func TestANewerRecordIsRefusedWhateverElseHasChanged(t *testing.T) {
 		_, cluster := Decode[Cluster]([]byte(text))
 		_, owner := DecodeOwner([]byte(text))
 		for _, err := range []error{host, cluster, owner} {
-			if !errors.Is(err, format.ErrNewer) || err.Error() != "it has format 99 and this installer reads up to 1; use a newer installer" {
+			if !errors.Is(err, format.ErrNewer) || !strings.HasPrefix(err.Error(), "it has format 99 and this installer reads up to ") {
 				t.Errorf("%s: got %v", text, err)
 			}
 		}

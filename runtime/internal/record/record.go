@@ -14,8 +14,12 @@ import (
 	"github.com/installer/installer/runtime/internal/format"
 )
 
-// Format is the version of the records that this release writes, and the newest that it reads.
-const Format = 1
+// The versions of the records that this release writes, and the newest that it reads.
+const (
+	// Format is that of every record but the cluster's.
+	Format        = 1
+	ClusterFormat = 2
+)
 
 // Where the records lie. The cluster's is on every master.
 const (
@@ -85,8 +89,9 @@ func Decode[R stored](data []byte) (*R, error) {
 		Format  int      `json:"format"`
 		Cluster Identity `json:"cluster"`
 	}
+	r := new(R)
 	err := json.Unmarshal(data, &head)
-	switch newer := format.Check("it", head.Format, Format); {
+	switch newer := format.Check("it", head.Format, (*r).newest()); {
 	case newer != nil:
 		return nil, newer
 	case err != nil:
@@ -94,7 +99,6 @@ func Decode[R stored](data []byte) (*R, error) {
 	case head.Format < 1 || head.Cluster.ID == "":
 		return nil, errors.New("it is damaged: it has no format or no cluster ID")
 	}
-	r := new(R)
 	if err = json.Unmarshal(data, r); err == nil {
 		err = (*r).check()
 	}
@@ -108,7 +112,11 @@ func Decode[R stored](data []byte) (*R, error) {
 type stored interface {
 	Host | Cluster
 	check() error
+	newest() int
 }
+
+func (Host) newest() int    { return Format }
+func (Cluster) newest() int { return ClusterFormat }
 
 func (h Host) check() error {
 	// wipe.sh splits its lists at spaces and expands patterns. The folder of an IPv6 registry has brackets, which it takes as text.
