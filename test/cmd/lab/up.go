@@ -65,12 +65,19 @@ func upCommand(site lab.Site) *cobra.Command {
 func prepareCommand(site lab.Site) *cobra.Command {
 	cmd := &cobra.Command{Use: "prepare", Short: "Download or build what a lab needs, and boot nothing", Args: cobra.NoArgs}
 	chosen, vms := versionFlags(cmd), cmd.Flags().Bool("vms", false, "also prepare the kernel and disk of VMs")
+	var extras assets.Extras
+	cmd.Flags().StringSliceVar(&extras.Containerd, "containerd", nil, "more versions of containerd, for spec.versions")
+	cmd.Flags().StringSliceVar(&extras.Runc, "runc", nil, "more versions of runc")
+	cmd.Flags().StringSliceVar(&extras.Etcd, "etcd", nil, "more tags of etcd's image")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		versions, err := chosen()
 		if err != nil {
 			return err
 		}
-		return site.Cache.Prepare(cmd.Context(), versions, *vms)
+		if err := site.Cache.Prepare(cmd.Context(), versions, *vms); err != nil {
+			return err
+		}
+		return site.Cache.PrepareExtras(cmd.Context(), extras)
 	}
 	return cmd
 }

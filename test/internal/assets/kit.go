@@ -32,8 +32,8 @@ func (c *Cache) Kit(ctx context.Context, v Version, uncompressed bool) (string, 
 	}
 	return c.ensure(ctx, key, func(out, scratch string) error {
 		k := kit{mirror.Mirror(c.Mirror()), out, scratch, place}
-		err := errors.Join(k.add("runc", runcRelease(), os.Link),
-			k.add("containerd"+suffix, containerdRelease(), place), k.add("cni"+suffix, cniRelease(), place))
+		err := errors.Join(k.add("runc", runcRelease(runcVersion), os.Link),
+			k.add("containerd"+suffix, containerdRelease(containerdVersion), place), k.add("cni"+suffix, cniRelease(), place))
 		for _, name := range hostPrograms() {
 			err = errors.Join(err, k.add(name, kubernetesRelease(v, name), os.Link))
 		}

@@ -15,6 +15,8 @@ import (
 	"github.com/installer/installer/test/internal/process"
 )
 
+const etcdImage = "registry.k8s.io/etcd:"
+
 func hostPrograms() []string { return []string{"kubeadm", "kubelet", "kubectl"} }
 
 func imagePrograms() []string {

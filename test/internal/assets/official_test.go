@@ -75,7 +75,7 @@ func TestTheSourceIsOfficialWhereItAnswersUnlessForced(t *testing.T) {
 }
 
 func TestADownloadIsKeptOnlyIfItsChecksumMatches(t *testing.T) {
-	for _, r := range []release{kubernetesRelease(DefaultKubernetes, "kubelet"), containerdRelease(), runcRelease(), cniRelease()} {
+	for _, r := range []release{kubernetesRelease(DefaultKubernetes, "kubelet"), containerdRelease(containerdVersion), runcRelease(runcVersion), cniRelease()} {
 		net := newInternet(t)
 		c := net.cache(t)
 		net.publish(t, r, "genuine")

@@ -32,14 +32,13 @@ func kubernetesRelease(v Version, program string) release {
 	return release{file, file + ".sha256", digestOnly}
 }
 
-func containerdRelease() release {
-	const file = "github.com/containerd/containerd/releases/download/v" + containerdVersion +
-		"/containerd-static-" + containerdVersion + "-linux-amd64.tar.gz"
+func containerdRelease(version string) release {
+	file := "github.com/containerd/containerd/releases/download/v" + version + "/containerd-static-" + version + "-linux-amd64.tar.gz"
 	return release{file, file + ".sha256sum", digestAndName}
 }
 
-func runcRelease() release {
-	const dir = "github.com/opencontainers/runc/releases/download/v" + runcVersion
+func runcRelease(version string) release {
+	dir := "github.com/opencontainers/runc/releases/download/v" + version
 	return release{dir + "/runc.amd64", dir + "/runc.sha256sum", clearSigned}
 }
 
