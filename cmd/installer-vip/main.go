@@ -1,5 +1,5 @@
-// Command installer-vip routes the API's virtual IP to the healthy masters. It
-// runs as a static pod on each worker; see docs/vip.md.
+// Command installer-vip is the installer's one program on hosts. On each worker it runs as a static pod, and routes the API's
+// virtual IP to the healthy masters; see docs/vip.md. On each master a timer has it renew certificates; see docs/certificates.md.
 package main
 
 import (
@@ -19,10 +19,17 @@ import (
 
 const usage = `Usage: installer-vip COMMAND --config FILE
 
+On a worker:
   run      keep the VIP routed to the healthy masters; the rules stay on exit
   sync     program the kernel once from the list on disk
   clear    remove the VIP's IPVS service, nftables table and route
   status   print what the kernel routes, as JSON
+
+On a master:
+  due      list the certificates that it is time to renew
+  renew    renew those, and note the pods that must restart
+  approve  approve members' requests for their own serving certificates
+
   version  print the version; takes no --config
 `
 
@@ -54,7 +61,7 @@ func cli(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	case slices.Contains([]string{"help", "-h", "--help"}, command):
 		fmt.Fprint(stdout, usage)
 		return 0
-	case !slices.Contains([]string{"run", "sync", "clear", "status"}, command):
+	case !slices.Contains([]string{"run", "sync", "clear", "status", "due", "renew", "approve"}, command):
 		return misuse(fmt.Sprintf("unknown command %q", command))
 	}
 
@@ -73,14 +80,19 @@ func cli(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		return misuse(command + " needs --config FILE")
 	}
 
+	fail := func(code int, err error) int {
+		if err == nil {
+			return 0
+		}
+		fmt.Fprintln(stderr, "installer-vip:", err)
+		return code
+	}
+	if slices.Contains([]string{"due", "renew", "approve"}, command) {
+		return fail(exitFailed, onMaster(ctx, command, *path, stdout))
+	}
 	cfg, err := store.LoadConfig(*path)
 	if err != nil {
-		fmt.Fprintln(stderr, "installer-vip:", err)
-		return exitUsage
+		return fail(exitUsage, err)
 	}
-	if err := execute(ctx, command, cfg, stdout, stderr); err != nil {
-		fmt.Fprintln(stderr, "installer-vip:", err)
-		return exitFailed
-	}
-	return 0
+	return fail(exitFailed, execute(ctx, command, cfg, stdout, stderr))
 }

@@ -65,7 +65,7 @@ func SaveMasters(cfg vip.Config, masters []netip.Addr) error {
 	if err != nil {
 		return err
 	}
-	return replace(cfg.StateDir, vip.MastersFile, data, true)
+	return replace(filepath.Join(cfg.StateDir, vip.MastersFile), append(data, '\n'), 0o644, true)
 }
 
 // LoadStatus reads what the running program last wrote.
@@ -90,28 +90,5 @@ func SaveStatus(cfg vip.Config, status vip.Status) error {
 	if err != nil {
 		return err
 	}
-	return replace(cfg.StateDir, vip.StatusFile, data, false)
-}
-
-func replace(dir, name string, data []byte, durable bool) error {
-	f, err := os.CreateTemp(dir, "."+name+".*")
-	if err != nil {
-		return fmt.Errorf("cannot write %s in %s: %w", name, dir, errors.Unwrap(err))
-	}
-	defer os.Remove(f.Name())
-	_, err = f.Write(append(data, '\n'))
-	if err == nil && durable {
-		err = f.Sync()
-	}
-	if err := errors.Join(err, f.Chmod(0o644), f.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(f.Name(), filepath.Join(dir, name)); err != nil || !durable {
-		return err
-	}
-	d, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(d.Sync(), d.Close())
+	return replace(filepath.Join(cfg.StateDir, vip.StatusFile), append(data, '\n'), 0o644, false)
 }
