@@ -60,6 +60,14 @@ func (d *decoder) textCheck(name string) func(string) (string, error) {
 		return checkDataDir
 	case "image":
 		return checkImage
+	case "containerdVersion":
+		return checkContainerdVersion
+	case "runcVersion":
+		return checkRuncVersion
+	case "etcdVersion":
+		return checkEtcdVersion
+	case "digest":
+		return checkDigest
 	case "mirror":
 		return checkMirror
 	case "proxy":

@@ -34,6 +34,7 @@ type Metadata struct {
 // Spec is the wanted state of a cluster.
 type Spec struct {
 	Kubernetes   Version      `json:"kubernetes" required:"true" doc:"The release, such as v1.37.2."`
+	Versions     Versions     `json:"versions,omitzero" doc:"Versions of containerd, runc and etcd, in place of the installer's."`
 	SSH          SSH          `json:"ssh" doc:"How to log in to every host."`
 	Masters      []Host       `json:"masters" required:"true" doc:"The control plane hosts."`
 	Nodes        []Host       `json:"nodes" doc:"The workers. With none, masters take pods."`
@@ -191,6 +192,8 @@ type Artifacts struct {
 	// Mirrors maps an official host name to the base URL that stands in for it.
 	Mirrors map[string]string `json:"mirrors,omitempty" check:"mirror" keys:"origin" doc:"Official host names, and the base URLs that stand in for them."`
 	Images  []string          `json:"images,omitempty" check:"image" doc:"Further images for every host."`
+	// AcceptDigests lets a download differ from what the cluster remembers under its name.
+	AcceptDigests []string `json:"acceptDigests,omitempty" check:"digest" doc:"Digests of downloads that may replace what the cluster knows by their names."`
 }
 
 // Proxy is the HTTP proxy through which hosts pull images.

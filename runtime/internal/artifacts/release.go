@@ -26,7 +26,7 @@ func (a Arch) check() error {
 	return nil
 }
 
-// The versions that do not follow Kubernetes.
+// The versions that do not follow Kubernetes. spec.versions overrides the first two.
 const (
 	ContainerdVersion = "2.3.7"
 	RuncVersion       = "1.4.4"
@@ -35,32 +35,34 @@ const (
 	FlannelVersion    = "0.28.11"
 )
 
-// Release is a Kubernetes version with the image tags that go with it.
+// The default patch of each minor of etcd.
+const etcd35, etcd36, etcd37 = "3.5.33-0", "3.6.14-0", "3.7.1-0"
+
+// Release is a Kubernetes version with the image tags and the container runtime that go with it.
 type Release struct {
 	Kubernetes                    string // v1.34.3
 	EtcdTag, CoreDNSTag, PauseTag string
+	Containerd, Runc              string
 }
 
-// ReleaseOf gives the tags that kubeadm 1.minor.patch picks. A patch newer than the table gets its minor's
-// last row, so kubeadm must be told these tags rather than left to its own.
+// ReleaseOf gives the defaults for Kubernetes 1.minor.patch. etcd is of kubeadm's minor, in the newest patch whose image is
+// known to be published, so kubeadm must be told these tags rather than left to its own.
 func ReleaseOf(minor, patch int) (Release, error) {
 	rows := []struct {
-		minor, fromPatch     int
+		minor                int
 		etcd, coreDNS, pause string
 	}{
-		{33, 0, "3.5.21-0", "v1.12.0", "3.10"},
-		{33, 6, "3.5.24-0", "v1.12.0", "3.10"},
-		{34, 0, "3.6.4-0", "v1.12.1", "3.10.1"},
-		{34, 2, "3.6.5-0", "v1.12.1", "3.10.1"},
-		{35, 0, "3.6.6-0", "v1.13.1", "3.10.1"},
-		{36, 0, "3.6.8-0", "v1.14.2", "3.10.2"},
-		{37, 0, "3.7.0-0", "v1.14.6", "3.10.2"},
+		{33, etcd35, "v1.12.0", "3.10"},
+		{34, etcd36, "v1.12.1", "3.10.1"},
+		{35, etcd36, "v1.13.1", "3.10.1"},
+		{36, etcd36, "v1.14.2", "3.10.2"},
+		{37, etcd37, "v1.14.6", "3.10.2"},
 	}
 	version := fmt.Sprintf("v1.%d.%d", minor, patch)
 	var found Release
 	for _, row := range rows {
-		if row.minor == minor && row.fromPatch <= patch {
-			found = Release{version, row.etcd, row.coreDNS, row.pause}
+		if row.minor == minor {
+			found = Release{version, row.etcd, row.coreDNS, row.pause, ContainerdVersion, RuncVersion}
 		}
 	}
 	if found == (Release{}) {
@@ -129,15 +131,18 @@ const (
 	VIP        Package = "vip"
 )
 
+// IsRuntime says whether the package runs containers.
+func (p Package) IsRuntime() bool { return p == Containerd || p == Runc }
+
 // VersionOf has a leading v for Kubernetes' own programs only.
 func (r Release) VersionOf(p Package) string {
 	switch p {
 	case Kubeadm, Kubelet, Kubectl:
 		return r.Kubernetes
 	case Containerd:
-		return ContainerdVersion
+		return r.Containerd
 	case Runc:
-		return RuncVersion
+		return r.Runc
 	case CNI:
 		return CNIVersion
 	case VIP:

@@ -36,7 +36,7 @@ type EtcdFloor struct {
 
 // EtcdFloor gives the floor that an upgrade to this release from the minor before has to cross, if there is one.
 func (r Release) EtcdFloor() (EtcdFloor, bool) {
-	floor, ok := map[int]EtcdFloor{34: {"3.5.32", "3.5.33-0"}, 37: {"3.6.11", "3.6.14-0"}}[Minor(r.Kubernetes)]
+	floor, ok := map[int]EtcdFloor{34: {"3.5.32", etcd35}, 37: {"3.6.11", etcd36}}[Minor(r.Kubernetes)]
 	return floor, ok
 }
 

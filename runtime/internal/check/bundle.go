@@ -22,6 +22,7 @@ func (c checker) bundle() error {
 	if err != nil {
 		return err
 	}
+	files.Release = survey.Release
 	var missing []string
 	for _, n := range survey.Nodes {
 		if n.Arch == "" {

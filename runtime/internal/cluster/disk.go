@@ -53,14 +53,15 @@ func (d Disk) Packages() []artifacts.Package {
 	})
 }
 
-// OtherVersion says whether the host has another version of the program than the release, or none.
+// OtherVersion says whether the host has another version of the program than it should, or none.
 func (d Disk) OtherVersion(pkg artifacts.Package) bool {
-	return d.host.Facts.Stamps.PackageVersion(string(pkg)) != d.Files.Release.VersionOf(pkg)
+	has := d.host.Facts.Stamps.PackageVersion(string(pkg))
+	return has != d.Files.Release.VersionOf(pkg) && !d.keepsLater(string(pkg), has)
 }
 
 // Images lists those that the host should have.
 func (d Disk) Images() []string {
-	wanted := d.Files.Images(d.host.Master)
+	wanted := d.withOwnEtcd(d.Files.Images(d.host.Master))
 	if inputs := d.host.view.Inputs; inputs != nil && !d.Files.Spec.Registry.Local.Enabled {
 		wanted = lists.Union(wanted, inputs.Preload)
 	}

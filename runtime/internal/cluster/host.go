@@ -38,6 +38,8 @@ type Planned struct {
 	Components []render.Component
 	Groups     []render.GroupName
 	Hooks      []string
+	// EtcdTag is the one that its repair starts, if that makes etcd again.
+	EtcdTag string
 	// Images must be imported beforehand.
 	Images []string
 }

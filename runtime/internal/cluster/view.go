@@ -30,6 +30,8 @@ type Inputs struct {
 	Preload []string
 	// Images is what the local registry should hold. An item with no architecture stands for each that the hosts have.
 	Images []registry.Item
+	// Bundled lists the versions of each program in the bundle, if there is one.
+	Bundled map[string][]string
 	// Backup is the one to restore.
 	Backup *Backup
 }
@@ -54,6 +56,8 @@ type View struct {
 	// Settings is what hosts are installed with. Files renders it, and Live the record's.
 	Settings    *clusterfile.Cluster
 	Files, Live *render.Cluster
+	// NextVersions are those of containerd, runc and etcd that the record takes with the file's settings.
+	NextVersions map[string]string
 	// Converges says that Settings are the file's, and that running hosts are brought to them.
 	Converges bool
 	// Rebuilds says that the control plane is made anew from other data, so that no master counts as running.

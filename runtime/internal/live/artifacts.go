@@ -36,6 +36,14 @@ func (s store) FetchImage(ctx context.Context, ref string, arch artifacts.Arch) 
 	return err
 }
 
+func (s store) PackageDigest(ctx context.Context, pkg artifacts.Package, arch artifacts.Arch) (string, error) {
+	return s.store.PackageDigest(ctx, s.release, pkg, arch)
+}
+
+func (s store) ImageDigest(ctx context.Context, ref string, arch artifacts.Arch) (string, error) {
+	return s.store.ImageDigest(ctx, ref, arch)
+}
+
 func (s store) Archive(ctx context.Context, refs []string, arch artifacts.Arch) (int64, io.ReadCloser, error) {
 	var images []artifacts.Image
 	for _, ref := range refs {

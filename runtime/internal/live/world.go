@@ -44,6 +44,7 @@ func (c *Connections) World(p *plan.Plan, backups *step.Backups, note func(strin
 		if w.Files, err = render.New(p.Settings); err != nil {
 			return nil, err
 		}
+		w.Files.Release = p.Release
 		w.Artifacts = store{c.Inputs.Store, w.Files.Release}
 		w.NewAccess = func() (step.Access, error) { return c.create(w.Files) }
 	}

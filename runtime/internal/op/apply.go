@@ -87,8 +87,8 @@ func (o *Apply) changeLive(c *cluster.View, b *plan.Builder) {
 	grow.prepare()
 	roll := newRollout(grow.installer, o.Drain)
 	roll.admit()
-	if c.UpgradeAhead() {
-		// A run that resumes takes none, which might displace the one from before the first change.
+	if c.UpgradeAhead() || patchesEtcd(c) {
+		// An upgrade that resumes takes none, which might displace the one from before the first change.
 		grow.etcd.backUpFirst()
 	}
 	grow.stage(func(h *cluster.Host) bool { return !roll.holdsBack(h) }, roll.changes)

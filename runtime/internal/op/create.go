@@ -81,6 +81,7 @@ func (cr creation) firstRecord() {
 	for component, sum := range cr.c.Files.SharedSums() {
 		first.Applied[string(component)] = sum
 	}
+	first.Versions = cr.c.NextVersions
 	first, err := first.With(cr.c.Settings, cr.c.WantedMembers()...)
 	if err != nil {
 		cr.b.Refuse(refusal.Settings.Of(err))

@@ -78,7 +78,7 @@ func TestPlansMatchTheirGoldenFiles(t *testing.T) {
 		{"site-join", "", settle("m1"), onSite(join("m1 m2 w1", "m2 w1"))},
 		{"site-delete", "", settle(three), onSite(remove(three, "m1"))},
 		{"site-disable", "", settle("m1 w1"), bare(apply("m1 w1")).pruning()},
-		{"upgrade", "", installed("v1.36.3", three+" w2 w3"), batched(apply(three+" w2 w3"), 2)},
+		{"upgrade", "", belowEtcdsFloor(three + " w2 w3"), batched(apply(three+" w2 w3"), 2)},
 		{"upgrade-and-add", "", installed("v1.37.0", "m1"), apply("m1 m2 w1")},
 		{"reconfigure", three, nil, withFlag(three, "v")},
 		{"new-name", three, nil, with("api: {extraSANs: [api.example.com]}")},

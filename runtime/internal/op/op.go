@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/installer/installer/pkg/clusterfile"
+	"github.com/installer/installer/runtime/internal/artifacts"
 	"github.com/installer/installer/runtime/internal/cluster"
 	"github.com/installer/installer/runtime/internal/lists"
 	"github.com/installer/installer/runtime/internal/plan"
@@ -89,7 +90,7 @@ func Make(o Operation, in Input) (*plan.Plan, refusal.Reasons) {
 	alarms := c.Snap.Etcd.CheckAlarms()
 	o.Plan(c, b)
 	if !b.Refused() {
-		b.Settings = c.Settings
+		b.Settings, b.Release = c.Settings, releaseOf(c)
 		return &b.Plan, nil
 	}
 	// An alarm makes every member count as down, which alone would mislead.
@@ -99,11 +100,20 @@ func Make(o Operation, in Input) (*plan.Plan, refusal.Reasons) {
 	return nil, b.Refusal
 }
 
+// releaseOf is empty for an operation that needs no settings.
+func releaseOf(c *cluster.View) (release artifacts.Release) {
+	if c.Files != nil {
+		release = c.Files.Release
+	}
+	return release
+}
+
 // Surveyed is what can be told of the hosts before any plan, however much is wrong with them.
 type Surveyed struct {
 	// Settings is nil if they cannot be told. FromFile says that they are the file's.
 	Settings *clusterfile.Cluster
 	FromFile bool
+	Release  artifacts.Release
 	// Nodes are the hosts that may be touched and whose node address is settled.
 	Nodes     []plan.Node
 	Obstacles refusal.Reasons
@@ -114,7 +124,7 @@ func Survey(o Installer, in Input) Surveyed {
 	c, b := cluster.New(in.File, in.Snap, in.Inputs), new(plan.Builder)
 	o.Survey(c, b)
 	settled := lists.Filter(c.Hosts, func(h *cluster.Host) bool { return h.Facts != nil && len(h.IPs) > 0 })
-	return Surveyed{c.Settings, c.Converges, cluster.Nodes(settled), b.Refusal}
+	return Surveyed{c.Settings, c.Converges, releaseOf(c), cluster.Nodes(settled), b.Refusal}
 }
 
 // A phase is a part of planning.
@@ -148,7 +158,7 @@ type planning struct {
 }
 
 // downloadFirst puts a stage before all others, so that nothing changes unless everything is at hand.
-func downloadFirst(_ *cluster.View, b *plan.Builder) {
+func downloadFirst(c *cluster.View, b *plan.Builder) {
 	var downloads []step.Download
 	for _, s := range b.Steps() {
 		needy, is := s.Action.(step.Downloader)
@@ -172,5 +182,6 @@ func downloadFirst(_ *cluster.View, b *plan.Builder) {
 	b.Stage("Download", lists.Map(downloads, func(d step.Download) plan.Lane {
 		return plan.Lane{Name: "downloads (" + string(d.Arch) + ")", Steps: []plan.Step{plan.OnCluster(d)}}
 	})...)
+	b.Stage("Remember the downloads", plan.ClusterLane(saveDigests(c, b, downloads, later)...))
 	b.Stages = append(b.Stages, later...)
 }

@@ -31,13 +31,16 @@ func planRepair(in installer, h *cluster.Host) []plan.Step {
 		change.Reloads = lists.Union(change.Reloads, disk.Files.Programs().Readers(path))
 	}
 	if change.Makes(render.EtcdComponent) {
-		change.EtcdTag = etcdTag(h)
+		change.EtcdTag = disk.RepairedEtcdTag()
 	}
-	h.Planned.Components, h.Planned.Groups = change.Components, change.Groups
+	h.Planned.Components, h.Planned.Groups, h.Planned.EtcdTag = change.Components, change.Groups, change.EtcdTag
 	h.Planned.Hooks = lists.Map(change.Hooks, func(hook step.Hook) string { return hook.Name })
 
 	s := h.Step(update).Disrupting(in.guard.describe(change))
 	s.Drift = drift
+	if change.EtcdTag != "" {
+		noteVersion(in.b, &s, artifacts.EtcdName, h.Facts.EtcdTag, change.EtcdTag)
+	}
 	if deleted && h.Facts.Stamps.Networked() {
 		s.Drift, s.Disrupts = append(s.Drift, "its Node was deleted"), s.Disrupts+oldNodesPods
 	} else if idle {
@@ -69,7 +72,9 @@ func findDamage(h *cluster.Host, change *step.Change) []string {
 // addPending adds the file's changes to a repair, but for a restart of an etcd that works, which waits for its turn.
 func addPending(in installer, h *cluster.Host, change *step.Change) (drift []string) {
 	for _, component := range repairable(h) {
-		if h.Disk().Outdated(component) && !change.Makes(component) && (component != render.EtcdComponent || !h.Votes()) {
+		isEtcd := component == render.EtcdComponent
+		outdated := h.Disk().Outdated(component) || isEtcd && h.Disk().RepairedEtcdTag() != h.Facts.EtcdTag
+		if outdated && !change.Makes(component) && (!isEtcd || !h.Votes()) {
 			change.Components = append(change.Components, component)
 		}
 	}
@@ -83,12 +88,4 @@ func addPending(in installer, h *cluster.Host, change *step.Change) (drift []str
 		}
 	}
 	return drift
-}
-
-// etcdTag is the release's, unless the master has a later one: etcd never goes back.
-func etcdTag(h *cluster.Host) string {
-	if tag := h.Disk().Files.Release.EtcdTag; !artifacts.Older(tag, h.Facts.EtcdTag) {
-		return tag
-	}
-	return h.Facts.EtcdTag
 }

@@ -70,7 +70,7 @@ func TestAFileThatGoesBackAfterAHalfDoneChangeUndoesIt(t *testing.T) {
 
 func TestIgnoringEtcdsFloorSkipsThePatch(t *testing.T) {
 	w := newWorld(t)
-	installed("v1.36.3", "m1")(t, w)
+	belowEtcdsFloor("m1")(t, w)
 	c := edited(apply("m1"), "m1", "spec:\n", "spec:\n  preflight: {ignore: [etcd-version]}\n")
 	if strict, lax := show(must(w.plan(apply("m1")))), show(must(w.plan(c))); !strings.Contains(strict, "3.6.14") || strings.Contains(lax, "3.6.14") {
 		t.Errorf("with the check:\n%s\nwithout:\n%s", strict, lax)

@@ -17,7 +17,7 @@ func useFileSettings(c *cluster.View, b *plan.Builder) {
 	}
 	b.Refuse(c.FixedChanges()...)
 	// A first install that never had a working API has nothing to roll a change through, and simply takes it.
-	if diff := asked.Diff(c.Live); len(diff) > 0 && !c.Creating() {
+	if diff := append(asked.Diff(c.Live), versionDiff(c)...); len(diff) > 0 && !c.Creating() {
 		b.Earlier, b.Diff = c.LiveSettings(), diff
 	}
 }
@@ -26,7 +26,8 @@ func useFileSettings(c *cluster.View, b *plan.Builder) {
 func useLiveSettings(c *cluster.View, b *plan.Builder) { keepSettings(c, b, c.LiveSettings()) }
 
 func keepSettings(c *cluster.View, b *plan.Builder, settings *clusterfile.Cluster) {
-	if asked := useSettings(c, b, settings); asked != nil && len(c.FixedChanges())+len(asked.Diff(c.Files)) > 0 {
+	asked := useSettings(c, b, settings)
+	if asked != nil && (len(c.FixedChanges())+len(asked.Diff(c.Files)) > 0 || asked.Spec.Versions != settings.Spec.Versions) {
 		b.Warn("the file's settings differ from the cluster's, which are the ones used; see: installer apply --dry-run")
 	}
 }
@@ -43,5 +44,6 @@ func useSettings(c *cluster.View, b *plan.Builder, settings *clusterfile.Cluster
 		b.Refuse(refusal.Settings.Of(err))
 		return nil
 	}
+	chooseVersions(c, b, recordedVersions(c), c.Converges)
 	return asked
 }

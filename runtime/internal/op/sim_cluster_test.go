@@ -228,6 +228,11 @@ func (n nodes) SystemPodsRun(ctx context.Context, name string, _ []render.Progra
 }
 
 func (n nodes) RunTrialPod(ctx context.Context, name, _ string) (types.UID, error) {
+	if err := n.ask(ctx, func() error {
+		return unless(n.Hosts[stepIn(ctx).Node.ID].Files[artifacts.Runc.Paths()[0]] != brokenRunc, "runc fails")
+	}); err != nil {
+		return "", err
+	}
 	return "", n.NodeReady(ctx, name)
 }
 

@@ -41,6 +41,8 @@ type command struct {
 	// etcdClient are this machine's files for an external etcd.
 	etcdClient []render.File
 	source     source
+	// swapped is a package or image that its mirror serves with other content.
+	swapped string
 }
 
 // source is a backup, or else the name of a survivor.

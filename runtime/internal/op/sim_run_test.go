@@ -98,6 +98,7 @@ func (r *run) connect(secrets *gateway.Secrets) {
 	}
 	if r.plan.Settings != nil {
 		r.steps.Files = must(render.New(r.plan.Settings))
+		r.steps.Files.Release = r.plan.Release
 	}
 	access := func(secrets *gateway.Secrets) step.Access {
 		return step.Access{Keys: keys{secrets}, Masters: api{r}, Etcd: members{r}, Nodes: nodes{r}, System: api{r}, Addons: addons{r}, Health: api{r}}
@@ -217,7 +218,7 @@ func (r *run) judgeUpdate(ctx context.Context, s plan.Step, m *machine) {
 		"an earlier update is not settled":          m.Stamps["updating"] != "",
 		"kubeadm is of another version":             m.Stamps["package-kubeadm"] != release.Kubernetes,
 		"etcd's image is not there":                 change.EtcdTag != "" && !slices.Contains(m.Images, artifacts.Etcd(change.EtcdTag)),
-		"etcd goes back":                            artifacts.Older(change.EtcdTag, m.etcdTag()),
+		"etcd goes back":                            artifacts.Older(change.EtcdTag, m.etcdTag()) && !strings.Contains(s.Disrupts, "downgrades etcd"),
 		"a member is below etcd's floor":            change.OneWay && r.anyVoter(func(m *machine) bool { return artifacts.Older(m.etcdTag(), floor.Minimum) }),
 		"another master is down":                    !change.Repairs && s.Node.Master && (change.Makes(render.ControlPlaneComponent) || change.StopsEtcd()) && othersDown,
 		"etcd would lose quorum":                    s.Node.Master && change.StopsEtcd() && r.healthy(m) && r.Etcd.CanRestart(m.IP) != nil,

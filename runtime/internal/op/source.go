@@ -69,7 +69,7 @@ func (s *source) load(c *cluster.View, b *plan.Builder) {
 
 func (s *source) nextRecord(own, newest *record.Cluster) *record.Cluster {
 	next := *newest
-	next.Founders, next.Generation, next.Applied = nil, newest.Generation+1, own.Applied
+	next.Founders, next.Generation, next.Applied, next.Versions = nil, newest.Generation+1, own.Applied, s.c.NextVersions
 	if s.seed == "" {
 		// The clock puts this record above that of any master that is away now, whatever that one has seen.
 		next.Generation = max(next.Generation, s.c.Snap.Epoch(s.c.Identity.ID)+1, int(s.c.Snap.Now.Unix()))
@@ -174,7 +174,7 @@ func (s *source) useSettings(own, newest *record.Cluster, release clusterfile.Ve
 	}
 	was.SSH, was.Proxy, was.Artifacts, was.Preflight = now.SSH, now.Proxy, now.Artifacts, now.Preflight
 	was.Containerd, was.Registry, was.Hooks, was.Addons, was.Etcd.Backup = now.Containerd, now.Registry, now.Hooks, now.Addons, now.Etcd.Backup
-	was.Masters, was.Nodes = now.Masters, now.Nodes
+	was.Masters, was.Nodes, was.Versions = now.Masters, now.Nodes, restoredPins(now.Versions, was.Kubernetes)
 	switch order := compareVersions(was.Kubernetes, now.Kubernetes); {
 	case order > 0:
 		s.b.Warn("the control plane comes back at %s, as its data is, and the file says %s; set spec.kubernetes to %[1]s", was.Kubernetes, now.Kubernetes)
@@ -186,7 +186,10 @@ func (s *source) useSettings(own, newest *record.Cluster, release clusterfile.Ve
 	was.Nodes = s.c.WithDropped(now.Nodes, latest.Spec.Nodes)
 	if err := s.c.Use(settings); err != nil {
 		s.b.Refuse(refusal.Settings.Of(err))
+		return
 	}
+	// Any patch of etcd reads the data, and the images of some old ones lack the tool that restores it.
+	chooseVersions(s.c, s.b, newest.Runs(latest.Spec.Kubernetes), true)
 }
 
 // findResumption lets an interrupted restore of the same data go on. If what that one built no longer works, this one starts over.

@@ -1,6 +1,7 @@
 package op
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/installer/installer/pkg/clusterfile"
@@ -61,12 +62,15 @@ func (u updater) patchEtcd(h *cluster.Host) []plan.Step {
 }
 
 func (u updater) etcdUpdate(h *cluster.Host) []plan.Step {
-	if !h.Disk().Outdated(render.EtcdComponent) {
+	if !h.Disk().Outdated(render.EtcdComponent) && !h.Disk().OtherEtcd() {
 		return nil
 	}
-	change := step.Change{Components: []render.Component{render.EtcdComponent}, EtcdTag: etcdTag(h)}
-	change.OneWay = artifacts.Minor(change.EtcdTag) != artifacts.Minor(h.Facts.EtcdTag)
-	return u.update(h, change, etcdRestart)
+	change := step.Change{Components: []render.Component{render.EtcdComponent}, EtcdTag: h.Disk().EtcdTag()}
+	has := cmp.Or(h.Planned.EtcdTag, h.Facts.EtcdTag)
+	change.OneWay = artifacts.Minor(change.EtcdTag) != artifacts.Minor(has)
+	steps := u.update(h, change, etcdRestart)
+	noteVersion(u.b, &steps[0], artifacts.EtcdName, has, change.EtcdTag)
+	return steps
 }
 
 func (u updater) controlPlane(h *cluster.Host) []plan.Step {
@@ -77,12 +81,16 @@ func (u updater) controlPlane(h *cluster.Host) []plan.Step {
 	return u.update(h, change, "those of its pods that change")
 }
 
-// node changes kubelet, containerd and the VIP's pod. Only a new kubelet needs the node drained.
+// node changes kubelet, containerd, runc and the VIP's pod. Only a new kubelet needs the node drained.
 func (u updater) node(h *cluster.Host) []plan.Step {
 	disk, update := h.Disk(), &step.Update{Change: step.Change{NotReady: !h.Ready()}}
 	s := h.Step(update)
 	_, update.Groups = u.changedGroups(h)
 	s.Drift = disk.EditedIn(update.Groups)
+	update.Packages = disk.OtherRuntime()
+	if slices.Contains(update.Packages, artifacts.Containerd) && !slices.Contains(update.Groups, render.Containerd) {
+		update.Groups = append(update.Groups, render.Containerd)
+	}
 	var damage []string
 	if !h.Master {
 		damage = disk.Damaged(render.KubeletComponent) // A master's is in its repair.
@@ -94,17 +102,25 @@ func (u updater) node(h *cluster.Host) []plan.Step {
 	if update.RestartsKubelet() {
 		restarted = lists.Union(restarted, []render.GroupName{render.Kubelet})
 	}
-	if !disk.Behind(render.KubeletComponent) {
-		return plan.When(len(restarted) > 0, s.Disrupting("restarts "+lists.Join(restarted)))
+	upgrades := disk.Behind(render.KubeletComponent)
+	if upgrades {
+		upgradeNode(h, &update.Change)
 	}
-
-	upgradeNode(h, &update.Change)
-	if slices.Contains(update.Packages, artifacts.Containerd) && !slices.Contains(update.Groups, render.Containerd) {
-		update.Groups, restarted = append(update.Groups, render.Containerd), append(restarted, render.Containerd)
-	}
-	s.Disrupts = "restarts " + lists.Join(restarted)
-	if update.RestartsPods && h.Master {
+	switch {
+	case update.RestartsPods && h.Master:
 		s.Disrupts = u.guard.restarts("kubelet, and with it the whole control plane", &update.Change)
+	case len(restarted) > 0:
+		s.Disrupts = "restarts " + lists.Join(restarted)
+	case len(update.Packages) > 0:
+		s.Disrupts = "replaces " + lists.Join(update.Packages) + ", while its pods run on"
+	default:
+		return nil
+	}
+	for _, pkg := range disk.OtherRuntime() {
+		noteVersion(u.b, &s, string(pkg), h.Facts.Stamps.PackageVersion(string(pkg)), disk.Files.Release.VersionOf(pkg))
+	}
+	if !upgrades {
+		return []plan.Step{s}
 	}
 	return append(u.drain.toUpgrade(u.planning, h), s)
 }

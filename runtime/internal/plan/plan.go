@@ -26,6 +26,8 @@ type Plan struct {
 
 	// Settings is what hosts are installed with: the live settings, and every host that is or will be a member.
 	Settings *clusterfile.Cluster
+	// Release has the versions that they get.
+	Release artifacts.Release
 	// Earlier, if set, is what the record keeps in place of Settings until the masters have taken them. Diff is the difference.
 	Earlier *clusterfile.Cluster
 	Diff    []string

@@ -21,6 +21,10 @@ type Cluster struct {
 	Members  []Member `json:"members"`
 	// Applied has the sum of the settings from which each part in the API was made: kubeadm's ConfigMaps and the system's pods.
 	Applied map[string]string `json:"applied,omitempty"`
+	// Versions are those of containerd, runc and etcd, whether the settings chose them or not. Runs reads them.
+	Versions map[string]string `json:"versions,omitempty"`
+	// Digests has that of each program and image that hosts were given, by its name, version and architecture.
+	Digests map[string]string `json:"digests,omitempty"`
 	// Clusterfile holds the live settings and the active members, without secrets.
 	Clusterfile string `json:"clusterfile"`
 

@@ -57,8 +57,8 @@ func (c *Cluster) HostSums(master bool) Sums {
 		flags = "InitConfiguration.nodeRegistration.kubeletExtraArgs"
 		certificates = append(certificates, clusterDocument+"apiServer.certSANs", etcd+"serverCertSANs", etcd+"peerCertSANs")
 		rest := c.flat.without(certificates...)
-		// kubeadm's flags for etcd change with its minor.
-		sums[EtcdComponent] = fmt.Sprintf("%s 1.%d %s", c.Release.EtcdTag, c.Spec.Kubernetes.Minor, rest.sum(etcd))
+		// kubeadm's flags for etcd change with its minor. etcd's own version is read from its manifest.
+		sums[EtcdComponent] = fmt.Sprintf("1.%d %s", c.Spec.Kubernetes.Minor, rest.sum(etcd))
 		sums[ControlPlaneComponent] = c.Release.Kubernetes + " " + rest.without(etcd).sum(clusterDocument)
 	}
 	maps.DeleteFunc(sums, func(component Component, _ string) bool { return c.etcd().lacks(string(component)) })

@@ -47,8 +47,9 @@ func (n Node) IP() netip.Addr { return n.IPs[0] }
 
 // Cluster renders the files of one cluster.
 type Cluster struct {
-	Name    string
-	Spec    clusterfile.Spec
+	Name string
+	Spec clusterfile.Spec
+	// Release has the settings' versions over the defaults. Planning may choose others; no file or sum depends on those.
 	Release artifacts.Release
 	// SwapOff is false if the user lets kubelet run with swap.
 	SwapOff bool
@@ -70,7 +71,7 @@ func New(settings *clusterfile.Cluster) (*Cluster, error) {
 		return nil, err
 	}
 	c := &Cluster{
-		Name: settings.Metadata.Name, Spec: settings.Spec, Release: release, settings: settings,
+		Name: settings.Metadata.Name, Spec: settings.Spec, Release: release.With(Pinned(settings.Spec.Versions)), settings: settings,
 		SwapOff:     kubelet.FailSwapOn == nil || *kubelet.FailSwapOn,
 		ownResolver: kubelet.ResolvConf != nil,
 	}

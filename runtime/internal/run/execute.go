@@ -22,7 +22,13 @@ import (
 
 // execute performs the result's plan, and then brings the state folder up to date.
 func (r *runner) execute(ctx context.Context, result *Result) error {
-	if err := r.perform(ctx, result); err != nil {
+	err, first := r.perform(ctx, result), !r.executed
+	r.executed = true
+	// The downloads come first in a plan, so nothing has changed.
+	if errors.Is(err, step.ErrOtherContent) && first {
+		return session.Refused(err)
+	}
+	if err != nil {
 		return session.Mark(err, session.ErrFailed)
 	}
 	if result.Plan.Destroys {

@@ -50,6 +50,8 @@ type runner struct {
 	request Request
 	input   op.Input
 	backups step.Backups
+	// executed says that a plan of this run has been.
+	executed bool
 }
 
 // Do carries out a request. A plan that can be only a first part is followed by another, under the same lock.

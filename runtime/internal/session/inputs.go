@@ -103,6 +103,7 @@ func (s *Session) openForHooks(ctx context.Context, path string, needs op.Needs)
 func (s *Session) summarize(ctx context.Context, needs op.Needs) (*cluster.Inputs, error) {
 	in, sum := s.Inputs, new(cluster.Inputs)
 	if in.Bundle != nil {
+		sum.Bundled = artifacts.BundledVersions(in.Bundle.Catalog)
 		for _, image := range in.Bundle.Images {
 			if !artifacts.Built(image.Ref) {
 				sum.Images = append(sum.Images, registry.ItemOf(image))

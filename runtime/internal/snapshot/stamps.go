@@ -74,7 +74,14 @@ func (s Stamps) StaleEtcdCA() bool { return s["stale-etcd-ca"] != "" }
 func (s Stamps) PackageVersion(name string) string { return s[PackageStamp(name)] }
 
 // Sum is that of the settings from which a component or a group of files was made.
-func (s Stamps) Sum(name string) string { return s[name] }
+func (s Stamps) Sum(name string) string {
+	// Earlier releases put etcd's tag in front.
+	if name == "etcd" && strings.HasPrefix(s[name], "3.") {
+		_, rest, _ := strings.Cut(s[name], " ")
+		return rest
+	}
+	return s[name]
+}
 
 // Release is the version of Kubernetes for which a component was made.
 func (s Stamps) Release(component string) string {
@@ -84,7 +91,7 @@ func (s Stamps) Release(component string) string {
 
 // SameRelease says whether a component was made for the same versions as one with this sum, whatever the other settings.
 func (s Stamps) SameRelease(component, sum string) bool {
-	return strings.HasPrefix(s[component], sum[:strings.LastIndex(sum, " ")+1])
+	return strings.HasPrefix(s.Sum(component), sum[:strings.LastIndex(sum, " ")+1])
 }
 
 // HookDigest is empty if the hook has not run.

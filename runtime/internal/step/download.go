@@ -3,6 +3,7 @@ package step
 import (
 	"context"
 	"fmt"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 
@@ -10,7 +11,7 @@ import (
 	"github.com/installer/installer/runtime/internal/plan"
 )
 
-// Download fills the cache for one architecture.
+// Download fills the cache for one architecture, and holds what it gets against the digests in the cluster's record.
 type Download struct {
 	Arch     artifacts.Arch
 	Packages []artifacts.Package
@@ -37,14 +38,36 @@ func (Download) Remedy(plan.Node) string {
 // Do lets each download finish when another fails, so that the next try has less to do.
 func (a Download) Do(ctx context.Context, t *Target) error {
 	var group errgroup.Group
+	var mu sync.Mutex
+	found := map[string]string{}
+	note := func(name string, digestOf func() (string, error)) error {
+		if name == "" {
+			return nil
+		}
+		digest, err := digestOf()
+		mu.Lock()
+		defer mu.Unlock()
+		found[name] = digest
+		return err
+	}
 	for _, pkg := range a.Packages {
 		group.Go(func() error {
-			_, _, err := t.Artifacts.Package(ctx, plan.Node{Arch: a.Arch, HasZstd: a.Zstd}, pkg)
-			return err
+			if _, _, err := t.Artifacts.Package(ctx, plan.Node{Arch: a.Arch, HasZstd: a.Zstd}, pkg); err != nil {
+				return err
+			}
+			return note(t.Files.Release.PackageName(pkg, a.Arch), func() (string, error) { return t.Artifacts.PackageDigest(ctx, pkg, a.Arch) })
 		})
 	}
 	for _, ref := range a.Images {
-		group.Go(func() error { return t.Artifacts.FetchImage(ctx, ref, a.Arch) })
+		group.Go(func() error {
+			if err := t.Artifacts.FetchImage(ctx, ref, a.Arch); err != nil {
+				return err
+			}
+			return note(artifacts.ImageName(ref, a.Arch), func() (string, error) { return t.Artifacts.ImageDigest(ctx, ref, a.Arch) })
+		})
 	}
-	return group.Wait()
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	return t.Records.admitDigests(found, t.Files.Spec.Artifacts.AcceptDigests)
 }

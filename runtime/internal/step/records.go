@@ -111,8 +111,9 @@ func (r *Records) save(ctx context.Context, hosts Hosts, members ...record.Membe
 // SaveRecord writes the cluster's record, with these members, to the masters. That ends a first install or a restore.
 type SaveRecord struct {
 	Members []record.Member
-	// Settings, if set, are what the record holds from now on.
+	// Settings, if set, are what the record holds from now on, and Versions those of the programs that go with them.
 	Settings *clusterfile.Cluster
+	Versions map[string]string
 }
 
 func (SaveRecord) Kind() plan.Kind { return plan.Kind{Name: "save-record"} }
@@ -125,6 +126,8 @@ func (a SaveRecord) Describe(plan.Node) string {
 }
 
 func (a SaveRecord) Do(ctx context.Context, t *Target) error {
-	t.Records.change(func() { t.Records.settings = cmp.Or(a.Settings, t.Records.settings) })
+	if a.Settings != nil {
+		t.Records.change(func() { t.Records.settings, t.Records.record.Versions = a.Settings, a.Versions })
+	}
 	return t.Records.save(ctx, t.Hosts, a.Members...)
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/installer/installer/runtime/internal/artifacts"
 	"github.com/installer/installer/runtime/internal/lists"
 	"github.com/installer/installer/runtime/internal/plan"
 	"github.com/installer/installer/runtime/internal/render"
@@ -33,6 +34,9 @@ func (a *Update) Describe(plan.Node) string {
 		text = verb + "the control plane"
 	case a.Makes(render.KubeletComponent):
 		text = verb + lists.Join(lists.Union(a.Groups, []render.GroupName{render.Kubelet}))
+	case len(a.Packages) > 0:
+		groups := lists.Map(a.Groups, func(g render.GroupName) artifacts.Package { return artifacts.Package(g) })
+		text = "update " + lists.Join(lists.Union(a.Packages, groups))
 	}
 	for _, hook := range a.Hooks {
 		text += ", running the hook " + hook.Name
@@ -55,6 +59,9 @@ func (a *Update) Do(ctx context.Context, t *Target) error {
 	err := a.apply(ctx, t)
 	if err == nil {
 		err = r.await(ctx)
+	}
+	if err == nil && slices.ContainsFunc(a.Packages, artifacts.Package.IsRuntime) {
+		err = r.tryRuntime(ctx)
 	}
 	if err == nil && a.Last && t.Files.Programs().ElectsAsUsual(render.ControllerManager) {
 		err = awaitLeader(ctx, t)
@@ -103,9 +110,16 @@ func (a SettleUpdate) Do(ctx context.Context, t *Target) error {
 		return followJournal(ctx, t, journal.undo)
 	}
 	r := restart{Target: t, notReady: a.NotReady, oneWay: a.OneWay}
-	err := followJournal(ctx, t, journal.resume)
+	newRuntime := false
+	err := followJournal(ctx, t, func(j journal) []string {
+		newRuntime = j.replacesRuntime()
+		return j.resume()
+	})
 	if err == nil {
 		err = r.await(ctx)
+	}
+	if err == nil && newRuntime {
+		err = r.tryRuntime(ctx)
 	}
 	if r.staysOn(err) && ctx.Err() == nil {
 		// There is no way back, but the file may since have been corrected.

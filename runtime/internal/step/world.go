@@ -202,6 +202,9 @@ type Artifacts interface {
 	// Package gives a program in the form that the host unpacks soonest, and the name of what unpacks it.
 	Package(ctx context.Context, n plan.Node, pkg artifacts.Package) (packed Upload, unpacker string, err error)
 	FetchImage(ctx context.Context, ref string, arch artifacts.Arch) error
+	// PackageDigest and ImageDigest tell the content, wherever it came from.
+	PackageDigest(ctx context.Context, pkg artifacts.Package, arch artifacts.Arch) (string, error)
+	ImageDigest(ctx context.Context, ref string, arch artifacts.Arch) (string, error)
 	// Archive gives images as containerd imports them.
 	Archive(ctx context.Context, refs []string, arch artifacts.Arch) (size int64, archive io.ReadCloser, err error)
 	// Describe and OpenBlob give an image as a registry stores it.

@@ -46,21 +46,21 @@ func (c *Cache) kubernetes(ctx context.Context, v Version) error {
 		return err
 	}
 	var jobs []func(context.Context) error
-	for _, reference := range append(references, etcdForLeaving(v)...) {
+	for _, reference := range append(references, etcdImage+installersEtcd(v)) {
 		jobs = append(jobs, func(ctx context.Context) error { return c.kubeadmImage(ctx, v, reference) })
 	}
 	return together(ctx, jobs)
 }
 
-// etcdForLeaving is the patch that the installer brings etcd to before it upgrades a cluster from this release.
-func etcdForLeaving(v Version) []string {
+// installersEtcd is the installer's default for this release. kubeadm's own serves earlier installers, and installs by hand.
+func installersEtcd(v Version) string {
 	switch {
-	case strings.HasPrefix(string(v), "v1.33."):
-		return []string{"registry.k8s.io/etcd:3.5.33-0"}
-	case strings.HasPrefix(string(v), "v1.36."):
-		return []string{"registry.k8s.io/etcd:3.6.14-0"}
+	case v < "v1.34":
+		return "3.5.33-0"
+	case v < "v1.37":
+		return "3.6.14-0"
 	}
-	return nil
+	return "3.7.1-0"
 }
 
 func (c *Cache) shelveHostPrograms(ctx context.Context, shelf mirror.Shelf, v Version) error {
