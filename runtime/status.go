@@ -24,10 +24,12 @@ type Report struct {
 	Etcd    []EtcdMember `json:"etcd"`
 	// ExternalEtcd takes the place of Etcd if the masters run none.
 	ExternalEtcd []EtcdEndpoint `json:"externalEtcd,omitempty"`
+	// Snapshots is empty if etcd is external.
+	Snapshots Snapshots `json:"snapshots,omitzero"`
 	// Drift is how the cluster differs from the file.
 	Drift    []string `json:"drift"`
 	Problems []string `json:"problems"`
-	// Warnings are about what lies outside the cluster, and leave it healthy.
+	// Warnings are about what lies outside the cluster or may yet heal by itself, and leave it healthy.
 	Warnings []string `json:"warnings,omitempty"`
 }
 
@@ -45,6 +47,20 @@ type HostReport struct {
 	CertificatesExpire time.Time `json:"certificatesExpire,omitzero"`
 	// VIP is nil unless the host runs the VIP's program and that answered.
 	VIP *VIPStatus `json:"vip,omitempty"`
+	// LastSnapshot is when a master took its newest scheduled snapshot of etcd.
+	LastSnapshot time.Time `json:"lastSnapshot,omitzero"`
+}
+
+// Snapshots tells of the newest scheduled snapshot of etcd on any master that answered.
+type Snapshots struct {
+	// Schedule is the cluster's. It may be never.
+	Schedule string `json:"schedule"`
+	// Host is the master's name, and Path the file there.
+	Host  string    `json:"host,omitempty"`
+	Path  string    `json:"path,omitempty"`
+	Taken time.Time `json:"taken,omitzero"`
+	// AgeSeconds is by that master's clock, and -1 if there is no snapshot.
+	AgeSeconds int64 `json:"ageSeconds"`
 }
 
 // VIPStatus is how one worker routes the API's virtual IP.
@@ -108,9 +124,9 @@ func Status(ctx context.Context, file *clusterfile.Cluster, o Options) (*Report,
 func describeStatus(r *status.Report) *Report {
 	return &Report{
 		Name: r.Name, ID: r.ID, Kubernetes: r.Kubernetes, Healthy: len(r.Problems) == 0,
-		Drift: listed(r.Drift), Problems: listed(r.Problems), Warnings: r.Warnings,
+		Drift: listed(r.Drift), Problems: listed(r.Problems), Warnings: r.Warnings, Snapshots: Snapshots(r.Snapshots),
 		Hosts: listed(lists.Map(r.Hosts, func(h status.Host) HostReport {
-			return HostReport{h.Address, h.Name, h.Role, h.State, h.Listed, h.Version, h.CertificatesExpire, describeVIP(h.VIP)}
+			return HostReport{h.Address, h.Name, h.Role, h.State, h.Listed, h.Version, h.CertificatesExpire, describeVIP(h.VIP), h.LastSnapshot}
 		})),
 		Etcd:         listed(lists.Map(r.Etcd, func(m quorum.Member) EtcdMember { return EtcdMember{m.Name, m.IP, m.Leader, m.Learner, m.Healthy} })),
 		ExternalEtcd: lists.Map(r.ExternalEtcd, func(e status.Endpoint) EtcdEndpoint { return EtcdEndpoint(e) }),

@@ -10,7 +10,9 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/duration"
 
+	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/runtime"
 )
 
@@ -121,10 +123,22 @@ func printStatus(w io.Writer, r *runtime.Report) {
 		fmt.Fprintf(table, "%s\t%s\t%t\n", e.URL, cmp.Or(e.Version, "-"), e.Healthy)
 	}
 	table.Flush()
+	printSnapshots(w, r.Snapshots)
 	printList(w, "VIP", unrouted)
 	printList(w, "Drift", r.Drift)
 	printList(w, "Warnings", r.Warnings)
 	printList(w, "Problems", r.Problems)
+}
+
+func printSnapshots(w io.Writer, s runtime.Snapshots) {
+	switch {
+	case s.Path != "":
+		fmt.Fprintf(w, "\nNewest snapshot: %s ago, on %s: %s\n", duration.HumanDuration(time.Duration(s.AgeSeconds)*time.Second), s.Host, s.Path)
+	case s.Schedule == string(clusterfile.Never):
+		fmt.Fprintln(w, "\nNewest snapshot: the masters take none")
+	case s.Schedule != "":
+		fmt.Fprintln(w, "\nNewest snapshot: none yet on the masters that answer")
+	}
 }
 
 func printList(w io.Writer, title string, lines []string) {

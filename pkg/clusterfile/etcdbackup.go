@@ -9,15 +9,21 @@ import (
 	"github.com/installer/installer/pkg/clusterfile/internal/tree"
 )
 
-// EtcdBackup schedules snapshots on the masters. With no Schedule, they take none.
+// EtcdBackup schedules snapshots on the masters. It is empty if etcd is external.
 type EtcdBackup struct {
-	Schedule Schedule `json:"schedule,omitempty" doc:"An interval such as 6h, or a time of day in UTC such as 02:30."`
-	Keep     Count    `json:"keep,omitempty" doc:"How many each master keeps. Default: 10."`
+	Schedule Schedule `json:"schedule,omitempty" doc:"An interval such as 6h, a time of day in UTC such as 02:30, or never. Default: 6h."`
+	Keep     Count    `json:"keep,omitempty" doc:"How many each master keeps. Default: 5, or 10 if you give a schedule."`
 	Dir      string   `json:"dir,omitempty" doc:"A folder on the masters that outlasts delete and reset. Default: backups in dataDirs.installer."`
 }
 
-// Schedule is an interval, written as a Duration, or a time of day in UTC, written 02:30.
+// Enabled says whether the masters take snapshots.
+func (b EtcdBackup) Enabled() bool { return b.Schedule != "" && b.Schedule != Never }
+
+// Schedule is an interval, written as a Duration, a time of day in UTC, written 02:30, or Never.
 type Schedule string
+
+// Never is the schedule of masters that take no snapshots.
+const Never Schedule = "never"
 
 // Count is a number of things, from 1 to 10,000.
 type Count int
@@ -26,7 +32,7 @@ const shortestInterval = 10 * time.Second
 
 var timeOfDay = regexp.MustCompile(`^([01]?\d|2[0-3]):[0-5]\d$`)
 
-// Interval is zero for a time of day.
+// Interval is zero for a time of day, and for Never.
 func (s Schedule) Interval() time.Duration {
 	var d Duration
 	_ = d.UnmarshalText([]byte(s)) // What is no duration leaves it zero.
@@ -37,6 +43,8 @@ func (s Schedule) Interval() time.Duration {
 func (s *Schedule) UnmarshalText(text []byte) error {
 	given := Schedule(text)
 	switch {
+	case given == Never:
+		*s = Never
 	case given == "hourly":
 		*s = "1h"
 	case given == "daily":
@@ -46,7 +54,7 @@ func (s *Schedule) UnmarshalText(text []byte) error {
 	case given.Interval() >= shortestInterval:
 		*s = Schedule(Duration(given.Interval()).String())
 	default:
-		return fmt.Errorf("%q is not a schedule; write an interval of %s or more such as 6h, or a time of day in UTC such as 02:30",
+		return fmt.Errorf("%q is not a schedule; write an interval of %s or more such as 6h, a time of day in UTC such as 02:30, or never",
 			tree.Clip(string(text)), shortestInterval)
 	}
 	return nil
@@ -65,17 +73,18 @@ func (c *Count) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// checkBackup also completes the section, which has defaults only once it has a schedule.
+// checkBackup also completes the section.
 func (d *decoder) checkBackup() {
 	const section = "spec.etcd.backup."
 	b := &d.cluster.Spec.Etcd.Backup
-	if d.given(section+"schedule") == nil {
-		if *b != (EtcdBackup{}) {
-			d.Fault(d.place(section+"schedule"), "is missing; give one such as 6h, or remove the section to take no snapshots")
-		}
-		return
+	switch {
+	case d.given(section+"schedule") == nil:
+		// Nobody has set a disk aside for snapshots that nobody asked for, so they are fewer.
+		b.Schedule = "6h"
+		fill(d, &b.Keep, 5)
+	case b.Enabled():
+		fill(d, &b.Keep, 10)
 	}
-	fill(d, &b.Keep, 10)
 	if b.Dir == "" {
 		return
 	}

@@ -14,7 +14,9 @@ func TestABackupScheduleIsCompletedAndSurvivesTheStoredForm(t *testing.T) {
 		"{schedule: 2:30, keep: 3}":                    "{02:30 3 }",
 		"{schedule: daily}":                            "{00:00 10 }",
 		"{schedule: hourly, dir: /var/backups//etcd/}": "{1h 10 /var/backups/etcd}",
-		"{}": "{ 0 }",
+		"{}":                "{6h 5 }",
+		"{keep: 3}":         "{6h 3 }",
+		"{schedule: never}": "{never 0 }",
 	} {
 		file, err := parseSections("etcd: {backup: " + text + "}")
 		var stored []byte
@@ -32,9 +34,21 @@ func TestABackupScheduleIsCompletedAndSurvivesTheStoredForm(t *testing.T) {
 	}
 }
 
+func TestAnExternalEtcdGetsNoSchedule(t *testing.T) {
+	for _, backup := range []string{"", ", backup: {schedule: never}"} {
+		file, err := parseSections("etcd: {external: {endpoints: ['https://etcd.example'], caFile: a, certFile: b, keyFile: c}" + backup + "}")
+		if err == nil {
+			_, err = file.Marshal()
+		}
+		if err != nil || file.Spec.Etcd.Backup != (clusterfile.EtcdBackup{}) {
+			t.Errorf("%q: got %v, %v", backup, file, err)
+		}
+	}
+}
+
 func TestFaultsInABackupScheduleAreNamedWithTheirLine(t *testing.T) {
 	for text, want := range map[string]string{
-		"{keep: 3}":                                   "schedule: is missing",
+		"{schedule: off}":                             "or never",
 		"{schedule: '0 2 * * *'}":                     "such as 02:30",
 		"{schedule: 24:00}":                           "not a schedule",
 		"{schedule: 1s}":                              "10s or more",

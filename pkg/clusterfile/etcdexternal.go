@@ -52,7 +52,10 @@ func (d *decoder) checkExternalEtcd() {
 	if local == nil && unless(s.DataDirs.Etcd, "/var/lib/etcd") != "" {
 		refuse(d.given("spec.dataDirs.etcd"), "remove it")
 	}
-	refuse(d.given("spec.etcd.backup"), "take snapshots where that etcd runs")
+	if s.Etcd.Backup.Schedule != Never {
+		refuse(d.given("spec.etcd.backup"), "take snapshots where that etcd runs")
+	}
+	s.Etcd.Backup = EtcdBackup{}
 	for _, flag := range []string{"etcd-cafile", "etcd-certfile", "etcd-keyfile"} {
 		if n := d.overlays.Flag("apiServer", flag); n != nil {
 			d.Fault(n, "%s cannot be set: the installer sets it from %s; remove it", flag, section)

@@ -1,5 +1,8 @@
 #!/bin/sh
-# backup.sh take FOLDER KEEP KEY...: write a backup that "installer restore" reads, and keep this master's newest.
+# backup.sh take FOLDER KEEP ETCD_DIR PERCENT KIB KUBELET_DIR CONTAINERD_DIR KEY...: write a backup that "installer restore"
+#   reads, and keep this master's newest. kubelet evicts pods when less than PERCENT or KIB is free.
+#   "installer status" knows the exit codes 30 (no room), 31 (no quorum) and 32 (doubtful keys or records).
+# backup.sh scheduled FOLDER TURN FRESH LONGEST: have one taken when the installer does not run, and try again if that fails.
 # backup.sh tidy FOLDER: remove what a run that was ended has left.
 set -eu
 umask 077
@@ -38,13 +41,83 @@ etcdctl() {
 		etcdctl --endpoints "$endpoint" --cacert /pki/ca.crt --cert /pki/healthcheck-client.crt --key /pki/healthcheck-client.key "$@" </dev/null
 }
 
+# own_snapshots: the oldest first.
+own_snapshots() {
+	for file in "$folder/$own"-????????T??????Z.backup; do [ ! -e "$file" ] || echo "$file"; done
+}
+
+# disk PATH: its size and its free space in KiB, as kubelet counts them.
+disk() { stat -f -c '%b %a %S' "$1" | awk '{ printf "%.0f %.0f\n", $1 * $3 / 1024, $2 * $3 / 1024 }'; }
+
+# find_room DATABASE_KIB PERCENT KIB WATCHED_DIR...: end the script unless the snapshot and its archive fit, with room to spare,
+# once the old ones in $doomed have gone.
+find_room() {
+	size=$1 percent=$2 least=$3
+	shift 3
+	doomed=
+	space=$(disk "$folder")
+	total=${space% *} free=${space#* } floor=0
+	# Subvolumes of one disk have different device numbers, but the same size.
+	for watched; do
+		space=$(disk "$watched" 2>/dev/null)
+		[ "${space% *}" != "$total" ] || floor=$((total * percent / 100 > least ? total * percent / 100 : least))
+	done
+	# etcd needs its own size again to defragment, or to take a copy from the leader.
+	floor=$((floor + size + (total / 20 < 1048576 ? total / 20 : 1048576)))
+	lacking=$((2 * size + floor - free))
+	# Some network file systems tell no size.
+	[ "$lacking" -gt 0 ] && [ "$total" -gt 0 ] || return 0
+
+	last_good=
+	for file in $(own_snapshots); do ! tar -tf "$file" >/dev/null 2>&1 || last_good=$file; done
+	for file in $(own_snapshots); do
+		if [ "$lacking" -le 0 ] || [ "$file" = "$last_good" ]; then continue; fi
+		doomed="$doomed $file" lacking=$((lacking - $(stat -c %s "$file") / 1024))
+	done
+	if [ "$lacking" -gt 0 ]; then
+		echo "no snapshot was taken: it needs $((2 * size / 1024)) MiB in $folder, which has $((free / 1024)) MiB, of which $((floor / 1024)) must stay free" >&2
+		exit 30
+	fi
+}
+
+installer_runs() { (exec 9</run/installer/lock && ! flock -n 9) 2>/dev/null; }
+
+# scheduled TURN FRESH LONGEST, all in seconds.
+scheduled() {
+	# Each boot, and each reload of systemd, starts the timer anew. A row of those must not push out the older snapshots.
+	newest=$(own_snapshots | tail -n 1)
+	if [ -n "$newest" ] && ! systemctl is-failed --quiet installer-backup.service; then
+		age=$(($(date +%s) - $(stat -c %Y "$newest")))
+		[ "$age" -lt 0 ] || [ "$age" -ge "$2" ] || return 0
+	fi
+	pause=60
+	while :; do
+		while installer_runs; do sleep 2; done
+		sleep "$1"
+		if installer_runs; then continue; fi
+		# The failure stays with that unit, where the installer looks for it.
+		if systemctl start installer-backup.service || [ "$pause" -gt "$3" ]; then return 0; fi
+		sleep "$pause"
+		pause=$((pause * 2))
+	done
+}
+
+if [ "$1" = scheduled ]; then
+	scheduled "$3" "$4" "$5"
+	exit
+fi
 forget
 rm -rf "$work"
 [ "$1" = take ] || exit 0
-keep=$3
-shift 3
+keep=$3 database=$4/member/snap/db eviction="$5 $6 $7 $8"
+shift 8
 endpoint=$(sed -n 's/^ *- --advertise-client-urls=//p' /etc/kubernetes/manifests/etcd.yaml)
-mkdir -p "$work"
+mkdir -p "$folder"
+# This comes first, since on a full disk etcdctl would fail too, and hide the cause.
+bytes=$(stat -c %s "$database" || echo 0)
+# shellcheck disable=SC2086 # two numbers and two paths, which hold no spaces
+find_room $((bytes / 1024)) $eviction
+mkdir "$work"
 
 # The snapshots of an etcd that is cut off, or empty, must not push out good ones. One that is starting gets time.
 # An API server fills an emptied etcd with namespaces at once, so it takes a key that only an install makes.
@@ -54,9 +127,11 @@ installed() { etcdctl get "$prefix/kube-system/kubeadm-config" --keys-only | gre
 tries=30
 until installed; do
 	tries=$((tries - 1))
-	[ $tries -gt 0 ] || { echo "etcd has no quorum, or has lost the cluster's data, so no snapshot was taken" >&2 && exit 1; }
+	[ $tries -gt 0 ] || { echo "etcd has no quorum, or has lost the cluster's data, so no snapshot was taken" >&2 && exit 31; }
 	sleep 5
 done
+
+for file in $doomed; do rm -f "$file" && echo "removed $file to make room"; done
 
 cd "$work"
 now=$(date -u +%Y-%m-%dT%H:%M:%SZ)
@@ -84,7 +159,7 @@ unverified=$folder/$own.unverified
 if [ -n "$doubt" ]; then
 	mv -f backup "$unverified"
 	echo "$doubt is damaged or has changed, so the snapshot may not restore; it is in $unverified, and replaces no other. Run: installer apply" >&2
-	exit 1
+	exit 32
 fi
 rm -f "$unverified"
 name=$folder/$own-$(echo "$now" | tr -d :-).backup
@@ -93,6 +168,4 @@ sync "$folder"
 echo "wrote $name"
 
 # The new one stays even if the clock has gone back.
-for file in "$folder/$own"-????????T??????Z.backup; do
-	[ "$file" = "$name" ] || echo "$file"
-done | sort -r | tail -n "+$keep" | while IFS= read -r file; do rm -f "$file"; done
+own_snapshots | grep -vxF "$name" | sort -r | tail -n "+$keep" | while IFS= read -r file; do rm -f "$file"; done

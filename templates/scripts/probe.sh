@@ -28,7 +28,17 @@ for unit in containerd kubelet installer-backup.timer; do
 	echo "unit $unit $state"
 done
 wrong_sysctls | lines wrong-sysctl
-if [ -e "$stamps/backups" ] && systemctl is-failed --quiet installer-backup.service; then echo "backup-failed yes"; fi
+if [ -e "$stamps/backups" ]; then
+	echo "backup clock $(date +%s) $(stat -c %Y "$stamps/backups") $(cut -d . -f 1 /proc/uptime)"
+	if systemctl is-failed --quiet installer-backup.service; then
+		echo "backup failed $(systemctl show -p ExecMainStatus --value installer-backup.service)"
+	fi
+	if systemctl is-active --quiet installer-backup-scheduled.service; then echo "backup trying"; fi
+	folder=$(sed -n 's/^RequiresMountsFor=//p' /etc/systemd/system/installer-backup.service 2>/dev/null) || true
+	# It may be a network mount that hangs. A name ends with 24 characters for its time.
+	names=$(LC_ALL=C timeout -k 1 5 ls -r "$folder" 2>/dev/null) || [ $? -lt 124 ] || echo "backup unlisted"
+	printf '%s\n' "$names" | awk -v folder="$folder" '/Z\.backup$/ && !seen[substr($0, 1, length($0) - 24)]++ { print "backup newest", folder "/" $0 }'
+fi
 
 blob host-record /etc/installer/host.json
 blob cluster-record /etc/installer/cluster.json

@@ -30,8 +30,12 @@ func (l lab) startsNoEtcd(master string) {
 func TestLostData(t *testing.T) {
 	l := up(t, layout{masters: 3, nodes: 1, spares: 1})
 	masters := threeMasters()
-	l.edit("  network:\n", "  etcd: {backup: {schedule: 1h}}\n  network:\n", l.entry("n1"), "    - {address: "+l.ip("n1")+", taints: ['site=a:PreferNoSchedule']}\n"+l.entry("s1"))
+	l.edit(l.entry("n1"), "    - {address: "+l.ip("n1")+", taints: ['site=a:PreferNoSchedule']}\n"+l.entry("s1"))
 	l.apply()
+	// With a fresh snapshot at hand, the timer takes none while the scenario damages what it reads.
+	for _, master := range masters {
+		l.sh(master, "systemctl start installer-backup.service")
+	}
 	l.setSecret("first")
 	carriesOn := l.tenant("n1")
 
@@ -50,7 +54,7 @@ func TestLostData(t *testing.T) {
 		l.harm(hostSpoilt, "s1", `mkdir /srv/logs; echo theirs >/srv/logs/app.log; rm -rf /var/log/kubernetes; ln -s /srv/logs /var/log/kubernetes
 			cp -a /etc/installer /root/installer; mount -t tmpfs -o size=1m full /etc/installer; cp -a /root/installer/. /etc/installer
 			! cat /dev/zero >/etc/installer/filler 2>/dev/null`)
-		l.write("older", l.replaced(l.read("Clusterfile"), "  etcd: {backup: {schedule: 1h}}\n", "", ", taints: ['site=a:PreferNoSchedule']", ""))
+		l.write("older", l.replaced(l.read("Clusterfile"), "  network:\n", "  etcd: {backup: {schedule: never}}\n  network:\n", ", taints: ['site=a:PreferNoSchedule']", ""))
 		l.mentions("the run", l.installer(done, "delete", "--nodes", "s1", "--yes", "--pod-selector", "app!=unselected").stderr, "kept /var/log/kubernetes")
 		l.equal("the other logs", l.sh("s1", "cat /srv/logs/app.log"), "theirs")
 		l.sh("s1", "rmdir /etc/installer 2>&1 | grep -q busy; umount /etc/installer; rm -r /etc/installer /var/log/kubernetes")
@@ -146,7 +150,6 @@ func TestNamesakes(t *testing.T) {
 	l := up(t, layout{masters: 1, spares: 1})
 	const nobody = "198.18.9.9"
 	l.write("second", l.replaced(l.read("Clusterfile"), l.entry("m1"), l.entry("s1"), "  network:\n", "  api: {publicAddress: "+nobody+"}\n  network:\n"))
-	l.edit("  network:\n", "  etcd: {backup: {schedule: 1h}}\n  network:\n")
 	l.apply()
 	// The timer may not have fired by the time that a snapshot is needed.
 	l.sh("m1", "systemctl start installer-backup.service")

@@ -315,7 +315,7 @@ func TestScheduledSnapshots(t *testing.T) {
 	})
 	l.check("one apply ends the schedule and keeps the snapshots", func(l lab) {
 		original := l.read("Clusterfile")
-		l.edit(strings.Replace(section, "10s", `"02:30"`, 1), "")
+		l.edit(`"02:30"`, "never")
 		l.installer(done, "apply", "--yes")
 		l.equal("left on m1", l.sh("m1", "find /etc /var/lib/systemd -name '*installer-backup*' -o -name backup.sh; systemctl list-units --all --no-legend 'installer-backup*'"), "")
 		l.sh("m1", "ls "+snapshots+"/*.backup")

@@ -67,8 +67,8 @@ func parseFacts(out []byte) (*snapshot.Facts, error) {
 			etcdFlags[flag] = setting
 		case "made":
 			f.Made[words[1]] = words[0]
-		case "backup-failed":
-			f.BackupFailed = true
+		case "backup":
+			noteBackups(&f.Backups, words)
 		case "stamp":
 			name, stamp, _ := strings.Cut(value, ":")
 			f.Stamps[path.Base(name)] = stamp

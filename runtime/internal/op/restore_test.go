@@ -177,6 +177,9 @@ func TestTheScheduleFollowsTheFileAndReachesNewMasters(t *testing.T) {
 		return edited(apply(listed), listed, "spec:\n", "spec:\n  etcd: {backup: {schedule: "+schedule+"}}\n")
 	}
 	w := built(t, "m1 w1")
+	if !w.host("m1").runs(render.BackupTimer) {
+		t.Error("want a timer by default")
+	}
 	w.do(t, scheduled("m1 w1", "6h"))
 	w.do(t, join("m1 m2 w1", "m2"))
 	w.wantSettled(t, scheduled("m1 m2 w1", "6h"))
@@ -187,10 +190,13 @@ func TestTheScheduleFollowsTheFileAndReachesNewMasters(t *testing.T) {
 		t.Errorf("want both timers changed, unasked:\n%s", show(p))
 	}
 	w.do(t, remove("m1 m2 w1", "m2"))
-	w.failAt(t, apply("m1 w1"), "unschedule-snapshots", "m1", 1)
-	w.do(t, apply("m1 w1"))
-	w.wantCluster(t, "m1 w1")
+	w.failAt(t, scheduled("m1 w1", "never"), "unschedule-snapshots", "m1", 1)
+	w.do(t, scheduled("m1 w1", "never"))
+	w.wantSettled(t, scheduled("m1 w1", "never"))
 	if m := w.host("m1"); m.runs(render.BackupTimer) || m.has(render.SchedulePaths()[0]) {
 		t.Error("the timer is still there")
+	}
+	if w.do(t, join("m1 m2 w1", "m2")); w.host("m2").runs(render.BackupTimer) {
+		t.Error("a join has spread the file's default")
 	}
 }

@@ -13,13 +13,13 @@ import (
 
 // scheduleSnapshots starts, changes or ends the masters' own snapshots. It comes after their etcd works.
 func scheduleSnapshots(c *cluster.View, b *plan.Builder) {
-	group := c.Files.Schedule()
 	plan.Together(b, "Scheduled snapshots", c.Masters(), func(h *cluster.Host) []plan.Step {
+		group := h.Disk().Files.Schedule(h.Node.Node)
 		others := lists.Filter(h.Record.Files, func(path string) bool { return !slices.Contains(render.SchedulePaths(), path) })
 		switch {
 		case len(group.Files) == 0 && len(others) < len(h.Record.Files):
 			h.Record.Files = others
-			return []plan.Step{h.Step(step.Unschedule{}).Disrupting("the file no longer has spec.etcd.backup.schedule")}
+			return []plan.Step{h.Step(step.Unschedule{}).Disrupting("spec.etcd.backup.schedule is never")}
 		case len(group.Files) == 0, h.Disk().Has(group) && !h.Facts.Stopped(render.BackupTimer):
 			return nil
 		}
@@ -34,7 +34,7 @@ func describeFewerSnapshots(c *cluster.View) string {
 		return ""
 	}
 	was, now := c.Snap.Live.Spec.Etcd.Backup, c.Settings.Spec.Etcd.Backup
-	if was.Schedule == "" || now.Keep >= was.Keep {
+	if !was.Enabled() || now.Keep >= was.Keep {
 		return ""
 	}
 	return fmt.Sprintf("keeps %d snapshots in place of %d, and deletes the rest", now.Keep, was.Keep)

@@ -36,7 +36,7 @@ func (c *Cluster) Preview(n Node, founders []record.Peer) ([]File, error) {
 		}
 		files = append(files, local, Encryption("KEY-MADE-AT-INSTALL-TIME"), c.Kubeadm().MasterKubelet(n, []byte("CA-MADE-AT-INSTALL-TIME")))
 		files = append(files, c.etcd().client...)
-		files = append(files, c.Schedule().Files...)
+		files = append(files, c.Schedule(n).Files...)
 		made = slices.Concat(made, SharedSecrets()[1:], MasterSecrets(), []string{record.ClusterPath, KubeletCertPath})
 	} else {
 		var masters []netip.Addr

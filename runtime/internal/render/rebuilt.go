@@ -31,8 +31,9 @@ func (ps Paths) Rebuilt(m record.Member, cluster record.Identity, f *snapshot.Fa
 	r.Registries = append(r.Registries, RegistryConfig, RegistryCert, RegistryKey, RegistryManifest, RegistryLogins)
 	r.Registries = slices.DeleteFunc(r.Registries, func(path string) bool { return !f.Has(path) })
 	r.Files = append(r.Files, r.Registries...)
-	if f.Has(SchedulePaths()...) {
-		r.Files = append(r.Files, SchedulePaths()...)
+	// An earlier release wrote fewer of these.
+	if f.Has(SchedulePaths()[0]) {
+		r.Files = append(r.Files, slices.DeleteFunc(SchedulePaths(), func(path string) bool { return !f.Has(path) })...)
 	}
 	for _, hook := range ps.cluster.Spec.Hooks {
 		for _, placed := range hook.Files {

@@ -28,8 +28,7 @@ type Facts struct {
 	WrongSysctls []string
 	// CNIConfigs are the files that containerd takes for pod networks.
 	CNIConfigs []string
-	// BackupFailed says that the last scheduled snapshot did.
-	BackupFailed bool
+	Backups    Backups
 
 	Record        *record.Host
 	ClusterRecord *record.Cluster

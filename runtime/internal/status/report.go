@@ -26,6 +26,7 @@ type Report struct {
 	Hosts                     []Host
 	Etcd                      quorum.Members
 	ExternalEtcd              []Endpoint
+	Snapshots                 Snapshots
 	Drift, Problems, Warnings []string
 }
 
@@ -33,7 +34,7 @@ type Report struct {
 type Host struct {
 	Address, Name, Role, State, Version string
 	Listed                              bool
-	CertificatesExpire                  time.Time
+	CertificatesExpire, LastSnapshot    time.Time
 	VIP                                 *vip.Status
 }
 
@@ -57,7 +58,7 @@ func NewReport(in op.Input, v Verdict, found []certs.Host) *Report {
 		reason := cluster.NoCluster(file, snap)
 		r.Problems, named = []string{reason.Error()}, reason.Details
 	} else {
-		r.Kubernetes = snap.Live.Spec.Kubernetes.String()
+		r.Kubernetes, r.Snapshots = snap.Live.Spec.Kubernetes.String(), noSnapshots(snap.Live.Spec.Etcd.Backup.Schedule)
 	}
 	if loss, lost := cluster.DataLoss(snap); lost {
 		r.problem("%v", loss)
@@ -136,13 +137,10 @@ func (r *Report) addHost(snap *snapshot.Snapshot, identity record.Identity, h *s
 		host.State = "ready"
 	}
 	if ours {
-		host.VIP = h.Facts.VIP
+		host.VIP, host.LastSnapshot = h.Facts.VIP, r.addSnapshots(snap, h)
 	}
 	if ours && host.State != "incomplete" && host.State != "abandoned" {
 		r.addDamage(label, h)
-	}
-	if ours && h.Facts.BackupFailed {
-		r.problem("%s: its last scheduled snapshot failed; see journalctl -u installer-backup there", label)
 	}
 	if !expiry.IsZero() && expiry.Before(snap.Now) {
 		r.problem("%s: a certificate expired on %s", label, expiry.Format(time.DateOnly))

@@ -106,7 +106,7 @@ func (Schedule) Kind() plan.Kind           { return plan.Kind{Name: "schedule-sn
 func (Schedule) Describe(plan.Node) string { return "schedule etcd snapshots" }
 
 func (Schedule) Do(ctx context.Context, t *Target) error {
-	group := t.Files.Schedule()
+	group := t.Files.Schedule(t.Node.Node)
 	return t.Host.Send(ctx, "schedule", append([]render.File{t.Records.hostFile(t.Node)}, group.Files...), "on", group.Sum())
 }
 
