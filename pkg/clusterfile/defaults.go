@@ -23,6 +23,7 @@ func (d *decoder) defaults() {
 	fill(d, &s.Certificates.KeyType, "ECDSA-P256")
 	fill(d, &s.Certificates.Lifetime, Duration(year))
 	fill(d, &s.Certificates.CALifetime, Duration(10*year))
+	fill(d, &s.Hardening, Standard)
 	fill(d, &s.DataDirs.Containerd, defaultContainerdDir)
 	fill(d, &s.DataDirs.Kubelet, "/var/lib/kubelet")
 	fill(d, &s.DataDirs.Etcd, "/var/lib/etcd")

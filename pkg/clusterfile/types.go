@@ -41,6 +41,7 @@ type Spec struct {
 	API          API          `json:"api" doc:"How the API servers are reached."`
 	Network      Network      `json:"network" doc:"The pod and Service network."`
 	Certificates Certificates `json:"certificates" doc:"Keys and lifetimes of the PKI."`
+	Hardening    Hardening    `json:"hardening" enum:"standard,cis,none" doc:"The security settings: those that break no ordinary workload, all of the CIS Benchmark, or kubeadm's own."`
 	Etcd         Etcd         `json:"etcd,omitzero" doc:"Scheduled snapshots, or an etcd outside the cluster."`
 	Containerd   Containerd   `json:"containerd" doc:"The container runtime."`
 	DataDirs     DataDirs     `json:"dataDirs" doc:"The folders that grow. They are erased when a host leaves."`
@@ -157,11 +158,21 @@ const NoProxy ProxyMode = "none"
 
 // Certificates sets the keys and lifetimes of the cluster's PKI.
 type Certificates struct {
-	KeyType    KeyType  `json:"keyType" enum:"ECDSA-P256,RSA-2048,RSA-3072,RSA-4096" doc:"The type of every key."`
+	KeyType    KeyType  `json:"keyType" enum:"ECDSA-P256,RSA-2048,RSA-3072,RSA-4096" doc:"The type of every key. The one for service accounts is always RSA."`
 	Lifetime   Duration `json:"lifetime" doc:"Of certificates, such as 90d or 1y."`
 	CALifetime Duration `json:"caLifetime" doc:"Of the CAs, such as 10y."`
 	CA         OwnCA    `json:"ca,omitzero" doc:"Your own CA or intermediate, to be the CA of a new cluster."`
 }
+
+// Hardening says how far the cluster's settings go beyond kubeadm's own: standard, cis or none.
+type Hardening string
+
+// The values of spec.hardening.
+const (
+	Standard    Hardening = "standard"
+	CIS         Hardening = "cis"
+	NoHardening Hardening = "none"
+)
 
 // KeyType is one of kubeadm's names: ECDSA-P256, RSA-2048, RSA-3072 or RSA-4096.
 type KeyType string

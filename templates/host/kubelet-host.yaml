@@ -3,3 +3,6 @@ kind: KubeletConfiguration
 {{- with .Resolver}}
 resolvConf: {{quote .}}
 {{- end}}
+{{- if .Reserved.MilliCPUs}}
+kubeReserved: {cpu: {{.Reserved.MilliCPUs}}m, memory: {{.Reserved.MemoryMiB}}Mi, pid: "2000"}
+{{- end}}

@@ -36,6 +36,11 @@ kernel() {
 			[ "$(cat "$file")" = "$value" ] || echo "$value" >"$file"
 		fi
 	done
+	# containerd takes an instance for each container, and the kernel allows 128. sysctl.d would also lower a higher limit.
+	for pair in instances=8192 watches=524288; do
+		file=/proc/sys/fs/inotify/max_user_${pair%=*}
+		[ "$(cat "$file")" -ge "${pair#*=}" ] || echo "${pair#*=}" >"$file" || true
+	done
 	if [ "${SWAP_OFF:?}" = yes ] && grep -q '^/' /proc/swaps; then swapoff -a; fi
 }
 
@@ -61,13 +66,43 @@ vip() {
 	fi
 }
 
+# Until it has got a serving certificate by itself, a kubelet that rotates looks for the installer's under these names.
+serving() {
+	for part in crt key; do
+		link=/var/lib/kubelet/pki/kubelet-server.$part
+		[ ! -d "${link%/*}" ] || [ -L "$link" ] || ln -s kubelet.$part "$link" || true
+	done
+}
+
+account='etcd, made by installer'
+
+# The CIS Benchmark's modes and owners, for files that kubeadm makes otherwise. None is worth a kubelet that does not start.
+permissions() {
+	for file in /var/lib/kubelet/config.yaml /etc/systemd/system/kubelet.service /etc/cni/net.d/10-installer.conflist; do
+		[ ! -e $file ] || chmod 600 $file
+	done
+	# etcd runs as root, unless someone has given the folder to a user of their own.
+	[ -d "${ETCD_DIR:-}" ] && [ "$(stat -L -c %u "$ETCD_DIR")" = 0 ] || return 0
+	getent passwd etcd >/dev/null ||
+		useradd --system --user-group --no-create-home --home-dir /nonexistent --shell /usr/sbin/nologin --comment "$account" etcd
+	chmod 700 "$ETCD_DIR" && chown etcd:etcd "$ETCD_DIR"
+}
+
+remove_account() {
+	grep -q "^etcd:.*:$account:" /etc/passwd || return 0
+	[ ! -d "${ETCD_DIR:-}" ] || chown root:root "$ETCD_DIR"
+	userdel etcd 2>/dev/null || echo "kept the user etcd: userdel failed"
+}
+
 case ${1:-all} in
-undo) hosts '' && routes undo ;;
+undo) hosts '' && routes undo && remove_account ;;
 hosts) hosts "${HOSTS_ENTRY:?}" ;;
 all)
 	hosts "${HOSTS_ENTRY:?}"
 	kernel
 	routes add
+	serving
+	permissions || true
 	vip
 	;;
 esac

@@ -26,7 +26,23 @@ apiServer:
     # An API server that is told to stop first turns unready, so the VIPs leave it, and then ends its watches at once.
     - {name: shutdown-delay-duration, value: 3s}
     - {name: shutdown-watch-termination-grace-period, value: 2s}
+{{- if .Hardening.On}}
+    - {name: profiling, value: "false"}
+{{- end}}
+{{- if .Hardening.RotatesServing}}
+    - {name: kubelet-certificate-authority, value: /etc/kubernetes/pki/ca.crt}
+{{- end}}
+{{- if .Hardening.CIS}}
+    - {name: authentication-config, value: /etc/installer/api/authentication.yaml}
+    - {name: admission-control-config-file, value: /etc/installer/api/admission.yaml}
+    - {name: enable-admission-plugins, value: "NodeRestriction,DenyServiceExternalIPs,EventRateLimit"}
+    - {name: service-account-extend-token-expiration, value: "false"}
+    - {name: tls-cipher-suites, value: {{quote (join .StrongCiphers ",")}}}
+{{- end}}
   extraVolumes:
+{{- if .Hardening.CIS}}
+    - {name: installer-api, hostPath: /etc/installer/api, mountPath: /etc/installer/api, readOnly: true, pathType: Directory}
+{{- end}}
     - name: audit-policy
       hostPath: /etc/kubernetes/audit-policy.yaml
       mountPath: /etc/kubernetes/audit-policy.yaml
@@ -41,6 +57,18 @@ controllerManager:
   extraArgs:
     - {name: kube-api-qps, value: "100"}
     - {name: kube-api-burst, value: "200"}
+{{- if .Hardening.Signing}}
+    - {name: cluster-signing-duration, value: {{duration .Hardening.Signing}}}
+{{- end}}
+{{- if .Hardening.CIS}}
+    - {name: terminated-pod-gc-threshold, value: "1000"}
+{{- end}}
+{{- if .Hardening.On}}
+    - {name: profiling, value: "false"}
+scheduler:
+  extraArgs:
+    - {name: profiling, value: "false"}
+{{- end}}
 {{- with .Local}}
 dns:
   imageTag: {{quote $.Release.CoreDNSTag}}

@@ -9,6 +9,7 @@ units="kubelet.service installer-hosts.path"
 # shellcheck source=/dev/null
 . /etc/installer/host.env
 [ "${OWN_CONTAINERD:?}" = no ] || units="$units containerd.service"
+if changed renewal; then units="$units installer-renew.timer"; fi
 # shellcheck disable=SC2086 # a list of names
 systemctl enable --quiet --no-reload $units
 [ "${MASK_SWAP:?}" = no ] || ln -sfn /dev/null /etc/systemd/system/swap.target
@@ -16,6 +17,7 @@ systemctl daemon-reload
 sh /etc/installer/prepare.sh
 
 if changed containerd; then restart containerd; fi
+if changed renewal; then systemctl restart installer-renew.timer; fi
 if changed kubelet; then systemctl try-restart kubelet; fi
 # kubelet's unit holds it back until kubeadm has written its configuration.
 # shellcheck disable=SC2086

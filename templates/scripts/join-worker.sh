@@ -5,7 +5,7 @@ trap 'rm -f "$run/discovery.conf" /etc/kubernetes/bootstrap-kubelet.conf' EXIT
 rm -f "$stamps/started" "$stamps/updating"
 systemctl stop kubelet
 rm -f /etc/kubernetes/kubelet.conf /etc/kubernetes/bootstrap-kubelet.conf /etc/kubernetes/pki/ca.crt \
-	/var/lib/kubelet/config.yaml /var/lib/kubelet/pki/kubelet-client-*.pem
+	/var/lib/kubelet/config.yaml /var/lib/kubelet/pki/kubelet-client-*.pem /var/lib/kubelet/pki/kubelet-server-*.pem
 receive
 
 # kubeadm calls the API before it starts kubelet, so the VIP cannot wait for its pod.

@@ -103,6 +103,18 @@ detours() {
 		awk 'NR == FNR { mounted[$5]; next } $2 in mounted { print "mount", $1 }' /proc/self/mountinfo -
 }
 
+# serving_certificate: print the file from which kubelet takes the certificate that it serves.
+serving_certificate() {
+	rotated=/var/lib/kubelet/pki/kubelet-server-current.pem
+	if [ -e $rotated ] && grep -qs '^serverTLSBootstrap: true' /var/lib/kubelet/config.yaml; then echo $rotated; else echo "${rotated%/*}/kubelet.crt"; fi
+}
+
+# use_our_certificates: those that the installer has sent take the place of whichever ones kubelet has rotated to.
+use_our_certificates() {
+	ln -sfn /var/lib/kubelet/pki/kubelet-client-installer.pem /var/lib/kubelet/pki/kubelet-client-current.pem
+	rm -f /var/lib/kubelet/pki/kubelet-server-current.pem
+}
+
 # wrong_sysctls: print each kernel setting that the pod network needs and does not have.
 wrong_sysctls() {
 	[ -e /etc/sysctl.d/99-zz-installer.conf ] || return 0

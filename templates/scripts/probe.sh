@@ -13,6 +13,7 @@ done
 uname -nm | lines system
 grep -s . /etc/machine-id | lines machine-id
 grep -s . /sys/class/dmi/id/product_uuid | lines product-uuid
+awk '/^processor/ { cpus++ } /^MemTotal:/ { print "size", cpus, int($2 / 1024) }' /proc/cpuinfo /proc/meminfo
 ip -o address show scope global | lines address
 ip -o link show | lines link
 grep -s '^/' /proc/swaps | lines swap
@@ -21,7 +22,7 @@ if [ -s /run/systemd/resolve/resolv.conf ] && ! grep -sE '^ *nameserver' /etc/re
 	echo "resolver /run/systemd/resolve/resolv.conf"
 fi
 # The exit code is the same for a unit that is stopped and for a systemd that does not answer.
-for unit in containerd kubelet installer-backup.timer; do
+for unit in containerd kubelet installer-renew.timer installer-backup.timer; do
 	state=$(systemctl is-active "$unit" 2>/dev/null || true)
 	# A unit that keeps exiting is for ever about to start.
 	if [ "$state" = activating ] && systemctl show -p SubState "$unit" | grep -q auto-restart; then state=failed; fi
@@ -39,11 +40,12 @@ if [ -e "$stamps/backups" ]; then
 	names=$(LC_ALL=C timeout -k 1 5 ls -r "$folder" 2>/dev/null) || [ $? -lt 124 ] || echo "backup unlisted"
 	printf '%s\n' "$names" | awk -v folder="$folder" '/Z\.backup$/ && !seen[substr($0, 1, length($0) - 24)]++ { print "backup newest", folder "/" $0 }'
 fi
+if [ -e "$stamps/renewal" ] && systemctl is-failed --quiet installer-renew.service; then echo "renewal-failed yes"; fi
 
 blob host-record /etc/installer/host.json
 blob cluster-record /etc/installer/cluster.json
 blob ca /etc/kubernetes/pki/ca.crt
-blob serving-certificate /var/lib/kubelet/pki/kubelet.crt
+echo "serving-certificate $(sed -n '/BEGIN CERTIFICATE/,/END CERTIFICATE/p' "$(serving_certificate)" 2>/dev/null | sed '/PRIVATE KEY/,$d' | base64 -w0)"
 blob vip-masters "$vip/masters.json"
 blob registry-held "${vip%/*}/registry/held.json"
 grep -sH '' "$stamps"/* | lines stamp

@@ -3,7 +3,7 @@
 . ./lib.sh
 rm -f "$stamps/started" "$stamps/updating"
 receive
-ln -sfn /var/lib/kubelet/pki/kubelet-client-installer.pem /var/lib/kubelet/pki/kubelet-client-current.pem
+use_our_certificates
 
 phase() { kubeadm init phase "$@" --config /etc/installer/kubeadm-local.yaml; }
 [ -e /etc/kubernetes/manifests/etcd.yaml ] || [ -e /etc/kubernetes/manifests/kube-apiserver.yaml ] || phase preflight

@@ -142,8 +142,7 @@ task() {
 		[ -e /var/lib/kubelet/config.yaml ] || : >/var/lib/kubelet/config.yaml
 		kubeadm upgrade node phase kubelet-config
 		;;
-	# The installer's certificate takes the place of whichever one kubelet has rotated to.
-	use-client) ln -sfn /var/lib/kubelet/pki/kubelet-client-installer.pem /var/lib/kubelet/pki/kubelet-client-current.pem ;;
+	use-client) use_our_certificates ;;
 	try-vip) installer-vip sync --config /etc/installer/vip/config.json ;;
 	reload-units) systemctl daemon-reload ;;
 	restart-containerd) restart containerd || true ;;

@@ -72,6 +72,14 @@ empty() {
 	done
 }
 
+end_renewal() {
+	[ -e /etc/systemd/system/installer-renew.timer ] || return 0
+	systemctl disable --quiet --no-reload installer-renew.timer 2>/dev/null || true
+	for unit in timer service; do systemctl stop installer-renew.$unit 2>/dev/null || true; done
+	systemctl reset-failed installer-renew.service 2>/dev/null || true
+	rm -f /run/installer-renew
+}
+
 stop_pods() {
 	systemctl stop installer-hosts.path kubelet 2>/dev/null || true
 	systemctl disable --quiet --no-reload installer-hosts.path kubelet 2>/dev/null || true
@@ -149,6 +157,7 @@ clear_network() {
 }
 
 end_schedule
+end_renewal
 stop_pods "$@"
 [ "$(value containerd "$@")" != own ] || stop_containerd
 kubelet=$(readlink -m "$(value kubelet "$@")")

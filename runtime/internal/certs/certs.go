@@ -106,7 +106,7 @@ func read(ctx context.Context, s *session.Session, h *snapshot.Host, warn time.D
 
 // parseCertificates reads what certificates.sh printed.
 func parseCertificates(out string, needed []string, now time.Time, warn time.Duration) (certs []Certificate, problems []string) {
-	renewable := append(render.MasterSecrets(), render.KubeletConf, render.ServingCertPath, kubeletClientCert, render.RegistryCert)
+	renewable := append(render.MasterSecrets(), render.KubeletConf, render.ServingCertPath, render.RotatedCertPath, kubeletClientCert, render.RegistryCert)
 	seen := map[string]bool{}
 	for line := range strings.Lines(out) {
 		// A path may hold spaces, and base64 holds none.
@@ -136,6 +136,7 @@ func parseCertificates(out string, needed []string, now time.Time, warn time.Dur
 		}
 		certs = append(certs, c)
 	}
+	seen[render.ServingCertPath] = seen[render.ServingCertPath] || seen[render.RotatedCertPath]
 	if missing := slices.DeleteFunc(slices.Clone(needed), func(path string) bool { return seen[path] }); len(missing) > 0 {
 		problems = append(problems, fmt.Sprintf("it lacks %s\n  see: installer status", strings.Join(missing, ", ")))
 	}

@@ -74,11 +74,11 @@ func (d Disk) ChangedGroups() (quiet, restarts []render.GroupName, err error) {
 	groups, err := d.Files.Host(h.Node.Node)
 	for _, g := range groups {
 		stopped := g.Name == render.Containerd && f.Stopped("containerd") || g.Name == render.Kubelet && h.Started() && f.Stopped("kubelet") ||
-			g.Name == render.System && len(f.WrongSysctls) > 0
+			g.Name == render.System && len(f.WrongSysctls) > 0 || g.Name == render.Renewal && f.Stopped(render.RenewalTimer)
 		switch {
 		case slices.Contains(h.Planned.Groups, g.Name), g.Name == render.Audit && h.Running() && d.Differs(render.AuditPolicy()):
 		case !stopped && d.Has(g):
-		case h.Started() && !stopped && g.Name != render.System && g.Name != render.Audit:
+		case h.Started() && !stopped && g.Name.Restarts():
 			restarts = append(restarts, g.Name)
 		default:
 			quiet = append(quiet, g.Name)

@@ -143,16 +143,3 @@ func (c *View) WillHaveWorkers() bool {
 func (c *View) Ignores(check string) bool {
 	return slices.Contains(c.Settings.Spec.Preflight.Ignore, check)
 }
-
-// Due says whether a certificate of the cluster's CA is in the last third of its life, and a new one would last longer.
-func (c *View) Due(expiry time.Time) bool {
-	endsWithCA := !c.Snap.CAExpiry.IsZero() && !expiry.Before(c.Snap.CAExpiry)
-	return !endsWithCA && expiry.Sub(c.Snap.Now) < time.Duration(c.Settings.Spec.Certificates.Lifetime)/3
-}
-
-// Expired says whether any master's certificates have.
-func (c *View) Expired() bool {
-	return slices.ContainsFunc(c.Hosts, func(h *Host) bool {
-		return h.Master && h.Ours() && !h.Facts.ServingExpiry.IsZero() && h.Facts.ServingExpiry.Before(c.Snap.Now)
-	})
-}

@@ -50,6 +50,11 @@ func parseFacts(out []byte) (*snapshot.Facts, error) {
 		case "link":
 			name, _, _ := strings.Cut(strings.TrimSuffix(words[1], ":"), "@")
 			mtus[name], _ = strconv.Atoi(words[slices.Index(words, "mtu")+1])
+		case "size":
+			f.CPUs, _ = strconv.Atoi(words[0]) // Without a size, nothing is reserved.
+			f.MemoryMiB, _ = strconv.Atoi(words[1])
+		case "renewal-failed":
+			f.RenewalFailed = true
 		case "zstd":
 			f.Zstd = true
 		case "swap":

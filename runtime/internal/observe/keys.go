@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/installer/installer/runtime/internal/gateway"
 	"github.com/installer/installer/runtime/internal/pki"
@@ -54,9 +55,22 @@ func (o *Observer) readKeys(ctx context.Context, masters []*snapshot.Host) error
 			Fix("copy the right one, with the key or certificate of the same name, to the other masters"))
 	}
 	for _, h := range masters {
-		h.BadKeys = badKeys(held[h], agreed, secrets.Authority)
+		h.BadKeys, h.Expiry = badKeys(held[h], agreed, secrets.Authority), firstExpiry(held[h])
 	}
 	return nil
+}
+
+func firstExpiry(held map[string][]byte) (first time.Time) {
+	for _, path := range render.MasterSecrets() {
+		if strings.HasSuffix(path, ".key") {
+			continue
+		}
+		// One that cannot be read is among the bad keys.
+		if end, err := pki.Expiry(held[path]); err == nil && (first.IsZero() || end.Before(first)) {
+			first = end
+		}
+	}
+	return first
 }
 
 func lostKeys(paths []string) refusal.Reason {

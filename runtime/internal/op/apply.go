@@ -101,6 +101,7 @@ func (o *Apply) changeLive(c *cluster.View, b *plan.Builder) {
 	newRemoval(c, b, o.Drain).stage()
 	verify(c, b)
 	o.reportStrangers(c, b)
+	warnOfHardening(c, b)
 }
 
 func (o *Apply) prunes(c *cluster.View) cluster.Pick {
@@ -141,8 +142,12 @@ func (o *Apply) reportStrangers(c *cluster.View, b *plan.Builder) {
 			b.Warn("%s is in the cluster but not in the file; it stays unless you run: installer apply --prune", snapshot.Label(m.Name, m.ID))
 		}
 	}
-	strangers := lists.Filter(slices.Sorted(maps.Keys(c.Snap.API.Nodes)), func(name string) bool { return !c.Recorded(name) })
-	if len(strangers) > 0 {
+	if strangers := strangeNodes(c); len(strangers) > 0 {
 		b.Warn("installer did not join these nodes, and leaves them alone: %s", lists.Join(strangers))
 	}
+}
+
+// strangeNodes names the Nodes that others have joined.
+func strangeNodes(c *cluster.View) []string {
+	return lists.Filter(slices.Sorted(maps.Keys(c.Snap.API.Nodes)), func(name string) bool { return !c.Recorded(name) })
 }

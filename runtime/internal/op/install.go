@@ -51,7 +51,7 @@ func (in installer) wipeFirst(h *cluster.Host) []plan.Step {
 
 func (in installer) claim(h *cluster.Host) []plan.Step {
 	// A record from an earlier try names another CA, which would make the host look foreign once it has joined.
-	outdated := !h.Ours() || h.Facts.Record.Cluster != in.b.Record.Cluster
+	outdated := in.ownsMore(h) || !h.Ours() || h.Facts.Record.Cluster != in.b.Record.Cluster
 	if files := h.Disk().Files; h.Record.ProxyImage != "" || files.ProxyLeavesState() {
 		// A wipe must find the image, and those of earlier releases may be collected.
 		outdated = outdated || h.Record.ProxyImage != files.Release.Proxy()
@@ -69,6 +69,15 @@ func (in installer) claim(h *cluster.Host) []plan.Step {
 	}
 	lacksKeys := claim.Keys && slices.ContainsFunc(h.Disk().BadKeys(), isSharedKey)
 	return plan.When(outdated || s.Drift != nil || lacksKeys || in.c.Snap.Etcd == nil && !h.MayHaveRun(), s)
+}
+
+// ownsMore adds to the record of a master from an earlier release what such a master did not get, and says whether it lacked any.
+func (in installer) ownsMore(h *cluster.Host) bool {
+	before := len(h.Record.Files)
+	if h.Master {
+		in.b.Refuse(h.Disk().Own(append(render.RenewalUnits(), artifacts.VIP.Paths()...))...)
+	}
+	return len(h.Record.Files) > before
 }
 
 func isSharedKey(path string) bool { return slices.Contains(render.SharedSecrets(), path) }
@@ -116,6 +125,9 @@ func (in installer) configure(h *cluster.Host) []plan.Step {
 		if slices.Contains(groups, unit) && h.Started() && h.Facts.Stopped(string(unit)) {
 			s.Drift = append(s.Drift, string(unit)+" is stopped")
 		}
+	}
+	if slices.Contains(groups, render.Renewal) && h.Facts.Stamps.Sum(string(render.Renewal)) != "" && h.Facts.Stopped(render.RenewalTimer) {
+		s.Drift = append(s.Drift, render.RenewalTimer+" is stopped")
 	}
 	return plan.When(len(groups) > 0, s)
 }

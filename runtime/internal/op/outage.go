@@ -84,7 +84,7 @@ func revive(c *cluster.View, b *plan.Builder) bool {
 				in.guard.mustSpare(h)
 			}
 		}
-		steps := slices.Concat(in.install(h), in.importAndConfigure(h), repair)
+		steps := slices.Concat(plan.When(in.ownsMore(h), h.Step(step.Claim{})), in.install(h), in.importAndConfigure(h), repair)
 		if len(steps) == 0 {
 			continue
 		}

@@ -72,15 +72,22 @@ func (Renew) renew(c *cluster.View, b *plan.Builder) {
 	// Saving the record would close a restore that is yet to be resumed.
 	changed := b.Record.Restoring == nil && c.Settings.Spec.Certificates.Lifetime != c.Snap.Live.Spec.Certificates.Lifetime
 	b.Stage("Prepare the cluster", plan.ClusterLane(plan.When(changed, plan.OnCluster(step.SaveRecord{}))...))
-	stageRenewal(b, c.Wanted, func(h *cluster.Host) []plan.Step { return renewReplica(c, h) })
+	stageRenewal(b, c.Wanted, func(h *cluster.Host) []plan.Step { return append(renewReplica(c, h), retime(c, b, h)...) })
 	b.Stage("Verify", plan.ClusterLane(plan.OnCluster(step.Verify{Nodes: cluster.Nodes(c.Wanted)})))
 }
 
-// renewOutdated renews where the names or the lifetime have changed, or two thirds of the lifetime are over.
+// retime tells a master's timer of a new lifetime, or it would renew the certificates back to the old one.
+func retime(c *cluster.View, b *plan.Builder, h *cluster.Host) []plan.Step {
+	changed, _ := newInstaller(c, b).changedGroups(h)
+	due := slices.Contains(changed, render.Renewal) && h.Facts.Stamps.Sum(string(render.Renewal)) != ""
+	return plan.When(due, h.Step(step.Configure{Groups: []render.GroupName{render.Renewal}}))
+}
+
+// renewOutdated renews where the names or the lifetime have changed, or a host has not done so by itself in time.
 func renewOutdated(c *cluster.View, b *plan.Builder) {
 	due := lists.Filter(c.Wanted, func(h *cluster.Host) bool {
-		// All of a host's certificates are issued together, so kubelet's stands for them. An upgrade renews them anyway.
-		return h.Rolls() && (h.Disk().Outdated(render.CertificatesComponent) || c.Due(h.Facts.ServingExpiry) && !h.Disk().Behind(render.KubeletComponent))
+		// An upgrade renews them anyway.
+		return h.Rolls() && (h.Disk().Outdated(render.CertificatesComponent) || h.Disk().Overdue() && !h.Disk().Behind(render.KubeletComponent))
 	})
 	stageRenewal(b, due, func(*cluster.Host) []plan.Step { return nil })
 }

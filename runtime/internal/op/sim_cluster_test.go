@@ -236,6 +236,10 @@ func (n nodes) RunTrialPod(ctx context.Context, name, _ string) (types.UID, erro
 	return "", n.NodeReady(ctx, name)
 }
 
+func (n nodes) HasRoom(ctx context.Context, _ string, _ render.Reserved) error {
+	return n.ask(ctx, func() error { return nil })
+}
+
 func (n nodes) ReportedSince(ctx context.Context, name string, _ time.Time, ready bool) error {
 	return n.ask(ctx, func() error {
 		node, registered := n.Nodes[name]

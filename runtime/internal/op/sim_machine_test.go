@@ -175,6 +175,7 @@ func (m *machine) probe(etcdDir string, paths []string) []byte {
 	var out bytes.Buffer
 	say := func(words ...string) { out.WriteString(strings.Join(words, " ") + "\n") }
 	say("system", m.Hostname, "x86_64")
+	say("size 4 7900")
 	say("address 2: eth0 inet", m.IP.String())
 	say("link 2: eth0: mtu 1500")
 	for unit, state := range m.Units {

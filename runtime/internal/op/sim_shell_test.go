@@ -236,6 +236,10 @@ func (c call) configure() effects {
 		if !c.m.runs("kubelet") || slices.ContainsFunc(c.args, func(arg string) bool { return strings.HasPrefix(arg, "kubelet=") }) {
 			c.m.start("kubelet")
 		}
+		if slices.ContainsFunc(c.args, func(arg string) bool { return strings.HasPrefix(arg, "renewal=") }) {
+			c.never(!c.m.has(artifacts.VIP.Paths()...), "the timer has no program")
+			c.m.start(render.RenewalTimer)
+		}
 		c.m.WrongSysctls = nil
 		c.stampAll(c.args, "=")
 	}}

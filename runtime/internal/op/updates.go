@@ -120,7 +120,7 @@ func (u updater) node(h *cluster.Host) []plan.Step {
 		noteVersion(u.b, &s, string(pkg), h.Facts.Stamps.PackageVersion(string(pkg)), disk.Files.Release.VersionOf(pkg))
 	}
 	if !upgrades {
-		return []plan.Step{s}
+		return append(checkRoom(h, update.Groups), s)
 	}
 	return append(u.drain.toUpgrade(u.planning, h), s)
 }

@@ -13,6 +13,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -108,7 +109,12 @@ func New(policy Policy) (*Authority, error) {
 			return nil, err
 		}
 	}
-	key, keyPEM, err := newKey(policy.KeyType)
+	// Some who check tokens, such as Entra's workload identity, know only RS256.
+	tokenType := policy.KeyType
+	if !strings.HasPrefix(tokenType, "RSA") {
+		tokenType = "RSA-2048"
+	}
+	key, keyPEM, err := newKey(tokenType)
 	if err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package render
 
 import (
+	"encoding/json"
 	"slices"
 	"strings"
 	"unicode"
@@ -46,6 +47,11 @@ type KubeletSettings struct {
 	FailCgroupV1 *bool   `json:"failCgroupV1"`
 	FailSwapOn   *bool   `json:"failSwapOn"`
 	ResolvConf   *string `json:"resolvConf"`
+
+	TLSCertFile        string                     `json:"tlsCertFile"`
+	KubeReserved       map[string]json.RawMessage `json:"kubeReserved"`
+	SystemReserved     map[string]json.RawMessage `json:"systemReserved"`
+	ReservedSystemCPUs string                     `json:"reservedSystemCPUs"`
 }
 
 // ReadKubeletSettings gives the fields that the user has set.

@@ -32,7 +32,7 @@ const (
 // GroupName names files that take effect together.
 type GroupName string
 
-// The groups. A change to any but the first restarts what it names.
+// The groups that every cluster has.
 const (
 	System     GroupName = "system"
 	Containerd GroupName = "containerd"
@@ -41,6 +41,9 @@ const (
 	// Audit is the policy that the API server reads as it starts.
 	Audit GroupName = "audit-policy"
 )
+
+// Restarts says whether a change to the group restarts the program of its name.
+func (g GroupName) Restarts() bool { return g == Containerd || g == Kubelet || g == VIP }
 
 // Group is files that take effect together.
 type Group struct {
@@ -72,7 +75,7 @@ func (c *Cluster) Host(n Node) ([]Group, error) {
 		plain(units+"installer-hosts.path", "host/installer-hosts.path"),
 	}}
 	groups := []Group{system, {Kubelet, []File{
-		file(units+"kubelet.service", "host/kubelet.service"),
+		{units + "kubelet.service", 0o600, expand("host/kubelet.service", v)},
 		file("/etc/installer/kubelet.d/10-host.conf", "host/kubelet-host.yaml"),
 	}}}
 
@@ -88,7 +91,10 @@ func (c *Cluster) Host(n Node) ([]Group, error) {
 		}})
 	}
 	if n.Master {
-		groups = append(groups, Group{Audit, []File{AuditPolicy()}})
+		groups = append(groups, Group{Audit, []File{AuditPolicy()}}, v.renewal())
+		if c.Hardening.CIS {
+			groups = append(groups, apiSettings())
+		}
 	} else {
 		config := indented(vip.Config{
 			Format: vip.Format, VIP: c.Spec.API.VIP, Port: APIPort, NodeIP: n.IP(), Mode: string(c.Spec.API.VIPMode),
@@ -126,8 +132,8 @@ func Encryption(key string) File {
 // Access gives the RBAC objects that must exist before kubeadm uses the cluster.
 func Access() []byte { return []byte(templates.Text("manifests/access.yaml")) }
 
-func indented[T vip.Config | vip.Masters](value T) []byte {
-	data, _ := json.MarshalIndent(value, "", "  ") // Both hold only strings, numbers and addresses.
+func indented[T vip.Config | vip.Masters | vip.Renewal](value T) []byte {
+	data, _ := json.MarshalIndent(value, "", "  ") // They hold only strings, numbers and addresses.
 	return append(data, '\n')
 }
 

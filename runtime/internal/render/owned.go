@@ -27,7 +27,7 @@ func (c *Cluster) Packages(master bool) []artifacts.Package {
 		packages = append(packages, artifacts.Containerd, artifacts.Runc)
 	}
 	if master {
-		return append(packages, artifacts.Kubectl)
+		return append(packages, artifacts.Kubectl, artifacts.VIP)
 	}
 	return append(packages, artifacts.VIP)
 }

@@ -74,7 +74,7 @@ func (flannel) NodeFiles(n Node, subnets []string) []File {
 	if slices.ContainsFunc(n.IPs, netip.Addr.Is6) {
 		vxlan = 70
 	}
-	return []File{{PodNetworkPath, 0o644, expand("host/pod-network.conflist", podNetwork{n.MTU - vxlan, subnets})}}
+	return []File{{PodNetworkPath, 0o600, expand("host/pod-network.conflist", podNetwork{n.MTU - vxlan, subnets})}}
 }
 
 func (flannel) Conflicts(configs []string) []string {

@@ -11,6 +11,8 @@ import (
 const (
 	ServingCertPath = "/var/lib/kubelet/pki/kubelet.crt"
 	ServingKeyPath  = "/var/lib/kubelet/pki/kubelet.key"
+	// RotatedCertPath takes the place of those two once kubelet has got a certificate by itself.
+	RotatedCertPath = "/var/lib/kubelet/pki/kubelet-server-current.pem"
 	KubeletCertPath = "/var/lib/kubelet/pki/kubelet-client-installer.pem"
 )
 

@@ -39,6 +39,7 @@ type Node struct {
 	MTU      int
 	Resolver string
 	MaskSwap bool
+	Size     Size
 	Taints   []clusterfile.Taint
 }
 
@@ -52,7 +53,8 @@ type Cluster struct {
 	// Release has the settings' versions over the defaults. Planning may choose others; no file or sum depends on those.
 	Release artifacts.Release
 	// SwapOff is false if the user lets kubelet run with swap.
-	SwapOff bool
+	SwapOff   bool
+	Hardening Hardening
 
 	settings    *clusterfile.Cluster
 	ownResolver bool
@@ -76,6 +78,9 @@ func New(settings *clusterfile.Cluster) (*Cluster, error) {
 		ownResolver: kubelet.ResolvConf != nil,
 	}
 	if c.components, err = c.readComponents(); err != nil {
+		return nil, err
+	}
+	if c.Hardening, err = readHardening(c, kubelet); err != nil {
 		return nil, err
 	}
 	c.flat, err = c.flatten()

@@ -12,16 +12,17 @@ import (
 
 // Facts is one host's answer to the probe.
 type Facts struct {
-	Hostname    string
-	Arch        string
-	MachineID   string
-	ProductUUID string
-	Addresses   []Address
-	Swap        bool
-	Zstd        bool
+	Hostname        string
+	Arch            string
+	MachineID       string
+	ProductUUID     string
+	Addresses       []Address
+	CPUs, MemoryMiB int
+	Swap            bool
+	Zstd            bool
 	// Resolver is systemd-resolved's list of real servers, if /etc/resolv.conf names only the local stub.
 	Resolver string
-	// Active holds containerd, kubelet and the timer of snapshots, if they run. Unsure holds those that neither run nor
+	// Active holds containerd, kubelet and a master's timers, if they run. Unsure holds those that neither run nor
 	// are known to be stopped.
 	Active, Unsure []string
 	// WrongSysctls describes each kernel setting that the pod network needs and lacks.
@@ -29,6 +30,8 @@ type Facts struct {
 	// CNIConfigs are the files that containerd takes for pod networks.
 	CNIConfigs []string
 	Backups    Backups
+	// RenewalFailed says that the last run of the master's timer for certificates did.
+	RenewalFailed bool
 
 	Record        *record.Host
 	ClusterRecord *record.Cluster

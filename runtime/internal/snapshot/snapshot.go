@@ -58,6 +58,8 @@ type Host struct {
 	APIReady bool
 	// BadKeys lists the keys, certificates and kubeconfigs that a master has in an unusable form, or unlike the other masters.
 	BadKeys []string
+	// Expiry is when the first of a master's own certificates ends, apart from kubelet's. It is zero if none was read.
+	Expiry time.Time
 }
 
 // API is what the Kubernetes API told.

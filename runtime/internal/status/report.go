@@ -142,6 +142,10 @@ func (r *Report) addHost(snap *snapshot.Snapshot, identity record.Identity, h *s
 	if ours && host.State != "incomplete" && host.State != "abandoned" {
 		r.addDamage(label, h)
 	}
+	// It also fails while the API is away, and the drift tells once a certificate is overdue.
+	if ours && h.Facts.RenewalFailed {
+		r.Warnings = append(r.Warnings, label+": its timer for certificates failed when it last ran; see journalctl -u installer-renew there")
+	}
 	if !expiry.IsZero() && expiry.Before(snap.Now) {
 		r.problem("%s: a certificate expired on %s", label, expiry.Format(time.DateOnly))
 	}

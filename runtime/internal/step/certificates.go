@@ -61,7 +61,7 @@ func (t *Target) kubeletCertificates() ([]render.File, error) {
 	return append(serving, render.File{Path: render.KubeletCertPath, Mode: 0o600, Data: slices.Concat(cert, key)}), err
 }
 
-// servingFiles go where kubelet would put a self-signed pair, so its configuration stays kubeadm's own.
+// servingFiles go where kubelet would put a self-signed pair, and where one that rotates starts from.
 func (t *Target) servingFiles() ([]render.File, error) {
 	cert, key, err := t.Keys.Serving(t.Node.Name, t.Node.IPs)
 	return []render.File{

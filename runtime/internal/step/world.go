@@ -158,6 +158,7 @@ type Nodes interface {
 	DeleteNode(ctx context.Context, name string) error
 	DeleteOutdatedPods(ctx context.Context, name string) error
 	DoubtReadiness(ctx context.Context, name string) error
+	HasRoom(ctx context.Context, name string, reserved render.Reserved) error
 	NodeReady(ctx context.Context, name string) error
 	SystemPodsRun(ctx context.Context, name string, wanted []render.Program) error
 	Heartbeat(ctx context.Context, name string) (string, error)

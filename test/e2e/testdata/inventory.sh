@@ -2,16 +2,16 @@
 # Print a line for each file, unit, mount, rule, interface, route, port and cluster process of this host.
 set -eu
 
-# What a login or a running systemd changes by itself, and two paths that all network tools share.
+# What a login or a running systemd changes by itself, two paths that all network tools share, and useradd's own backups.
 set --
 for path in /proc /sys /dev /run/systemd /run/log /run/user /run/mount /run/credentials /run/utmp '/run/motd*' \
-	/var/log/journal /var/log/wtmp /var/log/btmp /var/log/lastlog /var/lib/systemd '*/systemd-private-*' /run/xtables.lock; do
+	/var/log/journal /var/log/wtmp /var/log/btmp /var/log/lastlog /var/lib/systemd '*/systemd-private-*' /run/xtables.lock '/etc/*-'; do
 	set -- "$@" -path "$path" -o
 done
 find / -ignore_readdir_race \( "$@" -false \) -prune -o -path /run/netns -o \
 	-path /etc/hosts -printf 'file %p %y %m %u\n' -o \
 	-type f -printf 'file %p f %m %u %s\n' -o -printf 'file %p %y %m %u %l\n'
-find /etc /srv /opt /usr/local -type f ! -path /etc/hosts -size -1000k -exec sha256sum {} + | sed 's/^/sum /'
+find /etc /srv /opt /usr/local -type f ! -path /etc/hosts ! -path '/etc/*-' -size -1000k -exec sha256sum {} + | sed 's/^/sum /'
 sed 's/^/hosts /' /etc/hosts
 
 systemctl list-unit-files --no-legend --state=enabled,masked | awk '{ print "unit", $1, $2 }'

@@ -1,0 +1,30 @@
+package op
+
+import (
+	"slices"
+
+	"github.com/installer/installer/runtime/internal/cluster"
+	"github.com/installer/installer/runtime/internal/lists"
+	"github.com/installer/installer/runtime/internal/plan"
+	"github.com/installer/installer/runtime/internal/render"
+	"github.com/installer/installer/runtime/internal/step"
+)
+
+// warnOfHardening says what a stricter spec.hardening will block, which the changed flags alone do not tell.
+func warnOfHardening(c *cluster.View, b *plan.Builder) {
+	was, now := c.Live.Hardening, c.Files.Hardening
+	if now.CIS && !was.CIS {
+		b.Warn("spec.hardening: cis refuses new pods that do not meet Pod Security's restricted level, also a Deployment's next ones, unless their " +
+			"namespace is labelled otherwise; to find them: kubectl label --dry-run=server --overwrite namespace --all pod-security.kubernetes.io/enforce=restricted")
+		b.Warn("spec.hardening: cis also ends service account tokens after an hour, closes anonymous access, and refuses Services with externalIPs")
+	}
+	if strangers := strangeNodes(c); now.RotatesServing && !was.RotatesServing && len(strangers) > 0 {
+		b.Warn("logs and exec will fail on %s until their kubelets serve a certificate of the cluster's CA; see docs/kubeadm.md", lists.Join(strangers))
+	}
+}
+
+// checkRoom precedes an update that may give a kubelet its reserve while its pods run on.
+func checkRoom(h *cluster.Host, groups []render.GroupName) []plan.Step {
+	reserved := h.Disk().Files.Hardening.Reserve(h.Size)
+	return plan.When(slices.Contains(groups, render.Kubelet) && reserved != render.Reserved{}, h.Step(step.CheckRoom{Reserved: reserved}))
+}

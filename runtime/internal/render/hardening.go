@@ -1,0 +1,76 @@
+package render
+
+import (
+	"bytes"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/installer/installer/pkg/clusterfile"
+	"github.com/installer/installer/templates"
+)
+
+// APISettings is the group of files that only spec.hardening: cis gives the API servers.
+const APISettings GroupName = "api-settings"
+
+// Hardening is what spec.hardening comes to, beside the user's kubeadm documents.
+type Hardening struct {
+	// On covers what breaks no ordinary workload, and CIS the rest.
+	On, CIS bool
+	// RotatesServing says that kubelets get their serving certificates from the cluster's CA, and ask for new ones in time.
+	RotatesServing bool
+	// Reserves says that each host keeps some of its size from pods.
+	Reserves bool
+	// Signing is how long the controller manager's certificates last, if that is not its own default.
+	Signing clusterfile.Duration
+}
+
+func readHardening(c *Cluster, kubelet KubeletSettings) (h Hardening, err error) {
+	if c.Spec.Hardening == clusterfile.NoHardening {
+		return h, nil
+	}
+	var flags []byte
+	for _, kind := range []string{"InitConfiguration", "JoinConfiguration"} {
+		merged, err := c.settings.Merge([]byte("kind: " + kind))
+		if err != nil {
+			return h, err
+		}
+		flags = append(flags, bytes.ReplaceAll(merged, []byte("_"), []byte("-"))...)
+	}
+	flagged := func(names ...string) bool {
+		return slices.ContainsFunc(names, func(name string) bool { return bytes.Contains(flags, []byte(name)) })
+	}
+	h = Hardening{
+		On: true, CIS: c.Spec.Hardening == clusterfile.CIS,
+		RotatesServing: kubelet.TLSCertFile == "" && !flagged("tls-cert-file"),
+		// A host's own file would win over the user's amounts.
+		Reserves: kubelet.KubeReserved == nil && kubelet.SystemReserved == nil && kubelet.ReservedSystemCPUs == "" &&
+			!flagged("kube-reserved", "system-reserved", "reserved-cpus"),
+	}
+	if lifetime := c.Spec.Certificates.Lifetime; time.Duration(lifetime) != 365*24*time.Hour {
+		h.Signing = lifetime
+	}
+	if h.CIS && slices.ContainsFunc(c.components[APIServer].ExtraArgs, func(arg variable) bool { return strings.HasPrefix(arg.Name, "oidc") }) {
+		return h, errors.New("spec.hardening: cis closes anonymous access with authentication-config, and the API server takes no oidc flag beside that\n" +
+			"  put the OIDC settings into a file of your own for that flag; see docs/security.md")
+	}
+	return h, nil
+}
+
+func apiSettings() Group {
+	file := func(name string) File {
+		return File{own + "/api/" + name, 0o600, []byte(templates.Text("host/" + name))}
+	}
+	return Group{APISettings, []File{file("authentication.yaml"), file("admission.yaml")}}
+}
+
+// StrongCiphers are those of TLS 1.2 with forward secrecy and authenticated encryption. TLS 1.3 has no others.
+func (view) StrongCiphers() (names []string) {
+	for _, key := range []string{"ECDSA", "RSA"} {
+		for _, cipher := range []string{"AES_128_GCM_SHA256", "AES_256_GCM_SHA384", "CHACHA20_POLY1305"} {
+			names = append(names, "TLS_ECDHE_"+key+"_WITH_"+cipher)
+		}
+	}
+	return names
+}
