@@ -54,6 +54,9 @@ func dropDefaults(spec *tree.Node, s Spec) {
 		d.defaults()
 		network.PodSubnet, network.ServiceSubnet = nil, nil
 	}
+	if s.Etcd.Backup == defaultBackup() {
+		spec.Take("etcd")
+	}
 	d.cluster.Spec.Masters, d.cluster.Spec.SSH.HostKeys = nil, AcceptNew
 	for _, section := range encode(d.cluster.Spec).Kids {
 		for _, value := range section.Kids {

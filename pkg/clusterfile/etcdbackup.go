@@ -73,15 +73,17 @@ func (c *Count) UnmarshalText(text []byte) error {
 	return nil
 }
 
+// defaultBackup keeps fewer than a schedule that is given, since nobody has set a disk aside for snapshots that nobody asked for.
+func defaultBackup() EtcdBackup { return EtcdBackup{Schedule: "6h", Keep: 5} }
+
 // checkBackup also completes the section.
 func (d *decoder) checkBackup() {
 	const section = "spec.etcd.backup."
 	b := &d.cluster.Spec.Etcd.Backup
 	switch {
 	case d.given(section+"schedule") == nil:
-		// Nobody has set a disk aside for snapshots that nobody asked for, so they are fewer.
-		b.Schedule = "6h"
-		fill(d, &b.Keep, 5)
+		b.Schedule = defaultBackup().Schedule
+		fill(d, &b.Keep, defaultBackup().Keep)
 	case b.Enabled():
 		fill(d, &b.Keep, 10)
 	}

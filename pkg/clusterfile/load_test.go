@@ -78,7 +78,7 @@ func TestAMinimalFileGetsEveryDefault(t *testing.T) {
 		`,"masters":[{"address":"198.51.100.1",` + ssh + `}],"nodes":[],` +
 		`"api":{"domain":"apiserver.cluster.local","vip":"198.19.255.254","vipMode":"auto","vipMetrics":"127.0.0.1:10261"},` +
 		`"network":{"podSubnet":"10.244.0.0/16","serviceSubnet":"10.96.0.0/12","dnsDomain":"cluster.local","cni":"flannel","proxyMode":"iptables"},` +
-		`"certificates":{"keyType":"ECDSA-P256","lifetime":"1y","caLifetime":"10y"},"hardening":"standard","containerd":{},` +
+		`"certificates":{"keyType":"ECDSA-P256","lifetime":"1y","caLifetime":"10y"},"hardening":"standard","etcd":{"backup":{"schedule":"6h","keep":5}},"containerd":{},` +
 		`"dataDirs":{"containerd":"/var/lib/containerd","kubelet":"/var/lib/kubelet","etcd":"/var/lib/etcd","installer":"/var/lib/installer"},"artifacts":{}}}`
 	if string(got) != want {
 		t.Errorf("got  %s\nwant %s", got, want)
