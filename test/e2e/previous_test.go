@@ -42,7 +42,7 @@ func TestPreviousRelease(t *testing.T) {
 	l.strike("mirror", "stop")
 
 	l.step("apply seals etcd and replaces the VIP and restarts nothing on the master", func(l lab) {
-		l.mentions("the refusal", l.fromBundle(refused, "apply").stderr, "--yes")
+		l.mentions("the refusal", l.fromBundle(refused, "apply").stderr, "--yes", "the bundle lacks etcd 3.5.33-0")
 		l.fromBundle(done, "apply", "--yes")
 		l.mentions("etcd's manifest", l.sh("m1", "cat "+etcdManifest), "--initial-cluster-state=existing")
 		l.runsVIPOf(presentBin, "n1")
@@ -63,6 +63,9 @@ func TestPreviousRelease(t *testing.T) {
 	})
 	l.lab("mirror", "start")
 
+	l.check("without that bundle the newer etcd is drift", func(l lab) {
+		l.mentions("the plan", l.installer(drifted, "apply", "--dry-run", "--exit-code").stdout, "etcd is 3.5.21-0, not 3.5.33-0", "write a backup")
+	})
 	l.step("the cluster is upgraded", func(l lab) {
 		l.edit(older, newer)
 		// The tenant has no controller, so its drain needs --force.
@@ -70,6 +73,7 @@ func TestPreviousRelease(t *testing.T) {
 		l.consistsOf(masters, "n1", "s1")
 		l.runsVersion(newer, l.hosts...)
 		l.mentions("the API server's version", l.kubectl("get", "--raw", "/version"), newer)
+		l.mentions("etcd's status", l.etcd("m1", "maintenance/status", "{}"), `"version":"3.6.14"`)
 		l.secretIs("second")
 		l.settled()
 	})
@@ -78,6 +82,7 @@ func TestPreviousRelease(t *testing.T) {
 		l.installer(done, "restore", "--from", "previous.backup", "--yes")
 		l.secretIs("first")
 		l.mentions("the API server's version", l.kubectl("get", "--raw", "/version"), older)
+		l.mentions("etcd's status", l.etcd("m1", "maintenance/status", "{}"), `"version":"3.5.33"`)
 		l.installer(done, "apply", "--yes", "--force")
 		l.runsVersion(older, l.hosts...)
 		l.restored(masters, "n1", "s1")

@@ -239,7 +239,7 @@ func TestRestoreAcrossReleases(t *testing.T) {
 		l.edit(older, newer)
 		l.installer(done, "restore", "--from", "midway.backup", "--yes")
 		l.secretIs("second")
-		runs(l, newer, "3.6")
+		runs(l, newer, "3.6.14")
 	})
 	l.step("an older backup takes a master back, also one whose address has changed", func(l lab) {
 		old := l.lab("ip", "m1", "--second")
@@ -248,7 +248,7 @@ func TestRestoreAcrossReleases(t *testing.T) {
 		l.edit("nodeIP: "+old, "nodeIP: "+moved)
 		l.mentions("the warnings", l.installer(done, "restore", "--from", "older.backup", "--yes").stderr, "comes back at "+older)
 		l.secretIs("first")
-		runs(l, older, "3.5")
+		runs(l, older, "3.5.33")
 		l.equal("m1's address", l.get(`{.status.addresses[?(@.type=="InternalIP")].address}`, "node", "m1"), moved)
 		l.podReachesService("m1", "n1")
 	})

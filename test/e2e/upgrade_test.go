@@ -28,17 +28,17 @@ const startOrder = `started=$(date -d "$(ps -o lstart= -C "$1")" +%s) updated=$(
 	if [ "$started" -le "$updated" ]; then echo before; else echo "$((started - updated)) s after"; fi`
 
 func TestUpgrade(t *testing.T) {
-	upgradeStory(t, upgrade{from: "v1.33.4", to: "v1.34.3", patch: "3.5.33", etcd: "3.6.5", bundled: true})
+	upgradeStory(t, upgrade{from: "v1.33.4", to: "v1.34.3", old: "3.5.21", patch: "3.5.33", etcd: "3.6.14", bundled: true})
 }
 
 func TestUpgradeToNewest(t *testing.T) {
-	upgradeStory(t, upgrade{from: "v1.36.3", to: "v1.37.2", patch: "3.6.14", etcd: "3.7.0"})
+	upgradeStory(t, upgrade{from: "v1.36.3", to: "v1.37.2", old: "3.6.8", patch: "3.6.14", etcd: "3.7.1"})
 }
 
-// upgrade takes Kubernetes from one release to another, and etcd by way of a patch.
+// upgrade takes Kubernetes from one release to another, and etcd from an old patch by way of a newer one.
 type upgrade struct {
-	from, to, patch, etcd string
-	bundled               bool
+	from, to, old, patch, etcd string
+	bundled                    bool
 }
 
 func upgradeStory(t *testing.T, u upgrade) {
@@ -49,9 +49,14 @@ func upgradeStory(t *testing.T, u upgrade) {
 	hosts := slices.Concat(masters, workers)
 	l.edit("  network:\n", "  certificates: {lifetime: 3y}\n  network:\n", "failCgroupV1: false\n", "failCgroupV1: false\nmaxPods: 77\n")
 	l.write("Clusterfile", l.read("Clusterfile")+overrides)
+	older, pin := l.read("Clusterfile"), "  versions: {etcd: "+u.old+"-0}\n"
+	l.edit("spec:\n", "spec:\n"+pin)
 	l.apply()
-	older := l.read("Clusterfile")
 	l.edit(u.from, u.to)
+	l.check("an etcd of the old minor is refused", func(l lab) {
+		l.mentions("the error", l.tryInstaller("validate").output(), "spec.versions.etcd", "does not go with Kubernetes "+u.to)
+	})
+	l.edit(pin, "")
 
 	l.check("what must not be done is refused", func(l lab) {
 		l.changesNothing(hosts, func() {

@@ -5,6 +5,7 @@ metadata:
   name: full
 spec:
   kubernetes: v1.36.1
+  versions: {containerd: 2.3.8, runc: 1.4.5, etcd: 3.6.14-0}
   ssh:
     user: ops
     port: 2200
@@ -49,6 +50,7 @@ spec:
     mirrors: {registry.example.com: "https://mirror.example.com:5000/k8s"}
     images: [registry.example.com/team/app:1.2]
     bundle: site.bundle
+    acceptDigests: ["sha256:5d415d415d415d415d415d415d415d415d415d415d415d415d415d415d415d41"]
   registry:
     mirrors: [{registry: docker.io, urls: ["https://mirror.example.com/hub"]}]
     external:

@@ -390,7 +390,7 @@ func FuzzOnlyAChecksumFromTheListingIsFound(f *testing.F) {
 	})
 }
 
-func TestTagsFollowThePatch(t *testing.T) {
+func TestTagsFollowTheMinor(t *testing.T) {
 	for version, want := range map[[2]int]string{{33, 5}: "3.5.33-0", {34, 0}: "3.6.14-0", {36, 99}: "3.6.14-0", {37, 2}: "3.7.1-0"} {
 		if got := must(ReleaseOf(version[0], version[1])).ControlPlane()[3]; got != "registry.k8s.io/etcd:"+want {
 			t.Errorf("%v has %s", version, got)

@@ -61,7 +61,7 @@ func ReleaseOf(minor, patch int) (Release, error) {
 	version := fmt.Sprintf("v1.%d.%d", minor, patch)
 	var found Release
 	for _, row := range rows {
-		if row.minor == minor {
+		if row.minor == minor && patch >= 0 {
 			found = Release{version, row.etcd, row.coreDNS, row.pause, ContainerdVersion, RuncVersion}
 		}
 	}

@@ -97,7 +97,7 @@ func clusterRules() []rule {
 		{path: "dns.imageRepository", advice: useMirror, stock: true},
 		{path: "dns.imageTag", advice: useMirror, stock: true},
 		{path: "etcd.local.imageRepository", advice: useMirror, stock: true},
-		{path: "etcd.local.imageTag", advice: useMirror, stock: true},
+		{path: "etcd.local.imageTag", advice: "set spec.versions.etcd instead", stock: true},
 		{path: "dns.disabled", same: "false", advice: "CoreDNS is always installed, and a cluster is not healthy without it; remove it"},
 		{path: "proxy.disabled", same: "false", advice: "remove it, and set spec.network.proxyMode: none to go without kube-proxy"},
 		{path: "etcd.external", advice: useExternal},
