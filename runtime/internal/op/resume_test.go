@@ -183,7 +183,7 @@ func TestEveryStepFailsInTurnAndTheRerunConverges(t *testing.T) {
 		{"take back a master that was abandoned", "m1 m2 m3", abandon("m1 m2 m3", "m1"), apply("m1 m2 m3"), "m1 m2 m3"},
 		{"wipe a master that was abandoned", "m1 m2 m3", abandon("m1 m2 m3", "m1"), remove("m2 m3", "m1"), "m2 m3"},
 		{"replace a master and prune", "m1 m2 w1", nil, apply("m2 m3").pruning(), "m2 m3"},
-		{"upgrade", "", installed("v1.36.3", three), apply(three), three},
+		{"upgrade", "", belowEtcdsFloor(three), apply(three), three},
 		{"repair a master in the middle of an upgrade", "", then(installed("v1.36.3", "m1 m2 m3"), func(t reporter, w *world) {
 			w.failAt(t, apply("m1 m2 m3"), "drain", "m1", 0)
 			w.reimage("m2")
