@@ -57,6 +57,9 @@ func dropDefaults(spec *tree.Node, s Spec) {
 	if s.Etcd.Backup == defaultBackup() {
 		spec.Take("etcd")
 	}
+	if s.Hardening == d.cluster.Spec.Hardening {
+		spec.Take("hardening")
+	}
 	d.cluster.Spec.Masters, d.cluster.Spec.SSH.HostKeys = nil, AcceptNew
 	for _, section := range encode(d.cluster.Spec).Kids {
 		for _, value := range section.Kids {

@@ -101,7 +101,9 @@ func (l lab) replacesServingCertificate(host string, ca *tls.Certificate, lifeti
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	l.ok(err)
 	template := &x509.Certificate{
-		Subject: pkix.Name{CommonName: unique("planted")}, DNSNames: []string{host}, IPAddresses: []net.IP{net.ParseIP(l.ip(host))},
+		// kubelet would ask for another at once if the names were not its own.
+		Subject:  pkix.Name{CommonName: "system:node:" + host, Organization: []string{"system:nodes"}, SerialNumber: unique("planted")},
+		DNSNames: []string{host}, IPAddresses: []net.IP{net.ParseIP(l.ip(host))},
 		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(lifetime), ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
 	}
 	if ca == nil {
@@ -116,7 +118,7 @@ func (l lab) replacesServingCertificate(host string, ca *tls.Certificate, lifeti
 	l.put(host, "/var/lib/kubelet/pki/kubelet.crt", "644", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: signed})))
 	l.sh(host, "systemctl restart kubelet")
 	l.eventually("kubelet serves the planted certificate", 30*time.Second, func(l lab) {
-		l.equal("its name", l.served(host, "--insecure").Subject.CommonName, template.Subject.CommonName)
+		l.equal("its name", l.served(host, "--insecure").Subject.SerialNumber, template.Subject.SerialNumber)
 	})
 	l.installer(drifted, "apply", "--dry-run", "--exit-code")
 	l.installer(done, "apply", "--yes")

@@ -23,7 +23,6 @@ func TestPreviousRelease(t *testing.T) {
 	t.Setenv("LAB_KUBERNETES", older)
 	l := up(t, layout{masters: 1, nodes: 1, spares: 1}, "--also-kubernetes", newer)
 	masters, previousBin, presentBin := []string{"m1"}, l.buildPreviousRelease(), filepath.Dir(l.program)
-	controlPlane := func(l lab) []string { return slices.Concat(l.pids("etcd", "m1"), l.pids("kube-apiserver", "m1")) }
 
 	l.step("the previous release makes a bundle and a cluster and a backup", func(l lab) {
 		// The lab's cache is today's installer's, which an earlier one need not be able to read.
@@ -38,16 +37,18 @@ func TestPreviousRelease(t *testing.T) {
 		run("backup", "--out", "previous.backup")
 		l.setSecret("second")
 	})
-	carriesOn, processes := l.tenant("n1"), controlPlane(l)
+	carriesOn, etcd := l.tenant("n1"), l.pids("etcd", "m1")
 	l.strike("mirror", "stop")
 
-	l.step("apply seals etcd and replaces the VIP and restarts nothing on the master", func(l lab) {
+	l.step("apply brings the new defaults and seals etcd without a restart of it", func(l lab) {
 		l.mentions("the refusal", l.fromBundle(refused, "apply").stderr, "--yes", "the bundle lacks etcd 3.5.33-0")
 		l.fromBundle(done, "apply", "--yes")
 		l.mentions("etcd's manifest", l.sh("m1", "cat "+etcdManifest), "--initial-cluster-state=existing")
 		l.runsVIPOf(presentBin, "n1")
 		l.secondApplyChangesNothing("m1", "n1")
-		l.same("etcd and the API server", controlPlane(l), processes)
+		l.failsOnly(leftByDefault(), "m1", "n1")
+		l.sh("m1", renewNow)
+		l.same("etcd", l.pids("etcd", "m1"), etcd)
 		l.secretIs("second")
 		carriesOn(l)
 	})
@@ -57,7 +58,7 @@ func TestPreviousRelease(t *testing.T) {
 		l.routes(masters, "n1", "s1")
 		l.runsVIPOf(presentBin, "s1")
 		// By now kubelet has had time to act on the sealed manifest.
-		l.same("etcd and the API server", controlPlane(l), processes)
+		l.same("etcd", l.pids("etcd", "m1"), etcd)
 		l.secretIs("second")
 		carriesOn(l)
 	})

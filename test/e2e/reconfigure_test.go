@@ -118,6 +118,9 @@ func TestExpiry(t *testing.T) {
 	l.kubectl("create", "secret", "generic", "kept", "--from-literal=value=abc")
 
 	l.step("the cluster expires", func(l lab) {
+		for _, master := range threeMasters() {
+			l.harm(processHarmed, master, "systemctl disable --now installer-renew.timer; systemctl stop installer-renew.service")
+		}
 		paths := func(host string) []string {
 			all := []string{"/var/lib/kubelet/pki/kubelet-client-current.pem", "/var/lib/kubelet/pki/kubelet.crt"}
 			if host[0] == 'm' {

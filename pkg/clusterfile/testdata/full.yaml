@@ -38,6 +38,7 @@ spec:
     cni: none
     proxyMode: nftables
   certificates: {keyType: RSA-3072, lifetime: 90d, caLifetime: 20y, ca: {cert: pki/ca.crt, key: pki/ca.key}}
+  hardening: cis
   etcd:
     backup: {schedule: 6h, keep: 20, dir: /var/backups/etcd}
   containerd:

@@ -42,7 +42,7 @@ func TestASettingOutdatesOnlyThePartsThatAreMadeFromIt(t *testing.T) {
 		"  preflight: {ignore: [Swap]}\n":                                                                        "",
 		"  nodes: [192.0.2.21]\n":                                                                                "",
 		"  api: {extraSANs: [api.example.com]}\n":                                                                "kubeadm-config master/certificates",
-		"  certificates: {lifetime: 90d}\n":                                                                      "kubeadm-config master/certificates worker/certificates",
+		"  certificates: {lifetime: 90d}\n":                                                                      "kubeadm-config master/certificates master/control-plane worker/certificates",
 		"  network: {proxyMode: nftables}\n":                                                                     "kube-proxy",
 		kubeadm("ClusterConfiguration", `scheduler: {extraArgs: [{name: v, value: "2"}]}`):                       "kubeadm-config master/control-plane",
 		kubeadm("ClusterConfiguration", `etcd: {local: {extraArgs: [{name: log-level, value: warn}]}}`):          "kubeadm-config master/etcd",
