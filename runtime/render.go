@@ -50,6 +50,9 @@ func Render(file *clusterfile.Cluster) ([]File, error) {
 	if flannel := files.PodNetwork().Manifests(); flannel != nil {
 		rendered = append(rendered, File{"cluster/flannel.yaml", 0o644, flannel})
 	}
+	if policy := render.NetworkPolicyOf(files).Manifests; policy != nil {
+		rendered = append(rendered, File{"cluster/network-policy.yaml", 0o644, policy})
+	}
 	for i, n := range nodes {
 		preview, err := files.Preview(n, founders)
 		if err != nil {

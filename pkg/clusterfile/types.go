@@ -138,6 +138,7 @@ type Network struct {
 	ServiceSubnet Subnets   `json:"serviceSubnet" doc:"One subnet, or one of each family, the primary first."`
 	DNSDomain     string    `json:"dnsDomain" check:"domain" doc:"The DNS domain of Services."`
 	CNI           CNI       `json:"cni" enum:"flannel,none" doc:"The pod network to install."`
+	Policy        Policy    `json:"policy,omitempty" enum:"enforce,none" doc:"Whether NetworkPolicy is enforced. Default: enforce, with flannel."`
 	ProxyMode     ProxyMode `json:"proxyMode" enum:"iptables,ipvs,nftables,none" doc:"The mode of kube-proxy, or none."`
 }
 

@@ -126,6 +126,22 @@ wrong_sysctls() {
 	done </etc/sysctl.d/99-zz-installer.conf
 }
 
+# kubelet makes this folder as it starts the enforcer of NetworkPolicy, which has this table and this queue.
+# shellcheck disable=SC2034 # two of the scripts use the queue
+policy_mark=/run/installer-network-policies policy_table='inet kube-network-policies' policy_queue=97
+
+# any_nft ARG...: run the host's nft, or else the one in kube-proxy's image.
+any_nft() {
+	if have nft; then nft "$@"; return; fi
+	nft_image=$(ctr -n k8s.io images list --quiet | grep -m1 '^registry\.k8s\.io/kube-proxy:') &&
+		timeout 40 ctr -n k8s.io run --rm --privileged --net-host "$nft_image" "installer-nft-$$" nft "$@" </dev/null
+}
+
+# clear_policy_rules: remove the table of an enforcer that has ended.
+clear_policy_rules() {
+	[ ! -d $policy_mark ] || { any_nft "add table $policy_table; delete table $policy_table" && rmdir $policy_mark; }
+}
+
 # end_schedule: stop a master's scheduled snapshots, and one that is being taken.
 end_schedule() {
 	[ -e /etc/systemd/system/installer-backup.timer ] || return 0

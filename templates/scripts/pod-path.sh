@@ -2,12 +2,24 @@
 # pod-path.sh FROM NAME SERVER...: ask each DNS server for NAME as a pod on this host would.
 # Prints "answered SERVER" or "silent SERVER" for each, "setting TEXT" for a kernel setting that pods cannot do without,
 # and "network PATH" for a file that takes the place of the installer's pod network.
+# Where an enforcer of NetworkPolicy has started, "enforcer STATE" says whether it has its rules and reads their queue.
 #   FROM is pod:UID, a running pod; subnet:CIDR, a namespace on the pod network's bridge that lasts as long as this script;
 #   or host:, the host's own network.
 . ./lib.sh
 from=$1 name=$2
 shift 2
 wrong_sysctls | sed 's/^/setting /'
+if [ -d $policy_mark ] && [ "${from%%:*}" != pod ]; then
+	if ! tables=$(any_nft list tables); then
+		echo "enforcer unknown"
+	elif ! echo "$tables" | grep -qxF "table $policy_table"; then
+		echo "enforcer ruleless"
+	elif grep -qs "^ *$policy_queue " /proc/net/netfilter/nfnetlink_queue; then
+		echo "enforcer works"
+	else
+		echo "enforcer stopped"
+	fi
+fi
 
 # A private /etc keeps the host's own resolver settings out of it.
 # shellcheck disable=SC2016

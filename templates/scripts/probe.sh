@@ -7,6 +7,22 @@ shift 2
 blob() { if [ -e "$2" ]; then text=$(base64 -w0 "$2") && echo "$1 $text"; fi; }
 lines() { while IFS= read -r line; do printf '%s %s\n' "$1" "$line"; done; }
 
+# loadable MODULE: the kernel would load it on demand. A dry run names no file for one that is blacklisted or replaced.
+loadable() {
+	! grep -qsx 1 /proc/sys/kernel/modules_disabled && modprobe --dry-run --verbose --use-blacklist "$1" 2>/dev/null | grep -q "^insmod .*/$1\.ko"
+}
+# takes_rule RULE: the kernel accepts it, in a network namespace that ends at once.
+takes_rule() { unshare --net nft "add table inet t; add chain inet t c; add rule inet t c $1" 2>/dev/null; }
+# lacks_queue: the kernel is known to be unable to hand packets to the enforcer of NetworkPolicy. This loads neither module.
+lacks_queue() {
+	[ -e /proc/net/netfilter/nfnetlink_queue ] || loadable nfnetlink_queue || return 0
+	if [ -d /sys/module/nft_queue ] || loadable nft_queue || takes_rule "queue num $policy_queue"; then return 1; fi
+	if takes_rule accept; then return 0; fi
+	# With no nft to try it, only a kernel that has it built in is left.
+	builtin=$(cat "/lib/modules/$(uname -r)/modules.builtin" || gzip -dc /proc/config.gz || cat "/boot/config-$(uname -r)") 2>/dev/null || return 1
+	! echo "$builtin" | grep -qE '/nft_queue\.ko|^CONFIG_NFT_QUEUE=y'
+}
+
 for program in base64 sha256sum grep uname ip; do
 	have "$program" || { echo "the host lacks the program $program; install it" >&2 && exit 1; }
 done
@@ -29,6 +45,8 @@ for unit in containerd kubelet installer-renew.timer installer-backup.timer; do
 	echo "unit $unit $state"
 done
 wrong_sysctls | lines wrong-sysctl
+if lacks_queue 2>/dev/null; then echo "lacks-queue yes"; fi
+if [ -d $policy_mark ]; then echo "enforcer-ran yes"; fi
 if [ -e "$stamps/backups" ]; then
 	echo "backup clock $(date +%s) $(stat -c %Y "$stamps/backups") $(cut -d . -f 1 /proc/uptime)"
 	if systemctl is-failed --quiet installer-backup.service; then

@@ -159,6 +159,7 @@ clear_network() {
 end_schedule
 end_renewal
 stop_pods "$@"
+clear_policy_rules || echo "kept the nftables table $policy_table until the next boot: neither nft nor containerd works"
 [ "$(value containerd "$@")" != own ] || stop_containerd
 kubelet=$(readlink -m "$(value kubelet "$@")")
 unmount_below "$kubelet/pods"

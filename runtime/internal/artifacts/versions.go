@@ -42,7 +42,7 @@ func (r Release) EtcdFloor() (EtcdFloor, bool) {
 
 // System says whether ref is, in any version, an image that the installer itself brings to hosts.
 func System(ref string) bool {
-	for _, own := range append(Release{}.ControlPlane(), Release{}.Proxy(), Release{}.Pause(), Release{}.CoreDNS(), Flannel(), VIPImage()) {
+	for _, own := range append(Release{}.ControlPlane(), Release{}.Proxy(), Release{}.Pause(), Release{}.CoreDNS(), Flannel(), Enforcer(), VIPImage()) {
 		if strings.TrimSuffix(ref, Tag(ref)) == strings.TrimSuffix(own, Tag(own)) {
 			return true
 		}

@@ -32,6 +32,8 @@ type Inputs struct {
 	Images []registry.Item
 	// Bundled lists the versions of each program in the bundle, if there is one.
 	Bundled map[string][]string
+	// BundleLacksEnforcer says that there is a bundle, made without the image that enforces NetworkPolicy.
+	BundleLacksEnforcer bool
 	// Backup is the one to restore.
 	Backup *Backup
 }
@@ -60,6 +62,8 @@ type View struct {
 	NextVersions map[string]string
 	// Converges says that Settings are the file's, and that running hosts are brought to them.
 	Converges bool
+	// EnforcerUnbundled says that File has network.policy: none only because the bundle lacks the enforcer.
+	EnforcerUnbundled bool
 	// Rebuilds says that the control plane is made anew from other data, so that no master counts as running.
 	Rebuilds bool
 
@@ -82,6 +86,7 @@ func New(file *clusterfile.Cluster, snap *snapshot.Snapshot, inputs *Inputs) *Vi
 		listed.Etcd, c.Snap = mastersAsMembers(snap), &listed
 	}
 	c.Etcd = c.Snap.Etcd
+	c.dropEnforcerIfUnbundled()
 	return c
 }
 

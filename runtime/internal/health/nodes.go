@@ -41,6 +41,7 @@ func (r *round) nodePods(ctx context.Context) (problems []Problem) {
 		{render.VIPProgram, func(n plan.Node) bool { return !n.Master }},
 		{render.ProxyProgram, func(plan.Node) bool { return network.ProxyMode != clusterfile.NoProxy }},
 		{render.FlannelProgram, func(plan.Node) bool { return r.Files.PodNetwork().Managed() }},
+		{render.EnforcerProgram, r.enforces},
 	} {
 		nodes := r.where(func(n plan.Node) bool { return r.reports(n) && each.runs(n) })
 		if len(nodes) == 0 {

@@ -50,18 +50,38 @@ func (r *round) podPaths(ctx context.Context) []Problem {
 		return nil
 	}
 	d, err := r.findDNS(ctx, r.registered)
-	if err != nil || !r.Files.ChecksPods() {
+	if err != nil {
 		return ofCluster(err)
 	}
-	ready := r.where(func(n plan.Node) bool { return r.registered[n.Name].Ready })
+	ready := r.where(func(n plan.Node) bool { return r.registered[n.Name].Ready && (r.Files.ChecksPods() || r.enforces(n)) })
 	return r.each(ctx, ready, "", r.once("pod path", func(ctx context.Context, n plan.Node) error {
 		from, subnets := "host:", r.registered[n.Name].PodSubnets
 		i := slices.IndexFunc(subnets, func(subnet netip.Prefix) bool { return subnet.Addr().Is4() == d.service.Is4() })
 		if r.Files.PodNetwork().Managed() && i >= 0 {
 			from = "subnet:" + subnets[i].String()
 		}
-		return r.path(ctx, n, from, d)
+		return r.pathAndEnforcer(ctx, n, from, d)
 	}))
+}
+
+// pathAndEnforcer judges both from one command.
+func (r *round) pathAndEnforcer(ctx context.Context, n plan.Node, from string, d dns) error {
+	targets := d.targets(n)
+	if !r.Files.ChecksPods() {
+		from, targets = "host:", nil
+	}
+	out, err := r.tryPath(ctx, n, from, targets)
+	if err == nil && r.enforces(n) && judgePath(out, targets) != nil {
+		// The enforcer takes an address for that of a finished pod which had it, and applies that pod's policies. The next try gets another.
+		out, err = r.tryPath(ctx, n, from, targets)
+	}
+	if err == nil && r.enforces(n) {
+		err = judgeEnforcer(out)
+	}
+	if err != nil || !r.Files.ChecksPods() {
+		return err
+	}
+	return r.blamePolicies(ctx, judgePath(out, targets))
 }
 
 // FromPod fails unless the running pod with this UID reaches DNS, and a pod on another node if there is one.
@@ -74,15 +94,26 @@ func (c *Cluster) FromPod(ctx context.Context, n plan.Node, uid string) error {
 	if err != nil {
 		return err
 	}
-	return c.path(ctx, n, "pod:"+uid, d)
+	targets := d.targets(n)
+	out, err := c.tryPath(ctx, n, "pod:"+uid, targets)
+	if err != nil {
+		return err
+	}
+	return c.blamePolicies(ctx, judgePath(out, targets))
 }
 
-func (c *Cluster) path(ctx context.Context, n plan.Node, from string, d dns) error {
+// targets are what a pod on this node must reach.
+func (d dns) targets(n plan.Node) []target {
 	peers := slices.DeleteFunc(slices.Clone(d.pods), func(p kube.DNSPod) bool { return p.Node == n.Name })
 	targets := []target{{d.service, "DNS at " + d.service.String()}}
 	for _, p := range peers[:min(len(peers), peersTried)] {
 		targets = append(targets, target{p.IP, fmt.Sprintf("the pod %s on %s", p.IP, p.Node)})
 	}
+	return targets
+}
+
+// tryPath gives what pod-path.sh prints.
+func (c *Cluster) tryPath(ctx context.Context, n plan.Node, from string, targets []target) (string, error) {
 	args := []string{from, "kubernetes.default.svc." + c.Files.Spec.Network.DNSDomain + "."}
 	for _, t := range targets {
 		args = append(args, t.ip.String())
@@ -91,9 +122,9 @@ func (c *Cluster) path(ctx context.Context, n plan.Node, from string, d dns) err
 	defer cancel()
 	out, err := c.Fleet.Host(n.ID).Read(ctx, "pod-path", args...)
 	if err != nil {
-		return fmt.Errorf("cannot try a pod's network: %w", err)
+		return "", fmt.Errorf("cannot try a pod's network: %w", err)
 	}
-	return judgePath(remote.Clean(string(out)), targets)
+	return remote.Clean(string(out)), nil
 }
 
 type target struct {

@@ -73,8 +73,8 @@ func (c *Client) NodePods(ctx context.Context, program render.Program) (map[stri
 	switch program {
 	case render.FlannelProgram:
 		namespace, selector = "kube-flannel", "app=flannel"
-	case render.VIPProgram:
-		selector = "app.kubernetes.io/name=installer-vip"
+	case render.VIPProgram, render.EnforcerProgram:
+		selector = "app.kubernetes.io/name=" + string(program)
 	}
 	list, err := c.typed.CoreV1().Pods(namespace).List(ctx, metav1.ListOptions{LabelSelector: selector})
 	if err != nil {

@@ -65,6 +65,10 @@ func parseFacts(out []byte) (*snapshot.Facts, error) {
 			noteUnit(f, words[0], words[1])
 		case "wrong-sysctl":
 			f.WrongSysctls = append(f.WrongSysctls, value)
+		case "lacks-queue":
+			f.LacksQueue = true
+		case "enforcer-ran":
+			f.EnforcerRan = true
 		case "cni-config":
 			f.CNIConfigs = append(f.CNIConfigs, value)
 		case "etcd-flag":

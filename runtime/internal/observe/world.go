@@ -52,6 +52,7 @@ type API interface {
 	Nodes(context.Context) (map[string]snapshot.Node, error)
 	Published(context.Context) ([]netip.Addr, error)
 	Addons(context.Context) ([]record.Addon, error)
+	NetworkPolicies(context.Context) (snapshot.NetworkPolicies, error)
 	Missing(context.Context) (map[string][]string, error)
 	Losses(ctx context.Context, node, selector string) ([]snapshot.Loss, error)
 }

@@ -54,7 +54,7 @@ func (o *Apply) Survey(c *cluster.View, b *plan.Builder) {
 
 // Plan creates, repairs or changes the cluster.
 func (o *Apply) Plan(c *cluster.View, b *plan.Builder) {
-	inPhases(c, b, o.admit, refuseDataLoss, refuseKeyFaults, useFileSettings, o.choose, checkUpgradePath, admitEtcd, renewEtcdClient, o.change, downloadFirst)
+	inPhases(c, b, o.admit, refuseDataLoss, refuseKeyFaults, useFileSettings, o.choose, checkUpgradePath, admitEtcd, admitKernels, renewEtcdClient, o.change, downloadFirst)
 }
 
 func (o *Apply) change(c *cluster.View, b *plan.Builder) {
@@ -95,6 +95,7 @@ func (o *Apply) changeLive(c *cluster.View, b *plan.Builder) {
 	renewOutdated(c, b)
 	roll.stage(max(o.MaxUnavailable, 1))
 	grow.stage(roll.holdsBack, roll.changes)
+	setNetworkPolicy(c, b)
 	scheduleSnapshots(c, b)
 	fillRegistry(c, b)
 	addons{planning{c, b}, o.Prune}.stage()

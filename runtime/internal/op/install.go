@@ -176,7 +176,7 @@ func (in installer) finish(h *cluster.Host, sofar []plan.Step, starts bool) []pl
 	marks := wantedMarks(in.c, h)
 	steps := plan.When(starts || node.Draining || !node.Bears(marks), markNode(h, marks))
 	if files := in.c.Files.PodNetwork().NodeFiles(h.Node.Node, render.SubnetNames(node.PodSubnets)); len(files) > 0 && (starts || slices.ContainsFunc(files, h.Disk().Differs)) {
-		steps = append(steps, h.Step(step.ConnectPods{}))
+		steps = append(steps, h.Step(step.ConnectPods{AwaitsEnforcer: startsBehindEnforcer(in.c, in.b, h)}))
 	}
 	return slices.Concat(
 		steps,

@@ -32,6 +32,9 @@ func wantedMarks(c *cluster.View, h *cluster.Host) snapshot.Marks {
 			marks.Taints = append(marks.Taints, clusterfile.Taint{Key: controlPlaneRole, Effect: "NoSchedule"})
 		}
 	}
+	if lacksEnforcer(c, h) {
+		marks.Labels[snapshot.NoEnforcerLabel] = ""
+	}
 	maps.Copy(marks.Labels, spec.Labels)
 	return marks
 }
@@ -60,7 +63,7 @@ func describeUnmarking(node snapshot.Node, wanted snapshot.Marks) string {
 	for _, key := range slices.Sorted(maps.Keys(node.Marks.Labels)) {
 		value, stays := wanted.Labels[key]
 		switch {
-		case key == excludeFromLoadBalancers:
+		case key == excludeFromLoadBalancers, key == snapshot.NoEnforcerLabel:
 		case stays && value != node.Marks.Labels[key]:
 			changes = append(changes, "changes the label "+key)
 		case !stays && slices.Contains(node.Managed, snapshot.LabelKey(key)):

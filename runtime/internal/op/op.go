@@ -148,6 +148,7 @@ func survey(c *cluster.View, b *plan.Builder, admit, settings, choose phase) {
 	if c.Files != nil {
 		choose(c, b)
 		admitEtcd(c, b)
+		admitKernels(c, b)
 	}
 }
 

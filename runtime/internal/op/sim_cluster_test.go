@@ -146,7 +146,6 @@ func (api) Drop(netip.Addr)                                   {}
 func (api) Presents(context.Context, plan.Node, []byte) error { return nil }
 func (api) PublicAddress(context.Context, []plan.Node) error  { return nil }
 
-func (a api) Apply(ctx context.Context, _ []byte) error                       { return a.up(ctx) }
 func (a api) RevokeTokens(ctx context.Context, _ string) error                { return a.up(ctx) }
 func (a api) RollOut(ctx context.Context, _ render.Component, _ string) error { return a.up(ctx) }
 func (a api) QuickenDNS(ctx context.Context) error                            { return a.up(ctx) }

@@ -31,6 +31,8 @@ type machine struct {
 	Units        map[string]string
 	Images       []string
 	WrongSysctls []string
+	// LacksQueue is a kernel that cannot enforce NetworkPolicy, and PolicyRules one that has an enforcer's rules.
+	LacksQueue, PolicyRules bool
 	// Off is without power. Deaf and Locked run on, but SSH is silent or turns us away.
 	Off, Deaf, Locked bool
 	// Pods outlive kubelet, which registers its Node only when it starts.
@@ -204,6 +206,12 @@ func (m *machine) probe(etcdDir string, paths []string) []byte {
 	say("etcd-flag - --initial-cluster-state=" + m.field(render.EtcdManifest, "state"))
 	if m.Member != 0 && etcdDir != "" {
 		say("etcd-data yes")
+	}
+	if m.LacksQueue {
+		say("lacks-queue yes")
+	}
+	if m.PolicyRules {
+		say("enforcer-ran yes")
 	}
 	for _, line := range m.WrongSysctls {
 		say("wrong-sysctl", line)

@@ -140,8 +140,9 @@ func (c call) run(script string) error {
 			"join-worker": c.joinWorker, "seal-etcd": c.seal, "etcd-client": c.etcdClient, "hook": c.hook, "registries": c.registries,
 			"registry-fill": c.fillRegistry, "schedule": c.schedule, "wipe": c.wipe, "update": c.update, "restore": c.restore,
 			"reattach": c.reattach, "bootstrap": c.bootstrap, "pod-network": c.podNetwork, "store": c.receive,
-			"firewall": func() effects { return nil },
-			"tried":    func() effects { return effects{func() { delete(c.m.Stamps, "untried") }} },
+			"clear-policy-rules": c.clearPolicyRules,
+			"firewall":           func() effects { return nil },
+			"tried":              func() effects { return effects{func() { delete(c.m.Stamps, "untried") }} },
 			"stop-kubelet": func() effects {
 				return effects{func() { delete(c.m.Stamps, "started"); c.m.stop("kubelet") }}
 			},
@@ -371,7 +372,7 @@ func (c call) wipe() effects {
 	}
 	all := effects{
 		func() { m.Stamps["wiping"] = "yes" },
-		func() { m.Pods, m.Units, m.Images = false, map[string]string{}, nil },
+		func() { m.Pods, m.PolicyRules, m.Units, m.Images = false, false, map[string]string{}, nil },
 		func() { m.remove(c.values("file")...); empty(c.values("contents")...); m.loseData() },
 	}
 	if c.values("record") != nil {

@@ -44,6 +44,7 @@ type stored struct {
 	Nodes        map[string]snapshot.Node
 	Published    []netip.Addr
 	Bootstrapped bool
+	Policies     snapshot.NetworkPolicies
 	Addons       []record.Addon
 }
 
@@ -152,6 +153,7 @@ func (w *world) settle() {
 				node, registered = snapshot.Node{Name: m.Hostname, IPs: []netip.Addr{m.IP}, PodSubnets: []netip.Prefix{subnet}}, true
 			}
 		}
+		w.settleEnforcer(m)
 		node.Ready = w.reports(m) && m.has(render.PodNetworkPath)
 		if registered && node.IPs[0] == m.IP {
 			w.Nodes[m.Hostname] = node

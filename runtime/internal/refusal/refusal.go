@@ -26,6 +26,8 @@ const (
 	Registry Check = "registry"
 	Addons   Check = "addons"
 	Restore  Check = "restore"
+	// NetworkPolicy is no preflight check, and so cannot be ignored.
+	NetworkPolicy Check = "network-policy"
 )
 
 // Reason is one cause, and what to do about it.

@@ -128,6 +128,7 @@ func (c *Cluster) flatten() (values, error) {
 		return nil, fmt.Errorf("spec.containerd.config: %w", err)
 	}
 	flat.add("containerd", containerd)
+	flat["network.policy"] = policySetting(c.Spec.Network)
 	// What only kubeadm's own checks read is no setting of the cluster.
 	const ignored = "Configuration.nodeRegistration.ignorePreflightErrors"
 	return flat.without("Init"+ignored, "Join"+ignored), nil

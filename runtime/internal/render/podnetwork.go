@@ -59,14 +59,21 @@ type podNetwork struct {
 
 func (flannel) Managed() bool       { return true }
 func (flannel) Programs() []Program { return []Program{FlannelProgram} }
-func (flannel) Images() []string    { return []string{artifacts.Flannel()} }
 func (flannel) Paths() []string     { return []string{PodNetworkPath} }
+
+func (f flannel) Images() []string {
+	if f.cluster.Spec.Network.EnforcesPolicy() {
+		return []string{artifacts.Flannel(), artifacts.Enforcer()}
+	}
+	return []string{artifacts.Flannel()}
+}
+
 func (f flannel) Manifests() []byte {
 	return expand("manifests/flannel.yaml", view{Cluster: f.cluster})
 }
 
 func (f flannel) Sums() Sums {
-	return Sums{FlannelComponent: artifacts.FlannelVersion + " " + checksum.Of(f.Manifests())}
+	return Sums{FlannelComponent: artifacts.FlannelVersion + " " + checksum.Of(f.Manifests()), PolicyComponent: NetworkPolicyOf(f.cluster).Sum()}
 }
 
 func (flannel) NodeFiles(n Node, subnets []string) []File {

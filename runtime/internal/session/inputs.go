@@ -104,7 +104,11 @@ func (s *Session) summarize(ctx context.Context, needs op.Needs) (*cluster.Input
 	in, sum := s.Inputs, new(cluster.Inputs)
 	if in.Bundle != nil {
 		sum.Bundled = artifacts.BundledVersions(in.Bundle.Catalog)
+		sum.BundleLacksEnforcer = true
 		for _, image := range in.Bundle.Images {
+			if image.Ref == artifacts.Enforcer() {
+				sum.BundleLacksEnforcer = false
+			}
 			if !artifacts.Built(image.Ref) {
 				sum.Images = append(sum.Images, registry.ItemOf(image))
 			}

@@ -27,6 +27,9 @@ type Facts struct {
 	Active, Unsure []string
 	// WrongSysctls describes each kernel setting that the pod network needs and lacks.
 	WrongSysctls []string
+	// LacksQueue says that the kernel is known to be unable to enforce NetworkPolicy. EnforcerRan says that it may hold the
+	// rules of an enforcer.
+	LacksQueue, EnforcerRan bool
 	// CNIConfigs are the files that containerd takes for pod networks.
 	CNIConfigs []string
 	Backups    Backups

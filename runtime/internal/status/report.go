@@ -136,6 +136,9 @@ func (r *Report) addHost(snap *snapshot.Snapshot, identity record.Identity, h *s
 	default:
 		host.State = "ready"
 	}
+	if node.GoesWithoutEnforcer() {
+		r.Warnings = append(r.Warnings, label+": its kernel cannot enforce NetworkPolicy, so none applies to the pods that run there")
+	}
 	if ours {
 		host.VIP, host.LastSnapshot = h.Facts.VIP, r.addSnapshots(snap, h)
 	}

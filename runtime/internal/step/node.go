@@ -53,7 +53,10 @@ func (a MarkNode) Do(ctx context.Context, t *Target) error {
 
 // ConnectPods lets the node become Ready only once Services work on it. A pod that starts sooner, as CoreDNS would,
 // sends its first connection into the void and waits half a minute for it.
-type ConnectPods struct{}
+type ConnectPods struct {
+	// AwaitsEnforcer keeps pods off until the enforcer of NetworkPolicy runs too.
+	AwaitsEnforcer bool
+}
 
 func (ConnectPods) Kind() plan.Kind           { return plan.Kind{Name: "pod-network"} }
 func (ConnectPods) Describe(plan.Node) string { return "connect the pod network" }
@@ -65,6 +68,10 @@ func (ConnectPods) Remedy(plan.Node) string {
 func (a ConnectPods) Do(ctx context.Context, t *Target) error {
 	var subnets []string
 	tidied := false
+	pods, blamed := t.Files.Programs().SystemPods(t.Node.Master), nodePrograms(t.Node)
+	if a.AwaitsEnforcer {
+		pods, blamed = append(pods, render.EnforcerProgram), append(blamed, render.EnforcerProgram)
+	}
 	err := t.await(ctx, func(ctx context.Context) error {
 		node, registered, err := t.Nodes.Find(ctx, t.Node.Name)
 		subnets = render.SubnetNames(node.PodSubnets)
@@ -82,11 +89,11 @@ func (a ConnectPods) Do(ctx context.Context, t *Target) error {
 			}
 			tidied = true
 		}
-		if err := t.Nodes.SystemPodsRun(ctx, t.Node.Name, t.Files.Programs().SystemPods(t.Node.Master)); err != nil {
+		if err := t.Nodes.SystemPodsRun(ctx, t.Node.Name, pods); err != nil {
 			return err
 		}
 		return a.reachesServices(ctx, t)
-	}, nodePrograms(t.Node)...)
+	}, blamed...)
 	if err != nil {
 		return err
 	}

@@ -30,6 +30,9 @@ func (Bootstrap) Do(ctx context.Context, t *Target) error {
 	if err := t.Host.Change(ctx, "bootstrap", nil, only...); err != nil {
 		return err
 	}
+	if err := t.storeNetworkPolicy(ctx, render.NetworkPolicyOf(t.Files)); err != nil {
+		return err
+	}
 	return call(ctx, func(ctx context.Context) error {
 		return cmp.Or(t.System.QuickenDNS(ctx), t.System.RevokeTokens(ctx, render.TokenDescription), t.System.Apply(ctx, t.Files.PodNetwork().Manifests()))
 	})

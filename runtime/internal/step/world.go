@@ -174,6 +174,7 @@ type System interface {
 	RevokeTokens(ctx context.Context, description string) error
 	// RollOut restarts the pods of a component, unless they were started for this sum, and waits for them.
 	RollOut(ctx context.Context, component render.Component, sum string) error
+	DeletePolicyObjects(context.Context, []snapshot.PolicyObject) error
 	QuickenDNS(context.Context) error
 	SpreadDNS(ctx context.Context, moves *int) error
 	DNSReady(context.Context) error

@@ -70,6 +70,16 @@ func TestTheClusterfileListsVMsAsNodesAndLeavesOutSpares(t *testing.T) {
 	}
 }
 
+func TestTheClusterfileEnforcesPoliciesOnlyIfEveryWorkerIsAVM(t *testing.T) {
+	for layout, want := range map[Layout]bool{
+		{Masters: 1, VMs: 2}: true, {Masters: 1}: false, {Masters: 1, Nodes: 1, VMs: 1}: false, {Masters: 1, Spares: 1, VMs: 1}: false,
+	} {
+		if got, err := layout.clusterfile(); err != nil || strings.Contains(got, "    policy: none\n") == want {
+			t.Errorf("%+v: %v\n%s", layout, err, got)
+		}
+	}
+}
+
 func TestTheOperatorInheritsNoAgentProxyOrFolders(t *testing.T) {
 	site := Site{Dir: "/state", Cache: &assets.Cache{Dir: "/cache"}}
 	got := site.operatorEnv([]string{"HOME=/root", "XDG_STATE_HOME=/x", "https_proxy=p", "SSH_AUTH_SOCK=/s", "TERM=vt100"}, "/bin")

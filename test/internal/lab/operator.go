@@ -56,8 +56,10 @@ func (l Layout) clusterfile() (string, error) {
 	values := struct {
 		Kubernetes, Files, Registry string
 		Masters, Nodes, Bastions    []netip.Addr
-		HasVMs                      bool
+		HasVMs, PodsInContainers    bool
 	}{Kubernetes: string(l.Kubernetes), Files: filesAddress, Registry: registryAddress, HasVMs: l.VMs > 0}
+	// Containers have the machine's kernel, which may be unable to enforce NetworkPolicy. With no workers, masters take pods.
+	values.PodsInContainers = l.Nodes+l.Spares > 0 || l.VMs == 0
 	for _, h := range l.hosts() {
 		switch h.kind {
 		case master:
