@@ -25,6 +25,7 @@ func TestPreviousRelease(t *testing.T) {
 	masters, previousBin, presentBin := []string{"m1"}, l.buildPreviousRelease(), filepath.Dir(l.program)
 
 	l.step("the previous release makes a bundle and a cluster and a backup", func(l lab) {
+		l.edit(noPolicy, "")
 		// The lab's cache is today's installer's, which an earlier one need not be able to read.
 		previous := []string{"XDG_CACHE_HOME=" + filepath.Join(l.home, "previous-cache"), filepath.Join(previousBin, "installer")}
 		run := func(args ...string) { l.lab(operator("env", slices.Concat(previous, args)...)...) }
@@ -42,7 +43,8 @@ func TestPreviousRelease(t *testing.T) {
 
 	l.step("apply brings the new defaults and seals etcd without a restart of it", func(l lab) {
 		l.mentions("the refusal", l.fromBundle(refused, "apply").stderr, "--yes", "the bundle lacks etcd 3.5.33-0")
-		l.fromBundle(done, "apply", "--yes")
+		l.mentions("the warnings", l.fromBundle(done, "apply", "--yes").stderr, "NetworkPolicy is not enforced, since the bundle lacks")
+		l.edit("  network:\n", "  network:\n"+noPolicy)
 		l.mentions("etcd's manifest", l.sh("m1", "cat "+etcdManifest), "--initial-cluster-state=existing")
 		l.runsVIPOf(presentBin, "n1")
 		l.secondApplyChangesNothing("m1", "n1")
