@@ -94,16 +94,19 @@ func (o *Observer) visit(ctx context.Context, hosts []*snapshot.Host, patience t
 	if err := o.lock(ctx, answering); err != nil {
 		return err
 	}
-	before := o.settings()
+	asked, err := o.probeArgs()
+	if err != nil {
+		return err
+	}
 	if err := o.probe(ctx, slices.DeleteFunc(answering, func(h *snapshot.Host) bool { return h.Failure != "" })); err != nil {
 		return err
 	}
-	if now := o.settings().Spec; now.DataDirs != before.Spec.DataDirs || now.Containerd.Existing != before.Spec.Containerd.Existing ||
-		now.Network.CNI != before.Spec.Network.CNI || now.Etcd.External.Enabled() != before.Spec.Etcd.External.Enabled() {
+	needed, err := o.probeArgs()
+	if err == nil && !slices.Equal(needed, asked) {
 		// The file led the probe to the wrong paths.
 		return o.probe(ctx, slices.DeleteFunc(slices.Clone(o.Snapshot.Hosts), func(h *snapshot.Host) bool { return h.Facts == nil }))
 	}
-	return nil
+	return err
 }
 
 func connect(ctx context.Context, host Shell, patience time.Duration) error {
@@ -155,16 +158,21 @@ func (o *Observer) lock(ctx context.Context, hosts []*snapshot.Host) error {
 // settings are the cluster's own once they are known.
 func (o *Observer) settings() *clusterfile.Cluster { return cmp.Or(o.Snapshot.Live, o.File) }
 
-func (o *Observer) probe(ctx context.Context, hosts []*snapshot.Host) error {
+// probeArgs names the paths that the settings so far lead to.
+func (o *Observer) probeArgs() ([]string, error) {
 	files, err := render.New(o.settings())
 	if err != nil {
-		return err
+		return nil, err
 	}
 	paths, err := files.Paths().Probed()
+	return slices.Concat([]string{files.EtcdDir(), files.VIPDir()}, paths, o.Paths), err
+}
+
+func (o *Observer) probe(ctx context.Context, hosts []*snapshot.Host) error {
+	args, err := o.probeArgs()
 	if err != nil {
 		return err
 	}
-	args := slices.Concat([]string{files.EtcdDir(), files.VIPDir()}, paths, o.Paths)
 	wait.Each(ctx, o.Concurrency, hosts, func(ctx context.Context, h *snapshot.Host) {
 		limit := cmp.Or(o.ProbeLimit, usualProbeLimit)
 		stuck := fmt.Errorf("it did not describe itself within %s; look for a mount or a program that hangs there", limit)
