@@ -142,8 +142,14 @@ func (d *decoder) checkSite() {
 	if (local.Username == "") != local.Password.IsZero() {
 		d.Fault(at, "a login needs both username and password")
 	}
-	if s.Containerd.Existing && (local.Enabled || s.Registry.Mirrors != nil || s.Registry.External != nil) {
-		d.Fault(d.place("spec.registry"), "cannot be applied, since containerd.existing leaves containerd's files alone; set it in the hosts' own containerd")
+	// Logins alone can be given to kubelet.
+	needsContainerd := func(e ExternalRegistry) bool { return e.CA != "" || e.PlainHTTP || e.Username == "" }
+	if s.Containerd.Existing && (local.Enabled || s.Registry.Mirrors != nil || slices.ContainsFunc(s.Registry.External, needsContainerd)) {
+		d.Fault(d.place("spec.registry"), "cannot be applied, since containerd.existing leaves containerd's files alone; keep only logins in external, and set the rest in the hosts' own containerd")
+	}
+	logsIn := func(e ExternalRegistry) bool { return e.Username != "" }
+	if strings.HasPrefix(s.Versions.Containerd, "2.0.") && slices.ContainsFunc(s.Registry.External, logsIn) {
+		d.Warn(d.place("spec.versions.containerd"), "containerd 2.0 gives no login to a token service, such as Docker Hub's; use 2.1.0 or later")
 	}
 	switch network := slices.IndexFunc(s.Addons, func(a Addon) bool { return a.PodNetwork }); {
 	case network >= 0 && s.Network.CNI != NoCNI:

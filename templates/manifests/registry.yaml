@@ -19,6 +19,10 @@ spec:
       image: {{quote .RegistryImage}}
       imagePullPolicy: Never
       command: [registry, serve, /etc/installer/registry/config.yaml]
+{{- if .RegistryTraces}}
+      env:
+        - {name: OTEL_TRACES_EXPORTER, value: none}
+{{- end}}
       resources:
         requests: {cpu: 25m, memory: 32Mi}
       securityContext:

@@ -11,21 +11,23 @@ import (
 // Versions has versions of the programs that can change apart from Kubernetes, by name. A cluster's record stores them.
 type Versions = map[string]string
 
-// The names in Versions. etcd's version is its image's tag.
+// The names in Versions. The versions of etcd and the local registry are their images' tags.
 const (
 	ContainerdName = string(Containerd)
 	RuncName       = string(Runc)
 	EtcdName       = "etcd"
+	RegistryName   = "registry"
 )
 
 // Versions gives the release's.
 func (r Release) Versions() Versions {
-	return Versions{ContainerdName: r.Containerd, RuncName: r.Runc, EtcdName: r.EtcdTag}
+	return Versions{ContainerdName: r.Containerd, RuncName: r.Runc, EtcdName: r.EtcdTag, RegistryName: r.RegistryTag}
 }
 
 // With gives the release with those of these versions that are not empty.
 func (r Release) With(v Versions) Release {
 	r.Containerd, r.Runc, r.EtcdTag = cmp.Or(v[ContainerdName], r.Containerd), cmp.Or(v[RuncName], r.Runc), cmp.Or(v[EtcdName], r.EtcdTag)
+	r.RegistryTag = cmp.Or(v[RegistryName], r.RegistryTag)
 	return r
 }
 
@@ -38,6 +40,10 @@ func BundledVersions(c bundle.Catalog) map[string][]string {
 	for _, image := range c.Images {
 		if tag, isEtcd := strings.CutPrefix(image.Ref, Etcd("")); isEtcd {
 			held[EtcdName] = append(held[EtcdName], tag)
+		}
+		// A bundle may also hold a later distribution, for the site's own pods.
+		if tag, isRegistry := strings.CutPrefix(image.Ref, Registry("")); isRegistry && (tag == RegistryVersion || Older(tag, RegistryVersion)) {
+			held[RegistryName] = append(held[RegistryName], tag)
 		}
 	}
 	return held

@@ -30,7 +30,7 @@ func (r Release) PackageName(p Package, arch Arch) string {
 
 // ImageName is the same for an image. It is empty for the VIP's, and for users' own, whose tags are theirs to move.
 func ImageName(ref string, arch Arch) string {
-	if Built(ref) || Tag(ref) == "latest" || !System(ref) && ref != Registry() {
+	if Built(ref) || Tag(ref) == "latest" || !System(ref) && ref != Registry(RegistryVersion) {
 		return ""
 	}
 	return fmt.Sprintf("%s (%s)", ref, arch)

@@ -74,7 +74,7 @@ func TestABundleHasTheDigestsOfWhatItWasMadeFrom(t *testing.T) {
 
 func TestOnlyWhatShouldNeverChangeIsRemembered(t *testing.T) {
 	for ref, want := range map[string]string{
-		Etcd("3.6.14-0"): "registry.k8s.io/etcd:3.6.14-0 (arm64)", Registry(): Registry() + " (arm64)",
+		Etcd("3.6.14-0"): "registry.k8s.io/etcd:3.6.14-0 (arm64)", Registry(RegistryVersion): Registry(RegistryVersion) + " (arm64)",
 		VIPImage(): "", "docker.io/library/nginx:1.27": "", Etcd("latest"): "",
 	} {
 		if got := ImageName(ref, ARM64); got != want {

@@ -22,6 +22,8 @@ import (
 const (
 	// attempts bounds the tries in a row that bring no new byte.
 	attempts = 4
+	// busyAttempts does so for a server that says it is busy.
+	busyAttempts = 8
 	// smallLimit bounds what is read into memory: checksum files, manifests and image configs.
 	smallLimit = 8 << 20
 )
@@ -31,11 +33,13 @@ type source struct {
 	origin origin
 	url    string
 	send   func(*http.Request) (*http.Response, error)
+	// refused, if set, names the logins that the server has turned down.
+	refused func() string
 }
 
 func (s *Store) fileSource(o origin, path string) source {
-	client := &http.Client{Transport: s.transport}
-	return source{o, o.base.String() + path, func(req *http.Request) (*http.Response, error) {
+	client := &http.Client{Transport: notingPauses{s.transport}}
+	return source{origin: o, url: o.base.String() + path, send: func(req *http.Request) (*http.Response, error) {
 		if o.login != nil {
 			password, _ := o.login.Password()
 			req.SetBasicAuth(o.login.Username(), password)
@@ -81,8 +85,10 @@ func (src source) explain(err error) error {
 	}
 	advice := src.origin.advice()
 	switch status := statusOf(err); {
-	case status == http.StatusUnauthorized || status == http.StatusForbidden:
-		advice = "check the name and the login: put USER:PASSWORD@ in the URL in artifacts.mirrors or, for a registry, run docker login"
+	case isRefusal(status):
+		advice = src.refusalAdvice(status)
+	case status == http.StatusTooManyRequests:
+		advice = "the server limits requests: try later, log in for a higher limit, or name a mirror in artifacts.mirrors"
 	case is[*tls.CertificateVerificationError](err):
 		advice = "add the server's CA to this machine's trusted ones, or name its file in SSL_CERT_FILE"
 	}
@@ -94,10 +100,11 @@ func (src source) explain(err error) error {
 }
 
 // retry repeats try, which says how many bytes are in hand, while it either gains some or has attempts left.
-func (s *Store) retry(ctx context.Context, src source, try func() (int64, error)) error {
+func (s *Store) retry(ctx context.Context, src source, try func(context.Context) (int64, error)) error {
 	var most int64
 	for failures := 1; ; failures++ {
-		have, err := try()
+		listening, pause := withPause(ctx)
+		have, err := try(listening)
 		if err == nil {
 			return nil
 		}
@@ -107,12 +114,17 @@ func (s *Store) retry(ctx context.Context, src source, try func() (int64, error)
 		if have > most {
 			most, failures = have, 1
 		}
-		if failures == attempts || !worthRetrying(err) {
+		if pause.asked() > longestPause {
+			return src.explain(fmt.Errorf("%w, and the server asks to wait %s", err, pause.asked().Round(time.Second)))
+		}
+		// GitHub answers 403 with Retry-After when it limits requests.
+		busy := pause.asked() > 0 || statusOf(err) == http.StatusTooManyRequests || statusOf(err) == http.StatusServiceUnavailable
+		if failures >= busyAttempts || !busy && (failures >= attempts || !worthRetrying(err)) {
 			return src.explain(err)
 		}
 		s.opts.Log.WithError(src.explain(err)).Debug("trying a download again")
 		select {
-		case <-time.After(s.backoff << (failures - 1)):
+		case <-time.After(max(s.backoff<<(failures-1), pause.asked())):
 		case <-ctx.Done():
 			return ctx.Err()
 		}
@@ -156,7 +168,7 @@ func (f onWrite) Write(p []byte) (int, error) {
 }
 
 func (s *Store) fetchSmall(ctx context.Context, src source, limit int) (data []byte, err error) {
-	err = s.retry(ctx, src, func() (int64, error) {
+	err = s.retry(ctx, src, func(ctx context.Context) (int64, error) {
 		return 0, s.get(ctx, src, 0, func(_ *http.Response, body io.Reader) (err error) {
 			if data, err = io.ReadAll(io.LimitReader(body, int64(limit)+1)); len(data) > limit {
 				return contentError(fmt.Sprintf("it is larger than %d MiB", limit>>20))
@@ -194,7 +206,7 @@ func (s *Store) fetchBlob(ctx context.Context, src source, digest string, size i
 			return Blob{}, cacheError{err}
 		}
 		s.opts.Log.Debugf("downloading %s from byte %d", src.url, p.have)
-		if err := s.retry(ctx, src, func() (int64, error) {
+		if err := s.retry(ctx, src, func(ctx context.Context) (int64, error) {
 			err := s.complete(ctx, src, p)
 			return p.have, err
 		}); err != nil {

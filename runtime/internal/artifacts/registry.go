@@ -7,7 +7,6 @@ import (
 	"sync"
 
 	"github.com/distribution/reference"
-	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 	"github.com/google/go-containerregistry/pkg/v1/types"
@@ -21,8 +20,13 @@ type repository struct {
 	registry name.Registry
 	path     string
 
-	mu     sync.Mutex
-	client *http.Client
+	mu sync.Mutex
+	// untried starts with the login in use, and refused names those before it. A login that has worked is kept.
+	untried []login
+	refused []string
+	worked  bool
+	inner   http.RoundTripper
+	client  *http.Client
 }
 
 func (s *Store) repositoryOf(ref reference.Named) (*repository, error) {
@@ -45,46 +49,76 @@ func (s *Store) repositoryOf(ref reference.Named) (*repository, error) {
 // source addresses "manifests" by tag or digest, or "blobs" by digest.
 func (r *repository) source(kind, id string) source {
 	url := r.origin.base.Scheme + "://" + r.registry.RegistryStr() + "/v2/" + r.path + "/" + kind + "/" + id
-	return source{r.origin, url, func(req *http.Request) (*http.Response, error) {
-		client, err := r.connect(req.Context())
-		if err != nil {
-			return nil, err
-		}
+	return source{origin: r.origin, url: url, refused: r.refusedLogins, send: func(req *http.Request) (*http.Response, error) {
 		if kind == "manifests" {
 			req.Header.Set("Accept", string(types.OCIImageIndex+","+types.DockerManifestList+","+
 				types.OCIManifestSchema1+","+types.DockerManifestSchema2))
 		}
-		return client.Do(req)
+		return r.send(req)
 	}}
 }
 
-func (r *repository) connect(ctx context.Context) (*http.Client, error) {
+// send goes on to the next login when one is refused.
+func (r *repository) send(req *http.Request) (*http.Response, error) {
+	for {
+		var resp *http.Response
+		client, used, err := r.connect(req.Context())
+		if err == nil {
+			// The library writes the login into the request.
+			resp, err = client.Do(req.Clone(req.Context()))
+		}
+		switch {
+		case err != nil && !r.movesOn(used, statusOf(err)):
+			return nil, err
+		case err != nil:
+		case r.movesOn(used, resp.StatusCode):
+			resp.Body.Close()
+		default:
+			return resp, nil
+		}
+	}
+}
+
+func (r *repository) connect(ctx context.Context) (*http.Client, login, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if r.untried == nil {
+		access := r.store.access(r.origin.base.Host)
+		r.untried = r.logins(ctx, access)
+		r.inner = FixScheme(notingPauses{r.store.trusting(access.CA)}, r.registry.RegistryStr(), r.origin.base.Scheme)
+	}
 	if r.client == nil {
-		inner := FixScheme(r.store.transport, r.registry.RegistryStr(), r.origin.base.Scheme)
-		t, err := transport.NewWithContext(ctx, r.registry, r.login(ctx), inner, []string{"repository:" + r.path + ":pull"})
+		t, err := transport.NewWithContext(ctx, r.registry, r.untried[0].auth, r.inner, []string{"repository:" + r.path + ":pull"})
 		if err != nil {
-			return nil, err
+			return nil, r.untried[0], err
 		}
 		r.client = &http.Client{Transport: t}
 	}
-	return r.client, nil
+	return r.client, r.untried[0], nil
 }
 
-// login is the one for the server that is asked: a mirror never sees the official registry's.
-func (r *repository) login(ctx context.Context) authn.Authenticator {
-	if user := r.origin.login; user != nil {
-		password, _ := user.Password()
-		return &authn.Basic{Username: user.Username(), Password: password}
+// movesOn takes the answer to a login, and says whether there is another to try.
+func (r *repository) movesOn(used login, status int) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	switch {
+	case !isRefusal(status):
+		r.worked = r.worked || status/100 == 2
+		return false
+	case used.from != r.untried[0].from:
+		return true // Another request has already moved on.
+	case r.worked || len(r.untried) == 1:
+		return false
 	}
-	auth, err := authn.Resolve(ctx, authn.DefaultKeychain, r.registry.Repo(r.path))
-	if err != nil {
-		// A broken helper must not keep public images away. Its error may quote a secret.
-		r.store.opts.Log.Warnf("cannot read the login for %s from Docker's config or its helper; trying without one", r.registry)
-		return authn.Anonymous
-	}
-	return auth
+	r.store.opts.Log.Warnf("%s refused the login from %s for %s; trying without it", r.registry, used.from, r.path)
+	r.untried, r.refused, r.client = r.untried[1:], append(r.refused, used.from), nil
+	return true
+}
+
+func (r *repository) refusedLogins() string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return strings.Join(r.refused, " and from ")
 }
 
 // FixScheme stops the registry library's guessing, which would fall back to plain HTTP on private addresses.

@@ -31,7 +31,7 @@ const (
 	ContainerdVersion = "2.3.7"
 	RuncVersion       = "1.4.4"
 	CNIVersion        = "1.9.1"
-	RegistryVersion   = "2.8.3"
+	RegistryVersion   = "3.1.5"
 	FlannelVersion    = "0.28.11"
 )
 
@@ -43,6 +43,7 @@ type Release struct {
 	Kubernetes                    string // v1.34.3
 	EtcdTag, CoreDNSTag, PauseTag string
 	Containerd, Runc              string
+	RegistryTag                   string
 }
 
 // ReleaseOf gives the defaults for Kubernetes 1.minor.patch. etcd is of kubeadm's minor, in the newest patch whose image is
@@ -62,7 +63,7 @@ func ReleaseOf(minor, patch int) (Release, error) {
 	var found Release
 	for _, row := range rows {
 		if row.minor == minor && patch >= 0 {
-			found = Release{version, row.etcd, row.coreDNS, row.pause, ContainerdVersion, RuncVersion}
+			found = Release{version, row.etcd, row.coreDNS, row.pause, ContainerdVersion, RuncVersion, RegistryVersion}
 		}
 	}
 	if found == (Release{}) {
@@ -97,7 +98,7 @@ func (r Release) CoreDNS() string { return kubeRegistry + "coredns/coredns:" + r
 func Flannel() string { return "ghcr.io/flannel-io/flannel:v" + FlannelVersion }
 
 // Registry is the image of the local registry.
-func Registry() string { return "docker.io/library/registry:" + RegistryVersion }
+func Registry(tag string) string { return "docker.io/library/registry:" + tag }
 
 const vipRepository = "installer.local/installer-vip:"
 

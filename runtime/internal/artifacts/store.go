@@ -26,6 +26,8 @@ type Options struct {
 	CacheDir string
 	// Mirrors maps an official host to the base URL that stands in for it.
 	Mirrors map[string]string
+	// Access, if set, gives the Clusterfile's login and CA for a registry or mirror. With an error come the parts that could be had.
+	Access func(host string) (Access, error)
 	// VIPDir is where the VIP program is looked for first. It defaults to the running executable's folder.
 	VIPDir string
 	// Progress hears of downloads only, from many goroutines. total is 0 while unknown; a finished download

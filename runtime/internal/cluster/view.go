@@ -21,9 +21,8 @@ import (
 // Inputs sums up what the file only refers to. Without them, a plan leaves registries, hooks and add-ons as they are.
 type Inputs struct {
 	Hooks []step.Hook
-	// Registries has the SHA-256 of each of containerd's files about registries, by path.
-	// It is nil if the CAs and passwords were not read, and a new host then copies a master's files.
-	Registries map[string]string
+	// Logins is nil if the registries' CAs and passwords were not read, and a new host then copies a master's files.
+	Logins *render.Credentials
 	// Addons are as the cluster should come to remember them.
 	Addons []record.Addon
 	// Preload are the add-ons' images, which every host gets if there is no local registry to pull them from.

@@ -91,6 +91,7 @@ func (o *Apply) changeLive(c *cluster.View, b *plan.Builder) {
 		// An upgrade that resumes takes none, which might displace the one from before the first change.
 		grow.etcd.backUpFirst()
 	}
+	renameImages(c, b)
 	grow.stage(func(h *cluster.Host) bool { return !roll.holdsBack(h) }, roll.changes)
 	renewOutdated(c, b)
 	roll.stage(max(o.MaxUnavailable, 1))

@@ -6,6 +6,7 @@ import (
 	"github.com/installer/installer/runtime/internal/cluster"
 	"github.com/installer/installer/runtime/internal/lists"
 	"github.com/installer/installer/runtime/internal/plan"
+	"github.com/installer/installer/runtime/internal/record"
 	"github.com/installer/installer/runtime/internal/refusal"
 )
 
@@ -15,14 +16,31 @@ type Push struct{}
 // Needs is the bundle.
 func (Push) Needs() Needs { return Needs{Name: "push", Bundle: ToInstall} }
 
-// Observe needs neither etcd nor the API.
+// Observe needs neither etcd nor the API. Workers may need a route to the images of a further registry.
 func (Push) Observe(ctx context.Context, w Observer, in Input) error {
-	return w.Hosts(ctx, cluster.ListedMasters(in.File), cluster.NoOthers)
+	return w.Hosts(ctx, cluster.Listed(in.File), cluster.Active)
 }
 
-// Plan evens out the replicas, and fills them.
+// Plan evens out the replicas, fills them, and leads the hosts to the new images.
 func (o Push) Plan(c *cluster.View, b *plan.Builder) {
-	inPhases(c, b, admitBystanders, requireCluster, useLiveSettings, chooseNoHosts, o.evenOut, fillRegistry)
+	inPhases(c, b, o.admit, requireCluster, useLiveSettings, chooseNoHosts, o.evenOut, fillRegistry, o.route)
+}
+
+// admit lets no worker stand in the way.
+func (Push) admit(c *cluster.View, b *plan.Builder) {
+	admitHosts(c, b, func(a absent) {
+		member, _ := c.Snap.Record.Member(a.ID())
+		switch {
+		case a.Role == record.Master:
+			a.bystander()
+		case member.State == record.Active:
+			b.Warn("%s cannot be reached; if the bundle has images of a registry that is new to the cluster, it finds them only after: installer apply", c.Snap.Label(a.Host))
+		}
+	})
+}
+
+func (Push) route(c *cluster.View, b *plan.Builder) {
+	plan.Together(b, "Lead hosts to the images", lists.Filter(c.Hosts, (*cluster.Host).Active), registries{c, b}.addRoutes)
 }
 
 func (Push) evenOut(c *cluster.View, b *plan.Builder) {
@@ -31,5 +49,5 @@ func (Push) evenOut(c *cluster.View, b *plan.Builder) {
 			Fix("enable spec.registry.local and run installer apply, or name another registry with --to"))
 	}
 	b.Record, c.Wanted = *c.Snap.Record, lists.Filter(c.Hosts, isActiveMaster)
-	plan.Together(b, "Even out the registry", c.Wanted, registries{c, b}.catchUp)
+	plan.Together(b, "Even out the registry", c.Wanted, replicas{c, b}.catchUp)
 }

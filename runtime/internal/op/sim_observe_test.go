@@ -120,12 +120,9 @@ func (c command) operation() op.Operation {
 func (c command) loaded(needs op.Needs) *cluster.Inputs {
 	in := *cmp.Or(c.inputs, new(cluster.Inputs))
 	in.Hooks = lists.Filter(in.Hooks, func(hook step.Hook) bool { return slices.Contains(needs.Hooks, hook.When) })
-	in.Registries = nil
+	in.Logins = nil
 	if needs.Registries {
-		in.Registries = map[string]string{}
-		for _, f := range must(render.New(c.file)).Registry().HostFiles(render.Credentials{}) {
-			in.Registries[f.Path] = checksum.Of(f.Data)
-		}
+		in.Logins = new(render.Credentials)
 	}
 	if from := c.source.backup; from != nil {
 		in.Backup = &cluster.Backup{Record: &from.Record, Kubernetes: from.Kubernetes, Created: from.Created, Sum: from.Sum}

@@ -123,12 +123,12 @@ func TestWhatWouldLoseOrOverwriteSomethingOnASiteIsRefused(t *testing.T) {
 		want    string
 	}{
 		{off("m2"), push(three, "example.com/app:2"), "all masters at once"},
-		{nil, push(three, "other.example.com/app:1"), "would both be app:1"},
+		{flatten, push(three, "other.example.com/app:1"), "would both be app:1"},
 		{func(_ reporter, w *world) {
 			w.host("m1").put(string(must(json.Marshal(w.host("m1").held().With(nil)))), heldList)
 		}, onSite(remove(three, "m1")), "no remaining master has"},
 		{func(_ reporter, w *world) { w.host("w2").put("theirs", "/etc/motd") }, onSite(join(three+" w2", "w2")), "/etc/motd is in the way"},
-		{func(_ reporter, w *world) { w.host("w2").put("theirs", render.CertsDir+"/_default/hosts.toml") }, onSite(apply(three + " w2")), "hosts.toml is in the way"},
+		{func(_ reporter, w *world) { w.host("w2").put("theirs", render.HostsFile("registry.example.com:5443")) }, onSite(apply(three + " w2")), "hosts.toml is in the way"},
 		{func(_ reporter, w *world) { w.Addons[0].Format = 99 }, onSite(apply(three)), "newer installer"},
 		{nil, asChart, "cannot change between"},
 	} {

@@ -2,13 +2,13 @@ package record
 
 import "github.com/installer/installer/pkg/clusterfile"
 
-// Runs gives the versions of containerd, runc and etcd that a cluster of this release was last brought to.
+// Runs gives the versions of containerd, runc, etcd and the local registry that a cluster of this release was last brought to.
 // A record of format 1 names none, also after it is saved in a later one: they were fixed then, to these.
 func (c *Cluster) Runs(kubernetes clusterfile.Version) map[string]string {
 	if len(c.Versions) > 0 {
 		return c.Versions
 	}
-	versions := map[string]string{"containerd": "2.3.7", "runc": "1.4.4"}
+	versions := map[string]string{"containerd": "2.3.7", "runc": "1.4.4", "registry": "2.8.3"}
 	for _, row := range []struct {
 		minor, fromPatch int
 		etcd             string

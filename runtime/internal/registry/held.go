@@ -2,16 +2,20 @@
 package registry
 
 import (
+	"cmp"
 	"encoding/json"
-	"fmt"
 	"slices"
-
-	"github.com/distribution/reference"
 
 	"github.com/installer/installer/runtime/internal/format"
 )
 
-const heldFormat = 1
+// A list's format is also that of the storage beside it.
+const (
+	flatFormat = 1
+	heldFormat = 2
+)
+
+const heldFile = "held.json"
 
 // Item is one platform of an image. Digest is of what Ref names, and empty until the image is fetched.
 type Item struct {
@@ -53,34 +57,24 @@ func (h Held) With(items []Item) Held {
 	replaced := func(old Item) bool {
 		return slices.ContainsFunc(items, func(i Item) bool { return i.Ref == old.Ref && (i.Arch == old.Arch || i.Digest != old.Digest) })
 	}
-	return Held{heldFormat, h.Serial + 1, append(slices.DeleteFunc(slices.Clone(h.Items), replaced), items...)}
+	return Held{cmp.Or(h.Format, heldFormat), h.Serial + 1, append(slices.DeleteFunc(slices.Clone(h.Items), replaced), items...)}
 }
 
-// place gives an image's repository and tag in a registry that mirrors all others. The tag is empty for a digest.
-func place(ref string) (repository, tag string, err error) {
-	named, err := reference.ParseDockerRef(ref)
-	if err != nil {
-		return "", "", err
-	}
-	if tagged, ok := named.(reference.Tagged); ok {
-		tag = tagged.Tag()
-	}
-	return reference.Path(named), tag, nil
-}
+// Renamed gives the next list of a flat replica, once its images have their registries' names.
+func (h Held) Renamed() Held { return Held{heldFormat, h.Serial + 1, h.Items} }
 
-// CheckNames refuses two images that would be one in a mirror, which knows them without their registry's name.
-func CheckNames(items []Item) error {
-	first := map[string]Item{}
-	for _, item := range items {
-		repository, tag, err := place(item.Ref)
-		if err != nil {
-			return err
-		}
-		other, taken := first[repository+":"+tag]
-		if taken && tag != "" && other.Ref != item.Ref && (item.Digest == "" || other.Digest != item.Digest) {
-			return fmt.Errorf("%s and %s would both be %s:%s in the registry\n  give one of them another tag, or name it by digest", other.Ref, item.Ref, repository, tag)
-		}
-		first[repository+":"+tag] = item
+// Flat says that the replica knows its images only without their registry's name.
+func (h Held) Flat() bool { return h.Format == flatFormat }
+
+// EmptyFlat is the list to start from for hosts that ask for images without their registry's name.
+func EmptyFlat() Held { return Held{Format: flatFormat} }
+
+// CheckNames refuses images that the replica could not name, or not tell apart.
+func (h Held) CheckNames() error { return checkNames(h.Items, h.layout()) }
+
+func (h Held) layout() layout {
+	if h.Flat() {
+		return flat
 	}
-	return nil
+	return byRegistry
 }

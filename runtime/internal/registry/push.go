@@ -75,7 +75,7 @@ func (t *Target) Push(ctx context.Context, platforms []bundle.Image, open Opener
 }
 
 func (t *Target) push(ctx context.Context, platforms []bundle.Image, open Opener) (string, error) {
-	repository, tag, err := place(platforms[0].Ref)
+	repository, tag, err := flat(platforms[0].Ref)
 	if err != nil {
 		return "", err
 	}

@@ -76,7 +76,7 @@ func TestAReplicaTakesImagesWholeOrNotAtAllAndPassesThemOn(t *testing.T) {
 		if err != nil || addition.Write(&stream, store.open) != nil {
 			t.Fatal(err)
 		}
-		tag := fmt.Sprintf("docker/registry/v2/repositories/team/app/_manifests/tags/%d/current/link", round+1)
+		tag := fmt.Sprintf("docker/registry/v2/repositories/by-registry/example.com/team/app/_manifests/tags/%d/current/link", round+1)
 		for _, bad := range [][]byte{stream.Bytes()[:stream.Len()-2048], bytes.Replace(stream.Bytes(), []byte(ref), []byte(strings.ToUpper(ref)), 1)} {
 			_, err := script("registry-fill", first, bad)
 			if _, absent := os.Stat(filepath.Join(first, tag)); err == nil || absent == nil {
@@ -135,7 +135,7 @@ func TestAListOfImagesOfFormat1Opens(t *testing.T) {
 }
 
 func TestANewerListOfImagesIsRefusedAndADamagedOneIsEmpty(t *testing.T) {
-	if _, err := registry.DecodeHeld([]byte(`{"format":2,"items":7}`)); err == nil || !strings.Contains(err.Error(), "format 2 and this installer reads up to 1; use a newer") {
+	if _, err := registry.DecodeHeld([]byte(`{"format":3,"items":7}`)); err == nil || !strings.Contains(err.Error(), "format 3 and this installer reads up to 2; use a newer") {
 		t.Errorf("got %v", err)
 	}
 	if held, err := registry.DecodeHeld([]byte(`{"format":1,"serial":3,"items":7}`)); err != nil || held.Serial != 0 {

@@ -12,7 +12,10 @@ import (
 	"github.com/installer/installer/runtime/internal/bundle"
 )
 
-const root = "docker/registry/v2/"
+const (
+	root         = "docker/registry/v2/"
+	repositories = root + "repositories/"
+)
 
 // Opener reads the blobs of images.
 type Opener func(bundle.Blob) (io.ReadCloser, error)
@@ -32,12 +35,12 @@ func Add(held Held, has []string, images []bundle.Image) (*Addition, error) {
 	a := &Addition{blobs: map[string]bundle.Blob{}, texts: map[string]string{}}
 	var items []Item
 	for _, image := range images {
-		repository, tag, err := place(image.Ref)
+		repository, tag, err := held.layout()(image.Ref)
 		if err != nil {
 			return nil, err
 		}
 		link := func(folder string, b bundle.Blob) {
-			a.texts[root+"repositories/"+repository+"/"+folder+"/link"] = "sha256:" + b.SHA256
+			a.texts[repositories+repository+"/"+folder+"/link"] = "sha256:" + b.SHA256
 			a.blobs[b.SHA256] = b
 		}
 		for _, b := range image.Parts {
@@ -90,7 +93,7 @@ func (a *Addition) Write(w io.Writer, open Opener) error {
 			return err
 		}
 	}
-	if err := text("held.json", string(a.held)); err != nil {
+	if err := text(heldFile, string(a.held)); err != nil {
 		return err
 	}
 	return out.Close()

@@ -39,7 +39,7 @@ func (c *Cluster) Images(master bool) []string {
 		images = append(images, c.Release.Proxy())
 	}
 	if master && c.Spec.Registry.Local.Enabled {
-		images = append(images, artifacts.Registry())
+		images = append(images, artifacts.Registry(c.Release.RegistryTag))
 	}
 	images = append(images, c.PodNetwork().Images()...)
 	if master {
@@ -161,6 +161,7 @@ func withParents(paths []string) []string {
 func (ps Paths) Probed() ([]string, error) {
 	paths := slices.Concat(ps.dataDirs(true), ps.scratchDirs(), rivals(), []string{halfClaim, KubeadmPath, VIPCAPath})
 	paths = slices.Concat(paths, SchedulePaths(), KubeletComponent.Paths())
+	paths = append(paths, ps.cluster.Registry().KubeletLogins())
 	for _, master := range []bool{true, false} {
 		files, err := ps.files(Node{Master: master, MaskSwap: true, IPs: clusterfile.Addresses{ps.cluster.Spec.API.VIP}})
 		if err != nil {
@@ -177,6 +178,8 @@ func (ps Paths) Probed() ([]string, error) {
 // Writes says whether the path is one that the installer itself keeps on some host.
 func (ps Paths) Writes(path string) bool {
 	paths, _ := ps.Probed() // The planner reports that failure when it renders the host's files.
+	// A hook may place kubelet's logins, unless spec.registry does.
+	paths = lists.Filter(paths, func(probed string) bool { return probed != ps.cluster.Registry().KubeletLogins() })
 	for _, f := range ps.cluster.Registry().HostFiles(Credentials{}) {
 		paths = append(paths, f.Path)
 	}

@@ -51,9 +51,9 @@ func (c *Cluster) Preview(n Node, founders []record.Peer) ([]File, error) {
 	for _, e := range c.Spec.Registry.External {
 		credentials.Passwords[e.Address], credentials.CAs[e.Address] = "PASSWORD", []byte("a copy of "+e.CA+"\n")
 	}
-	files = append(files, c.Registry().HostFiles(credentials)...)
+	files = append(files, c.Registry().previewFiles(credentials)...)
 	if local := c.Spec.Registry.Local; n.Master && local.Enabled {
-		files, made = append(files, c.Registry().Replica(n, nil).Files...), append(made, RegistryCert, RegistryKey)
+		files, made = append(files, c.Registry().Replica(n, c.Release.RegistryTag, nil).Files...), append(made, RegistryCert, RegistryKey)
 		if local.Username != "" {
 			made = append(made, RegistryLogins)
 		}

@@ -3,6 +3,7 @@ package render
 import (
 	"slices"
 
+	"github.com/installer/installer/runtime/internal/lists"
 	"github.com/installer/installer/runtime/internal/record"
 	"github.com/installer/installer/runtime/internal/snapshot"
 )
@@ -29,7 +30,10 @@ func (ps Paths) Rebuilt(m record.Member, cluster record.Identity, f *snapshot.Fa
 		r.Registries = append(r.Registries, file.Path)
 	}
 	r.Registries = append(r.Registries, RegistryConfig, RegistryCert, RegistryKey, RegistryManifest, RegistryLogins)
-	r.Registries = slices.DeleteFunc(r.Registries, func(path string) bool { return !f.Has(path) })
+	if ps.cluster.Spec.Registry.Local.Enabled && !f.Has(ps.cluster.Registry().OwnHosts()) {
+		r.Registries = append(r.Registries, DefaultHosts)
+	}
+	r.Registries = slices.DeleteFunc(lists.Union(r.Registries, f.Stamps.RegistryFiles()), func(path string) bool { return !f.Has(path) })
 	r.Files = append(r.Files, r.Registries...)
 	// An earlier release wrote fewer of these.
 	if f.Has(SchedulePaths()[0]) {

@@ -15,6 +15,9 @@ func Pinned(v clusterfile.Versions) artifacts.Versions {
 // Brings says whether the installer brings the program with this name in artifacts.Versions. The others are the site's own.
 func (ps Programs) Brings(name string) bool {
 	c := ps.cluster
+	if name == artifacts.RegistryName {
+		return c.Spec.Registry.Local.Enabled
+	}
 	if name == artifacts.EtcdName {
 		return slices.Contains(c.Images(true), artifacts.Etcd(c.Release.EtcdTag))
 	}

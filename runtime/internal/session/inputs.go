@@ -12,7 +12,6 @@ import (
 	"github.com/installer/installer/runtime/internal/addon"
 	"github.com/installer/installer/runtime/internal/artifacts"
 	"github.com/installer/installer/runtime/internal/bundle"
-	"github.com/installer/installer/runtime/internal/checksum"
 	"github.com/installer/installer/runtime/internal/cluster"
 	"github.com/installer/installer/runtime/internal/inputs"
 	"github.com/installer/installer/runtime/internal/lists"
@@ -35,9 +34,10 @@ func (s *Session) OpenInputs(ctx context.Context, path string, verify bool) (err
 			return err
 		}
 	}
-	s.Inputs = &inputs.Inputs{File: s.File, Bundle: b, Store: artifacts.NewStore(artifacts.Options{
-		Bundle: b, CacheDir: s.CacheDir, Mirrors: s.File.Spec.Artifacts.Mirrors, Progress: s.bars.update, Log: s.Log,
-	})}
+	s.Inputs = &inputs.Inputs{File: s.File, Bundle: b}
+	s.Inputs.Store = artifacts.NewStore(artifacts.Options{
+		Bundle: b, CacheDir: s.CacheDir, Mirrors: s.File.Spec.Artifacts.Mirrors, Progress: s.bars.update, Log: s.Log, Access: s.Inputs.Access,
+	})
 	if b == nil || !verify {
 		return nil
 	}
@@ -124,10 +124,7 @@ func (s *Session) summarize(ctx context.Context, needs op.Needs) (*cluster.Input
 	if err != nil {
 		return nil, err
 	}
-	sum.Registries = map[string]string{}
-	for _, f := range files.Registry().HostFiles(in.Credentials) {
-		sum.Registries[f.Path] = checksum.Of(f.Data)
-	}
+	sum.Logins = &in.Credentials
 	sum.Addons = lists.Map(in.Addons, func(a *addon.Addon) record.Addon { return a.Record })
 	if !needs.Addons || in.Bundle == nil && !s.File.Spec.Registry.Local.Enabled {
 		return sum, nil // Hosts pull the add-ons' images themselves.

@@ -17,6 +17,10 @@ const (
 	// RegistryStamp is the sum of a replica's settings, and RegistryExpiryStamp when its certificate expires, in Unix seconds.
 	RegistryStamp       = "registry"
 	RegistryExpiryStamp = "registry-expiry"
+	// RegistryTagStamp is the tag of its image.
+	RegistryTagStamp = "registry-tag"
+	// RegistryFilesStamp lists the host's files about registries, which the settings alone do not tell.
+	RegistryFilesStamp = "registry-files"
 )
 
 // WayBack is the value of the stamp "updating": what a rollback can hope for.
@@ -112,6 +116,17 @@ func (s Stamps) Registry() (sum string, expiry time.Time) {
 	seconds, _ := strconv.ParseInt(s[RegistryExpiryStamp], 10, 64) // None is long past.
 	return s[RegistryStamp], time.Unix(seconds, 0)
 }
+
+// RegistryTag is that of the replica's image, or empty if the master has had none. The release that noted none had only one.
+func (s Stamps) RegistryTag() string {
+	if s[RegistryTagStamp] == "" && s[RegistryStamp] != "" {
+		return "2.8.3"
+	}
+	return s[RegistryTagStamp]
+}
+
+// RegistryFiles lists the files about registries that the installer last wrote. A released installer noted none.
+func (s Stamps) RegistryFiles() []string { return strings.Fields(s[RegistryFilesStamp]) }
 
 // Seeded says that the master holds the data of this restore, which the others copy.
 func (s Stamps) Seeded(epoch int) bool { return s["seeded"] == strconv.Itoa(epoch) }

@@ -1,6 +1,7 @@
 package step
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"io"
@@ -65,6 +66,34 @@ func (a FillRegistry) Do(ctx context.Context, t *Target) error {
 		}
 		return addition.Write(io.MultiWriter(w, t.meter(addition.Size())), t.Artifacts.OpenBlob)
 	})
+}
+
+// RenameImages gives the images of a master's flat replica their registries' names too. No blob moves, and nothing restarts.
+type RenameImages struct{ Held registry.Held }
+
+func (RenameImages) Kind() plan.Kind { return plan.Kind{Name: "rename-images", Bounded: true} }
+func (RenameImages) Describe(plan.Node) string {
+	return "store each image under its own registry's name"
+}
+
+func (a RenameImages) Do(ctx context.Context, t *Target) error {
+	dir := t.Files.Registry().Dir()
+	has, err := t.Host.Read(ctx, "registry-blobs", dir)
+	if err != nil {
+		return err
+	}
+	var links, renamed bytes.Buffer
+	if err := t.Host.Stream(ctx, "registry-export", bytes.NewReader(has), &links, dir); err != nil {
+		return err
+	}
+	addition, err := registry.Rename(a.Held, &links)
+	if err != nil {
+		return err
+	}
+	if err := addition.Write(&renamed, nil); err != nil {
+		return err
+	}
+	return t.Host.Change(ctx, "registry-fill", &renamed, dir)
 }
 
 // CopyImages brings a replica up to another's. It goes through this machine, since masters have no login to each other.

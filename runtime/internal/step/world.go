@@ -195,6 +195,7 @@ type Addons interface {
 type Health interface {
 	Await(ctx context.Context, nodes []plan.Node, limit time.Duration) error
 	PublicAddress(ctx context.Context, nodes []plan.Node) error
+	RegistryPresents(ctx context.Context, master plan.Node, certificate []byte) error
 	CanSpare(ctx context.Context, master plan.Node, others []plan.Node, stopsEtcd bool) error
 	FromPod(ctx context.Context, n plan.Node, uid string) error
 }
