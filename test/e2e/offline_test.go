@@ -76,10 +76,11 @@ func TestOffline(t *testing.T) {
 			return l.feeding(login).sh("n1", `curl -sS -K - -m 10 --noproxy '*' --cacert "$1" -o /dev/null -w '%{http_code}' -X "$2" "https://$3"`,
 				caFile, method, localRegistry+path)
 		}
+		const app = "/v2/by-registry/lab.test/app"
 		login := "user = site:" + localPassword + "\n"
-		l.equal("with no login", ask("GET", "/v2/app/tags/list", ""), "401")
-		l.equal("with the login", ask("GET", "/v2/app/tags/list", login), "200")
-		l.equal("a push", ask("POST", "/v2/app/blobs/uploads/", login), "405")
+		l.equal("with no login", ask("GET", app+"/tags/list", ""), "401")
+		l.equal("with the login", ask("GET", app+"/tags/list", login), "200")
+		l.equal("a push", ask("POST", app+"/blobs/uploads/", login), "405")
 	})
 	l.check("a pull from an external registry with a private CA and a login works", func(l lab) { l.pullsFromExternal("n3", "n1", externalPassword) })
 	l.check("no password is in a log, a ConfigMap or the stored Clusterfile", func(l lab) {
@@ -100,7 +101,7 @@ func TestOffline(t *testing.T) {
 	l.step("bundle push adds an image to every master", func(l lab) {
 		l.installer(done, "bundle", "push", "more.bundle")
 		for _, host := range masters {
-			l.sh(host, "test -s /var/lib/installer/registry/docker/registry/v2/repositories/app/_manifests/tags/4/current/link")
+			l.sh(host, "test -s /var/lib/installer/registry/docker/registry/v2/repositories/by-registry/lab.test/app/_manifests/tags/4/current/link")
 		}
 	})
 	l.step("with the first master off a worker pulls an image that it never had", func(l lab) {
@@ -202,7 +203,7 @@ func (l lab) pullsFromExternal(server, client, password string) {
 	}
 	l.create(object("v1", "Pod", "external", `{nodeName: `+server+`, hostNetwork: true, terminationGracePeriodSeconds: 1,
   volumes: [{name: srv, hostPath: {path: /srv/external}}],
-  containers: [{name: registry, image: "docker.io/library/registry:2.8.3", command: [registry, serve, /srv/config.yaml],
+  containers: [{name: registry, image: "`+distribution+`", command: [registry, serve, /srv/config.yaml], env: [{name: OTEL_TRACES_EXPORTER, value: none}],
     readinessProbe: {tcpSocket: {port: 5443}, periodSeconds: 1}, volumeMounts: [{name: srv, mountPath: /srv}]}]}`))
 	l.running("external", 1)
 

@@ -25,6 +25,6 @@ func TestARecordOfFormat2HasItsVersionsAndDigests(t *testing.T) {
 func TestARecordOfFormat1RunsTheVersionsOfItsTime(t *testing.T) {
 	for release, etcd := range map[[2]int]string{{33, 5}: "3.5.21-0", {33, 6}: "3.5.24-0", {34, 1}: "3.6.4-0", {34, 99}: "3.6.5-0", {37, 2}: "3.7.0-0"} {
 		got := open[Cluster](t, cluster1).Runs(clusterfile.Version{Major: 1, Minor: release[0], Patch: release[1]})
-		same(t, fmt.Sprint(got), "map[containerd:2.3.7 etcd:"+etcd+" runc:1.4.4]")
+		same(t, fmt.Sprint(got), "map[containerd:2.3.7 etcd:"+etcd+" registry:2.8.3 runc:1.4.4]")
 	}
 }
