@@ -36,6 +36,7 @@ spec:
     serviceSubnet: [10.33.0.0/20, "fd00:33::/112"]
     dnsDomain: example.internal
     cni: none
+    policy: none
     proxyMode: nftables
   certificates: {keyType: RSA-3072, lifetime: 90d, caLifetime: 20y, ca: {cert: pki/ca.crt, key: pki/ca.key}}
   hardening: cis
