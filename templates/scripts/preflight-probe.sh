@@ -192,6 +192,8 @@ echo "clock $(date +%s.%N)"
 ip -o link show dev "$interface" | sed -n 's/.* mtu \([0-9]*\).*/mtu \1/p'
 if [ "$role" = peer ]; then
 	sockets
+	# shellcheck disable=SC2086 # a list of ports and subnets
+	[ -z "$openings" ] || firewall missing "interface=$interface" $openings
 	echo end
 	exit
 fi

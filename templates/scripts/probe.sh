@@ -60,6 +60,20 @@ if [ -e "$stamps/backups" ]; then
 fi
 if [ -e "$stamps/renewal" ] && systemctl is-failed --quiet installer-renew.service; then echo "renewal-failed yes"; fi
 
+firewall=/etc/installer/firewall active=
+if [ -e $firewall.wanted ]; then
+	echo "firewall sum $(cat $firewall.sh $firewall.wanted | sha256sum)"
+	# shellcheck disable=SC2046 # a list of words
+	active=$(set -f && timeout 60 sh $firewall.sh pending $(cat $firewall.wanted) 2>/dev/null) || active=unknown
+else
+	if have firewall-cmd && systemctl is-active --quiet firewalld; then active="active firewalld"; fi
+	if [ -x /usr/sbin/ufw ] && grep -qsi '^ENABLED=.\{0,1\}yes' /etc/ufw/ufw.conf; then active="active ufw $active"; fi
+fi
+[ -z "$active" ] || printf '%s\n' "$active" | lines firewall
+# A stopped firewall's rules cannot be changed, and so are no drift.
+[ ! -e $firewall ] || active=$active awk '
+	NR > 1 && ENVIRON["active"] ~ "^unknown|active " $1 && !seen[$NF]++ { print "firewall noted", $NF }' $firewall
+
 blob host-record /etc/installer/host.json
 blob cluster-record /etc/installer/cluster.json
 blob ca /etc/kubernetes/pki/ca.crt

@@ -5,30 +5,21 @@ import (
 	"errors"
 	"net/netip"
 
-	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/pkg/remote"
 	"github.com/installer/installer/runtime/internal/fleet"
 	"github.com/installer/installer/runtime/internal/gateway"
 	"github.com/installer/installer/runtime/internal/health"
 	"github.com/installer/installer/runtime/internal/lists"
 	"github.com/installer/installer/runtime/internal/plan"
-	"github.com/installer/installer/runtime/internal/preflight"
 	"github.com/installer/installer/runtime/internal/render"
 	"github.com/installer/installer/runtime/internal/step"
 )
 
-type hosts struct {
-	fleet    *fleet.Fleet
-	settings *clusterfile.Cluster
-}
+type hosts struct{ fleet *fleet.Fleet }
 
 func (h hosts) Shell(id string) step.Shell { return shell{h.fleet.Host(id)} }
 func (hosts) Lost(err error) bool          { return fleet.Passing(err) }
 func (hosts) Unreachable(err error) bool   { return errors.Is(err, remote.ErrUnreachable) }
-
-func (h hosts) FirewallPorts(n plan.Node) []string {
-	return preflight.FirewallArgs(h.settings, n.Master)
-}
 
 func (h hosts) WatchExits(n plan.Node) step.Exits { return health.NewExits(h.fleet.Host(n.ID)) }
 

@@ -35,7 +35,7 @@ type Connections struct {
 
 // World readies the connections for a plan.
 func (c *Connections) World(p *plan.Plan, backups *step.Backups, note func(string)) (w *step.World, err error) {
-	machines := hosts{c.Fleet, p.Settings}
+	machines := hosts{c.Fleet}
 	w = &step.World{
 		Name: c.Inputs.File.Metadata.Name, Records: step.NewRecords(p), Hosts: machines, Logs: machines,
 		External: externalEtcd{c.EtcdClient}, EtcdClient: c.EtcdClientFiles, Logins: c.Inputs.Credentials, Backups: backups, Note: note,

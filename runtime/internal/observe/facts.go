@@ -76,6 +76,8 @@ func parseFacts(out []byte) (*snapshot.Facts, error) {
 			etcdFlags[flag] = setting
 		case "made":
 			f.Made[words[1]] = words[0]
+		case "firewall":
+			noteFirewall(&f.Firewall, words)
 		case "backup":
 			noteBackups(&f.Backups, words)
 		case "stamp":

@@ -27,10 +27,11 @@ func (*Apply) Needs() Needs {
 	return Needs{Name: "apply", Bundle: ToInstall, Hooks: slices.Concat(installHooks(), removeHooks()), Registries: true, Addons: true, HealthWhenDry: true}
 }
 
-// Observe looks at every listed host, and at the other members if they are to be pruned.
+// Observe looks at every listed host, and at the other members if they are to be pruned or their firewalls must follow.
 func (o *Apply) Observe(ctx context.Context, w Observer, in Input) error {
 	look := func() error {
-		return w.Hosts(ctx, cluster.Listed(in.File), func(m record.Member) bool { return o.Prune && cluster.Active(m) })
+		unlistedToo := o.Prune || in.File.Spec.Preflight.OpenFirewall
+		return w.Hosts(ctx, cluster.Listed(in.File), func(m record.Member) bool { return unlistedToo && cluster.Active(m) })
 	}
 	if err := observeGrowth(ctx, w, look); err != nil {
 		return err
@@ -65,7 +66,7 @@ func (o *Apply) change(c *cluster.View, b *plan.Builder) {
 		o.changeLive(c, b)
 	case revivesByEtcdClient(c, b):
 		b.Again = true
-	case revive(c, b):
+	case revivesByFirewall(c, b), revive(c, b):
 	case c.Created():
 		b.Refuse(outage(c))
 	default:
@@ -101,6 +102,7 @@ func (o *Apply) changeLive(c *cluster.View, b *plan.Builder) {
 	fillRegistry(c, b)
 	addons{planning{c, b}, o.Prune}.stage()
 	newRemoval(c, b, o.Drain).stage()
+	grow.firewalls.narrow()
 	verify(c, b)
 	o.reportStrangers(c, b)
 	warnOfHardening(c, b)

@@ -34,6 +34,9 @@ func (o *Delete) Observe(ctx context.Context, w Observer, in Input) error {
 			return err
 		}
 	}
+	if err := observeFirewalls(ctx, w, in); err != nil {
+		return err
+	}
 	if err := w.Cluster(ctx); err != nil {
 		return err
 	}
@@ -51,6 +54,7 @@ func (o *Delete) change(c *cluster.View, b *plan.Builder) {
 	// The masters are freed of their taint before the last worker goes.
 	grow.stage(everyHost, noHost)
 	newRemoval(c, b, o.Drain).stage()
+	grow.firewalls.narrow()
 	grow.etcd.warnOfSize()
 	verify(c, b)
 }

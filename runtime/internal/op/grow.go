@@ -25,6 +25,7 @@ func newGrowth(c *cluster.View, b *plan.Builder) growth {
 // prepare comes first in every change to a live cluster.
 func (g growth) prepare() {
 	chooseGateways(g.c, g.b)
+	g.firewalls.open()
 	followRestore(g.c, g.b)
 	prepareCluster(g.c, g.b)
 	protect(g.installer)

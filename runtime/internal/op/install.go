@@ -21,14 +21,15 @@ const oldNodesPods = "; ends the pods that are left of the old Node"
 // installer plans the way of one host from whatever it has to a Ready node, apart from a master's entry into etcd.
 type installer struct {
 	planning
-	etcd  membership
-	guard guard
-	hooks hooks
+	etcd      membership
+	guard     guard
+	hooks     hooks
+	firewalls firewalls
 }
 
 func newInstaller(c *cluster.View, b *plan.Builder) installer {
 	p, etcd := planning{c, b}, membershipOf(c, b)
-	return installer{p, etcd, guard{p, etcd}, hooks{planning: p}}
+	return installer{p, etcd, guard{p, etcd}, hooks{planning: p}, newFirewalls(p)}
 }
 
 // prepareHost gives a host whatever it lacks before kubeadm can run on it.
@@ -37,6 +38,7 @@ func (in installer) prepareHost(h *cluster.Host) []plan.Step {
 		in.wipeFirst(h),
 		in.claim(h),
 		in.hooks.onInstall(h, clusterfile.BeforeInstall),
+		in.firewalls.onInstall(h),
 		in.install(h),
 		in.importAndConfigure(h),
 		registries(in.planning).set(h),

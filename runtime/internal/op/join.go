@@ -30,7 +30,10 @@ func (o *Join) Observe(ctx context.Context, w Observer, in Input) error {
 		}
 		o.IDs = cluster.IDs(targets)
 		workers := lists.Filter(targets, func(h *snapshot.Host) bool { return h.Role != record.Master })
-		return w.Hosts(ctx, append(cluster.ListedMasters(in.File), workers...), cluster.NoOthers)
+		if err := w.Hosts(ctx, append(cluster.ListedMasters(in.File), workers...), cluster.NoOthers); err != nil {
+			return err
+		}
+		return observeFirewalls(ctx, w, in)
 	}
 	if err := observeGrowth(ctx, w, look); err != nil {
 		return err

@@ -50,11 +50,13 @@ func (r restoration) stage(c *cluster.View, b *plan.Builder) {
 	if c.Etcd == nil {
 		c.Etcd = quorum.Members{}.WithVoter(seed.Name, seed.IP())
 	}
+	r.firewalls.open()
 	if !r.from.seeded {
 		b.Stage("Restore etcd", seed.Lane(r.restoreEtcd(seed)...))
 	}
 	r.stopOldMasters(seed)
 	r.rebuild(seed)
+	r.firewalls.narrow()
 	scheduleSnapshots(c, b)
 	// The record says that the restore is over only once it has worked, so that until then the same command resumes it.
 	checked := lists.Filter(c.Wanted, func(h *cluster.Host) bool { return h.Master || !stalled(h) })

@@ -47,6 +47,7 @@ type machine struct {
 	RestartPods bool
 	// Snapshot is one that a restore has sent.
 	Snapshot string
+	Firewall simFirewall
 
 	recordText string
 	decoded    *record.Host
@@ -234,6 +235,7 @@ func (m *machine) probe(etcdDir string, paths []string) []byte {
 			say("sum", checksum.Of([]byte(content)), path)
 		}
 	}
+	m.probeFirewall(say)
 	say("end")
 	return out.Bytes()
 }

@@ -29,7 +29,6 @@ func (h hosts) Shell(id string) step.Shell { return shell{reader{h.Hosts[id]}, h
 
 func (hosts) Lost(err error) bool                                            { return errors.Is(err, remote.ErrUnreachable) }
 func (hosts) Unreachable(err error) bool                                     { return errors.Is(err, remote.ErrUnreachable) }
-func (hosts) FirewallPorts(plan.Node) []string                               { return nil }
 func (h hosts) WatchExits(plan.Node) step.Exits                              { return h }
 func (hosts) Looping(context.Context, ...render.Program) render.Program      { return "" }
 func (hosts) LastLines(context.Context, plan.Node, ...render.Program) string { return "" }
@@ -141,8 +140,8 @@ func (c call) run(script string) error {
 			"registry-fill": c.fillRegistry, "schedule": c.schedule, "wipe": c.wipe, "update": c.update, "restore": c.restore,
 			"reattach": c.reattach, "bootstrap": c.bootstrap, "pod-network": c.podNetwork, "store": c.receive,
 			"clear-policy-rules": c.clearPolicyRules,
-			"firewall":           func() effects { return nil },
-			"tried":              func() effects { return effects{func() { delete(c.m.Stamps, "untried") }} },
+			"firewall":           c.closeFirewall, "open-firewall": c.openFirewall,
+			"tried": func() effects { return effects{func() { delete(c.m.Stamps, "untried") }} },
 			"stop-kubelet": func() effects {
 				return effects{func() { delete(c.m.Stamps, "started"); c.m.stop("kubelet") }}
 			},
@@ -266,6 +265,7 @@ func (c call) beginStart() func() {
 	m, node := c.m, stepIn(c.ctx).Node
 	lacks := func(ref string) bool { return !slices.Contains(m.Images, ref) }
 	c.never(m.Stamps["kubelet"] == "" || !m.runs("containerd") || slices.ContainsFunc(c.r.steps.Files.Images(node.Master), lacks), "the host is not prepared")
+	c.r.needsFirewalls(c.ctx, m)
 	c.never(m.record().Cluster != c.r.steps.Records.Cluster().Cluster, "its record names another CA")
 	return func() {
 		delete(m.Stamps, "started")

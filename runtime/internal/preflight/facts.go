@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/installer/installer/runtime/internal/firewall"
 )
 
 // facts is the output of preflight-probe.sh. A zero value means that the fact could not be read.
@@ -41,6 +43,9 @@ type facts struct {
 	firewalls   []string
 	closed      []string
 	customRules bool
+	// limited are the ports that the installer has opened to some sources, and admits its rules for those that are in force.
+	limited []string
+	admits  []firewall.Rule
 
 	runtimes           []string
 	containerd         string
@@ -193,6 +198,12 @@ func (f *facts) add(key string, values []string) {
 		f.firewalls = append(f.firewalls, first)
 	case "closed":
 		f.closed = append(f.closed, first)
+	case "limited":
+		f.limited = append(f.limited, first)
+	case "admits":
+		if rule, ok := firewall.Parse(first); ok {
+			f.admits = append(f.admits, rule)
+		}
 	case "firewall-exit":
 		f.read["firewall"] = first == "0"
 	case "runtime":

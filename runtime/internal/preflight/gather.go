@@ -90,8 +90,11 @@ func (s *survey) probe(ctx context.Context, h *subject, token string, lifetime t
 		"ports=" + strings.Join(words(boundPorts(s.spec, h.Master)), " "),
 		"listen=" + strings.Join(words(s.listenOn(h)), " "),
 		"programs=" + strings.Join(append(neededPrograms(), "iptables", "nft", "modprobe", "ctr"), " "),
-		"openings=" + strings.Join(openings(s.spec, h.Master), " "),
 		"existing=" + strconv.FormatBool(s.spec.Containerd.Existing),
+	}
+	// A peer's firewall matters only if the installer is to open it: a trial that it stops is then no fault.
+	if h.Examine || s.spec.Preflight.OpenFirewall {
+		args = append(args, "openings="+strings.Join(openings(s.spec, h.Master), " "))
 	}
 	if path := s.resolvConf(); path != defaultResolvConf {
 		args = append(args, "resolver="+path)

@@ -167,6 +167,8 @@ func TestATrialIsJudgedByWhatWasListening(t *testing.T) {
 		{name: "a refusal with no listener is unknown", outcome: refused, want: "unknown reachability"},
 		{name: "no result is unknown", want: "unknown reachability"},
 		{name: "a port to be opened passes", outcome: silent, spec: "preflight: {openFirewall: true}", add: "closed 6443/tcp"},
+		{name: "so does one that is yet to let this host in", outcome: silent, spec: "preflight: {openFirewall: true}", add: "limited 6443/tcp;admits 6443/tcp@198.51.100.0/31"},
+		{name: "one that lets it in fails", outcome: silent, spec: "preflight: {openFirewall: true}", add: "limited 6443/tcp;admits 6443/tcp@192.0.2.0/24", want: "fail reachability"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			s := newSurvey(testCluster(t, "", c.spec), []Host{testHost("m1", 11), testHost("n1", 21)})

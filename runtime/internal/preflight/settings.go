@@ -78,12 +78,7 @@ func subnets(spec clusterfile.Spec) []netip.Prefix {
 	return slices.Concat([]netip.Prefix(spec.Network.PodSubnet), []netip.Prefix(spec.Network.ServiceSubnet))
 }
 
-// FirewallArgs returns the arguments for `firewall.sh open`. Add "interface=NAME" for the
-// interface that holds the node's address; without it, firewalld's default zone is opened.
-func FirewallArgs(cluster *clusterfile.Cluster, master bool) []string {
-	return openings(cluster.Spec, master)
-}
-
+// openings is what `firewall.sh missing` looks for.
 func openings(spec clusterfile.Spec, master bool) []string {
 	args := words(append(sharedPorts(spec, master), registryPorts(spec, master)...))
 	for _, subnet := range subnets(spec) {

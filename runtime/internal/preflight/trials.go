@@ -6,6 +6,8 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+
+	"github.com/installer/installer/runtime/internal/firewall"
 )
 
 type trialKind int
@@ -134,6 +136,13 @@ func (t *trial) path(h *subject) (to, from string) {
 	return "this host", t.from.Label
 }
 
+// meetsFirewall says whether the target's firewall has yet to be opened for the trial. The checks change nothing, so that comes later.
+func (t *trial) meetsFirewall() bool {
+	f, needed := t.to.facts, firewall.Rule{Port: firewall.Port(t.port), Source: single(t.from.NodeIP[0])}
+	admitted := slices.ContainsFunc(f.admits, func(r firewall.Rule) bool { return r.Covers(needed) })
+	return slices.Contains(f.closed, string(t.port)) || slices.Contains(f.limited, string(t.port)) && !admitted
+}
+
 // verdict says what a TCP or UDP trial shows. No severity means that there is nothing to report.
 func (s *survey) verdict(t *trial) (severity Severity, reason string) {
 	target := t.to
@@ -146,7 +155,7 @@ func (s *survey) verdict(t *trial) (severity Severity, reason string) {
 		return "", ""
 	case t.kind == udpTrial && listened && slices.Contains(target.after.received, t.port):
 		return "", ""
-	case s.spec.Preflight.OpenFirewall && slices.Contains(target.facts.closed, string(t.port)):
+	case s.spec.Preflight.OpenFirewall && t.meetsFirewall():
 		return "", ""
 	case t.kind == udpTrial && t.outcome == succeeded && listened:
 		return Fail, "receives nothing"

@@ -29,6 +29,8 @@ func (c *Cluster) ExternalEtcd() bool { return c.Spec.Etcd.External.Enabled() }
 type etcdLayout struct {
 	// dataDirs is empty for an external etcd. That may run on a master, and its folder is then not the installer's.
 	dataDirs []string
+	// ports are those at which the masters reach each other's etcd.
+	ports []int
 	// caReaders read the CA of the masters' own etcd.
 	caReaders []Program
 	// unneeded names the component, manifest and image that a master does without.
@@ -39,7 +41,7 @@ type etcdLayout struct {
 
 func (c *Cluster) etcd() etcdLayout {
 	if !c.ExternalEtcd() {
-		return etcdLayout{dataDirs: []string{c.Spec.DataDirs.Etcd}, caReaders: []Program{Etcd, APIServer}}
+		return etcdLayout{dataDirs: []string{c.Spec.DataDirs.Etcd}, ports: []int{2379, 2380}, caReaders: []Program{Etcd, APIServer}}
 	}
 	e := c.Spec.Etcd.External
 	copied := func(source string) []byte { return []byte("a copy of " + source + "\n") }

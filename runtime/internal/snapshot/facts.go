@@ -32,6 +32,7 @@ type Facts struct {
 	LacksQueue, EnforcerRan bool
 	// CNIConfigs are the files that containerd takes for pod networks.
 	CNIConfigs []string
+	Firewall   Firewall
 	Backups    Backups
 	// RenewalFailed says that the last run of the master's timer for certificates did.
 	RenewalFailed bool

@@ -60,17 +60,7 @@ func (a Configure) Do(ctx context.Context, t *Target) error {
 			files, sums = append(files, g.Files...), append(sums, string(g.Name)+"="+g.Sum())
 		}
 	}
-	if err := t.openFirewall(ctx); err != nil {
-		return err
-	}
 	return t.Host.Send(ctx, "configure", files, sums...)
-}
-
-func (t *Target) openFirewall(ctx context.Context) error {
-	if !t.Files.Spec.Preflight.OpenFirewall {
-		return nil
-	}
-	return t.Host.Change(ctx, "firewall", nil, slices.Concat([]string{"open"}, t.Hosts.FirewallPorts(t.Node), []string{"interface=" + t.Node.Interface})...)
 }
 
 // ImportImages gives containerd images.

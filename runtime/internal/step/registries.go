@@ -65,9 +65,6 @@ func (a SetRegistries) Do(ctx context.Context, t *Target) error {
 		if err != nil {
 			return err
 		}
-		if err := t.openFirewall(ctx); err != nil {
-			return err
-		}
 		certificate = replica[slices.IndexFunc(replica, func(f render.File) bool { return f.Path == render.RegistryCert })].Data
 		files, stamps = append(files, replica...), append(stamps, served...)
 	}

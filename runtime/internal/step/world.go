@@ -62,8 +62,6 @@ type Hosts interface {
 	// Lost says whether err may be gone on another try: the connection, or the lock with it, was lost.
 	Lost(err error) bool
 	Unreachable(err error) bool
-	// FirewallPorts gives firewall.sh what must be open on the host.
-	FirewallPorts(plan.Node) []string
 }
 
 // Shell runs the scripts of templates/scripts on one host.
