@@ -218,7 +218,7 @@ type Proxy struct {
 // Preflight tunes the checks that run before a host is changed.
 type Preflight struct {
 	Ignore       []string `json:"ignore,omitempty" check:"check" doc:"Checks to skip, by name."`
-	OpenFirewall bool     `json:"openFirewall,omitempty" doc:"Open the needed ports in firewalld or ufw."`
+	OpenFirewall bool     `json:"openFirewall,omitempty" doc:"Open the needed ports in firewalld or ufw, all but the API's to the cluster's hosts alone."`
 }
 
 // Etcd says how the cluster's data is kept.
