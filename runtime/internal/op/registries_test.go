@@ -146,8 +146,8 @@ func TestEveryHostLearnsOfAPushedRegistryUnlessItHasSettingsOfItsOwn(t *testing.
 	w.wantSettled(t, onSite(apply(listed)))
 
 	w.host("w1").put("damaged", record.HostPath)
-	w.do(t, onSite(apply(listed)))
-	if !slices.Contains(w.host("w1").record().Files, route) {
+	claims := lists.Filter(must(w.plan(onSite(apply(listed)))).Steps(), plan.Is[step.Claim])
+	if len(claims) != 1 || !slices.Contains(claims[0].Node.Record.Files, route) {
 		t.Error("a rebuilt record has lost the route")
 	}
 }
