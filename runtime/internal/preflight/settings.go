@@ -8,6 +8,7 @@ import (
 
 	"github.com/installer/installer/internal/vip"
 	"github.com/installer/installer/pkg/clusterfile"
+	"github.com/installer/installer/runtime/internal/lists"
 	"github.com/installer/installer/runtime/internal/render"
 )
 
@@ -34,10 +35,13 @@ type etcdNeeds struct {
 }
 
 func needsOfEtcd(spec clusterfile.Spec, master bool) etcdNeeds {
-	if !master || spec.Etcd.External.Enabled() {
+	if !master {
 		return etcdNeeds{}
 	}
-	return etcdNeeds{[]port{etcdClientPort, etcdPeerPort}, []port{"2381/tcp"}, []dataDir{{"etcd", spec.DataDirs.Etcd, 512 * mib, false}}}
+	layout := render.EtcdLayoutOf(spec)
+	tcp := func(number int) port { return port(fmt.Sprintf("%d/tcp", number)) }
+	dir := func(path string) dataDir { return dataDir{"etcd", path, 512 * mib, false} }
+	return etcdNeeds{lists.Map(layout.Ports, tcp), lists.Map(layout.LocalPorts, tcp), lists.Map(layout.DataDirs, dir)}
 }
 
 // sharedPorts are those that other hosts connect to.

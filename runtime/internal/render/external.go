@@ -8,6 +8,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
+	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/runtime/internal/artifacts"
 	"github.com/installer/installer/runtime/internal/lists"
 )
@@ -25,12 +26,12 @@ const APIManifest = Kubernetes + "manifests/kube-apiserver.yaml"
 // ExternalEtcd says whether the masters run no etcd.
 func (c *Cluster) ExternalEtcd() bool { return c.Spec.Etcd.External.Enabled() }
 
-// etcdLayout is all that differs in a master's files between its own etcd and an external one.
-type etcdLayout struct {
-	// dataDirs is empty for an external etcd. That may run on a master, and its folder is then not the installer's.
-	dataDirs []string
-	// ports are those at which the masters reach each other's etcd.
-	ports []int
+// EtcdLayout is all that differs on a master between its own etcd and an external one.
+type EtcdLayout struct {
+	// DataDirs is empty for an external etcd. That may run on a master, and its folder is then not the installer's.
+	DataDirs []string
+	// Ports are those at which the masters reach each other's etcd, and LocalPorts the others that it listens on.
+	Ports, LocalPorts []int
 	// caReaders read the CA of the masters' own etcd.
 	caReaders []Program
 	// unneeded names the component, manifest and image that a master does without.
@@ -39,19 +40,25 @@ type etcdLayout struct {
 	client []File
 }
 
-func (c *Cluster) etcd() etcdLayout {
-	if !c.ExternalEtcd() {
-		return etcdLayout{dataDirs: []string{c.Spec.DataDirs.Etcd}, ports: []int{2379, 2380}, caReaders: []Program{Etcd, APIServer}}
+// EtcdLayoutOf needs only the spec, so that hosts can be checked while the kubeadm documents are wrong.
+func EtcdLayoutOf(spec clusterfile.Spec) EtcdLayout {
+	e := spec.Etcd.External
+	if !e.Enabled() {
+		return EtcdLayout{DataDirs: []string{spec.DataDirs.Etcd}, Ports: []int{2379, 2380}, LocalPorts: []int{2381}, caReaders: []Program{Etcd, APIServer}}
 	}
-	e := c.Spec.Etcd.External
 	copied := func(source string) []byte { return []byte("a copy of " + source + "\n") }
-	return etcdLayout{
-		unneeded: []string{string(EtcdComponent), EtcdManifest, artifacts.Etcd(c.Release.EtcdTag)},
+	return EtcdLayout{
+		unneeded: []string{string(EtcdComponent), EtcdManifest, artifacts.Etcd("")},
 		client:   EtcdClientFiles(copied(e.CAFile), copied(e.CertFile), copied(e.KeyFile)),
 	}
 }
 
-func (l etcdLayout) lacks(name string) bool { return slices.Contains(l.unneeded, name) }
+func (c *Cluster) etcd() EtcdLayout { return EtcdLayoutOf(c.Spec) }
+
+// lacks takes an image with any tag.
+func (l EtcdLayout) lacks(name string) bool {
+	return slices.ContainsFunc(l.unneeded, func(start string) bool { return strings.HasPrefix(name, start) })
+}
 
 // EtcdClientPaths lists the files with which a master reaches an external etcd, if there is one.
 func (c *Cluster) EtcdClientPaths() []string {
@@ -66,7 +73,7 @@ func (c *Cluster) controlPlaneImages() []string {
 }
 
 // EtcdDir is empty if etcd is external.
-func (c *Cluster) EtcdDir() string { return cmp.Or(c.etcd().dataDirs...) }
+func (c *Cluster) EtcdDir() string { return cmp.Or(c.etcd().DataDirs...) }
 
 // EtcdPrefix is what the API servers start each of their keys with. It ends with a slash.
 func (c *Cluster) EtcdPrefix() (string, error) {

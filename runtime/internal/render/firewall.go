@@ -23,7 +23,7 @@ func FirewallPolicy(c *Cluster, master bool) firewall.Policy {
 		p.ForHosts = append(p.ForHosts, "8472/udp")
 	}
 	if master {
-		p.ForAll, p.ForMasters = []firewall.Port{tcp(APIPort)}, lists.Map(c.etcd().ports, tcp)
+		p.ForAll, p.ForMasters = []firewall.Port{tcp(APIPort)}, lists.Map(c.etcd().Ports, tcp)
 	}
 	if master && c.Spec.Registry.Local.Enabled {
 		p.ForHosts = append(p.ForHosts, tcp(vip.RegistryPort))

@@ -116,7 +116,7 @@ func (ps Paths) dataDirs(master bool) []string {
 		dirs = append(dirs, ps.cluster.Spec.DataDirs.Containerd)
 	}
 	if master {
-		dirs = append(dirs, ps.cluster.etcd().dataDirs...)
+		dirs = append(dirs, ps.cluster.etcd().DataDirs...)
 	}
 	return dirs
 }

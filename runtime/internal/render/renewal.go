@@ -11,11 +11,11 @@ import (
 	"github.com/installer/installer/templates"
 )
 
-// Renewal is the group with which a master renews certificates by itself, and RenewalTimer the unit that starts it.
-const (
-	Renewal      GroupName = "renewal"
-	RenewalTimer           = "installer-renew.timer"
-)
+// Renewal is the group with which a master renews certificates by itself.
+const Renewal GroupName = "renewal"
+
+// RenewalTimer is the unit that starts it.
+const RenewalTimer = "installer-renew.timer"
 
 // RenewalUnits lists the group's files outside the installer's own folder.
 func RenewalUnits() []string {
