@@ -57,16 +57,17 @@ func TestDefaultSnapshots(t *testing.T) {
 
 	l.step("old snapshots make room on a disk that is nearly full, but never the last", func(l lab) {
 		l.sh("m1", `mv "$1" /root/snapshots; mkdir "$1"; mount -t tmpfs -o size=200m small "$1"; cp -p /root/snapshots/* "$1"`, snapshots)
-		// leave makes the free space so many half databases more than the 5% of the disk that must stay free. Six are needed.
-		leave := func(halves string) {
-			l.sh("m1", `rm -f "$1/filler"; size=$(stat -c %s /var/lib/etcd/member/snap/db)
-				head -c $(($(stat -f -c '%a * %S' "$1") - 10 * 1024 * 1024 - $2 * size / 2)) /dev/zero >"$1/filler"`, snapshots, halves)
+		// One more needs three times the database's file, and 5% of the disk. lack leaves so many half snapshots less than that.
+		lack := func(halves string) {
+			l.sh("m1", `rm -f "$1/filler"; snapshot=$(stat -c %s "$1"/*.backup | head -n 1)
+				needed=$((3 * $(stat -c %s /var/lib/etcd/member/snap/db) + 10 * 1024 * 1024))
+				head -c $(($(stat -f -c '%a * %S' "$1") - needed + $2 * snapshot / 2)) /dev/zero >"$1/filler"`, snapshots, halves)
 		}
 		for range 3 {
 			l.exits(take(l), 0)
 		}
 		old := taken(l)
-		leave("3")
+		lack("3")
 		l.exits(take(l), 0)
 		if now := taken(l); len(without(now, old...)) != 1 || len(without(old[:1], now...)) != 1 || len(without(old[3:], now...)) != 0 {
 			l.failf("want the oldest gone, the newest kept and one more; had %v, and has %v", old, now)
@@ -74,7 +75,7 @@ func TestDefaultSnapshots(t *testing.T) {
 
 		l.sh("m1", `ls "$1"/*.backup | head -n -1 | xargs rm`, snapshots)
 		last := taken(l)
-		leave("5")
+		lack("1")
 		l.exits(take(l), 1)
 		l.same("the snapshots", taken(l), last)
 		l.mentions("the problems", strings.Join(l.snapshotStatus(failed).Problems, "\n"), "was skipped", "too little room")

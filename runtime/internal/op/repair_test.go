@@ -190,7 +190,7 @@ func TestAnOlderFileAsksBeforeItUndoesAnything(t *testing.T) {
 	}{
 		"a deleted worker": {remove(three, "w1"), "w1 was deleted from the cluster"},
 		"marks":            {tainted, "removes the label site, removes the taint gpu=true:NoSchedule"},
-		"the schedule":     {with("etcd: {backup: {schedule: 6h}}"), "no longer has spec.etcd.backup.schedule"},
+		"the schedule":     {with("etcd: {backup: {schedule: 6h}}"), "keeps 5 snapshots in place of 10"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := built(t, three)
