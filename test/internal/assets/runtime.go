@@ -3,7 +3,9 @@ package assets
 import "context"
 
 // Runc returns the program that container hosts run in. It is the one that the mirror serves.
-func (c *Cache) Runc() string { return c.shelf("runc-" + runcVersion).File(runcRelease(runcVersion).file) }
+func (c *Cache) Runc() string {
+	return c.shelf("runc-" + runcVersion).File(runcRelease(runcVersion).file)
+}
 
 func (c *Cache) runc(ctx context.Context) error       { return c.runcAt(ctx, runcVersion) }
 func (c *Cache) containerd(ctx context.Context) error { return c.containerdAt(ctx, containerdVersion) }
