@@ -47,7 +47,7 @@ func TestPreviousRelease(t *testing.T) {
 		l.edit("  network:\n", "  network:\n"+noPolicy)
 		l.mentions("etcd's manifest", l.sh("m1", "cat "+etcdManifest), "--initial-cluster-state=existing")
 		l.runsVIPOf(presentBin, "n1")
-		l.secondApplyChangesNothing("m1", "n1")
+		l.changesNothing([]string{"m1", "n1"}, func() { l.fromBundle(done, "apply", "--dry-run", "--exit-code") })
 		l.failsOnly(leftByDefault(), "m1", "n1")
 		l.sh("m1", renewNow)
 		l.same("etcd", l.pids("etcd", "m1"), etcd)
