@@ -27,6 +27,7 @@ running() {
 
 # restart_noted: end the pods that hold an old certificate. kubelet starts them again.
 restart_noted() {
+	systemctl is-active --quiet kubelet || { echo "kubelet does not run, so the pods keep their old certificates for now" && return 1; }
 	ended='' pods=''
 	for pod in $(sort -u $restarts | xargs); do
 		old=$(running "$pod") || return

@@ -29,8 +29,7 @@ type Due struct {
 	held   []held
 }
 
-// Due gives all of the master's certificates once the first is due, so that its pods restart once. It gives them also with
-// an error, since one damaged file must not let the others expire.
+// Due gives them also with an error, since one damaged file must not let the others expire.
 func (m Master) Due() (Due, error) {
 	members, failure := m.members()
 	var cas []tls.Certificate
@@ -61,10 +60,7 @@ func (m Master) Due() (Due, error) {
 		}
 	}
 	turn := turnsOf(m.Node, members, m.Lifetime)
-	if !slices.ContainsFunc(all, func(h held) bool { return turn.due(m.Now, h.leaf.NotAfter) }) {
-		all = nil
-	}
-	return Due{m, all}, failure
+	return Due{m, slices.DeleteFunc(all, func(h held) bool { return !turn.due(m.Now, h.leaf.NotAfter) })}, failure
 }
 
 // end is when a certificate that is renewed now expires. None outlasts its CA.
@@ -103,19 +99,17 @@ func (m Master) renew(h held) error {
 	if err != nil {
 		return err
 	}
-	// The note comes first: afterwards nothing would tell that the pod still holds the old certificate.
-	if h.Pod != "" {
-		if err := m.noteRestart(h.Pod); err != nil {
-			return err
-		}
-	}
-	if err := store.Rewrite(h.Path, h.with(der)); err != nil || h.Stamp == "" {
+	// Any later, and nothing would tell that the pod holds the old certificate. Any sooner, and a full disk would restart it in vain.
+	if err := store.Rewrite(h.Path, h.with(der), func() error { return m.noteRestart(h.Pod) }); err != nil || h.Stamp == "" {
 		return err
 	}
-	return store.Rewrite(h.Stamp, fmt.Appendln(nil, template.NotAfter.Unix()))
+	return store.Rewrite(h.Stamp, fmt.Appendln(nil, template.NotAfter.Unix()), nil)
 }
 
 func (m Master) noteRestart(pod string) error {
+	if pod == "" {
+		return nil
+	}
 	f, err := os.OpenFile(m.Restarts, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
 	if err != nil {
 		return err

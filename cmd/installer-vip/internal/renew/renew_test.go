@@ -110,7 +110,7 @@ func TestARenewalChangesOnlyTheExpiry(t *testing.T) {
 	old := issue(-time.Hour, h.ca)
 	h.hold("api.crt", old)
 	const before, after = "users:\n- name: s\n  user:\n    client-certificate-data: ", "\n    client-key-data: S0VZ\n"
-	conf := h.put("scheduler.conf", before+base64.StdEncoding.EncodeToString([]byte(asPEM("CERTIFICATE", issue(year-time.Hour, h.ca).Leaf.Raw)))+after)
+	conf := h.put("scheduler.conf", before+base64.StdEncoding.EncodeToString([]byte(asPEM("CERTIFICATE", issue(year/3, h.ca).Leaf.Raw)))+after)
 	h.Certificates = append(h.Certificates, vip.Certificate{Path: h.dir + "/super-admin.conf"}, vip.Certificate{Path: conf, Pod: "kube-scheduler", Stamp: h.put("stamp", "0")})
 	if err := h.renewAll(); err != nil {
 		t.Fatal(err)
@@ -146,6 +146,22 @@ func TestADamagedOrForeignFileStaysAndStopsNoOther(t *testing.T) {
 	}
 	if h.read("foreign.crt") != foreign || h.read("empty.crt") != "" || time.Until(h.leaf("api.crt").NotAfter) < year/2 {
 		t.Error("want api.crt renewed, and nothing else")
+	}
+}
+
+func TestAFileThatCannotBeWrittenRestartsNothingAndRenewsNoOtherTwice(t *testing.T) {
+	h := newHost(t, 10*year)
+	h.hold("api.crt", issue(time.Hour, h.ca))
+	// The name of its temporary copy is too long.
+	stuck := strings.Repeat("a", 250)
+	h.hold(stuck, issue(time.Hour, h.ca))
+	h.Certificates[1].Pod = "kube-scheduler"
+	err := must(h.Due()).Renew(io.Discard)
+	if _, noted := os.Stat(h.Restarts); err == nil || noted == nil {
+		t.Errorf("the renewal gave %v, and the note of restarts %v", err, noted)
+	}
+	if due := must(h.Due()).Paths(); !slices.Equal(due, []string{h.dir + "/" + stuck}) {
+		t.Errorf("due again: %v", due)
 	}
 }
 

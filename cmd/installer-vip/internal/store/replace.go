@@ -9,7 +9,8 @@ import (
 )
 
 // Rewrite replaces the content of a file, so that a power cut leaves the old or the new. It keeps the mode, and any link to it.
-func Rewrite(path string, data []byte) error {
+// ready, if given, runs once the new content is on the disk, and before that takes the old one's place.
+func Rewrite(path string, data []byte, ready func() error) error {
 	path, err := filepath.EvalSymlinks(path)
 	if err != nil {
 		return err
@@ -18,10 +19,10 @@ func Rewrite(path string, data []byte) error {
 	if err != nil {
 		return err
 	}
-	return replace(path, data, info.Mode().Perm(), true)
+	return replace(path, data, info.Mode().Perm(), true, ready)
 }
 
-func replace(path string, data []byte, mode fs.FileMode, durable bool) error {
+func replace(path string, data []byte, mode fs.FileMode, durable bool, ready func() error) error {
 	dir, name := filepath.Dir(path), filepath.Base(path)
 	f, err := os.CreateTemp(dir, "."+name+".*")
 	if err != nil {
@@ -32,7 +33,10 @@ func replace(path string, data []byte, mode fs.FileMode, durable bool) error {
 	if err == nil && durable {
 		err = f.Sync()
 	}
-	if err := errors.Join(err, f.Chmod(mode), f.Close()); err != nil {
+	if err = errors.Join(err, f.Chmod(mode), f.Close()); err == nil && ready != nil {
+		err = ready()
+	}
+	if err != nil {
 		return err
 	}
 	if err := os.Rename(f.Name(), path); err != nil || !durable {

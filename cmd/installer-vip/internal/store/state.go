@@ -65,7 +65,7 @@ func SaveMasters(cfg vip.Config, masters []netip.Addr) error {
 	if err != nil {
 		return err
 	}
-	return replace(filepath.Join(cfg.StateDir, vip.MastersFile), append(data, '\n'), 0o644, true)
+	return replace(filepath.Join(cfg.StateDir, vip.MastersFile), append(data, '\n'), 0o644, true, nil)
 }
 
 // LoadStatus reads what the running program last wrote.
@@ -90,5 +90,5 @@ func SaveStatus(cfg vip.Config, status vip.Status) error {
 	if err != nil {
 		return err
 	}
-	return replace(filepath.Join(cfg.StateDir, vip.StatusFile), append(data, '\n'), 0o644, false)
+	return replace(filepath.Join(cfg.StateDir, vip.StatusFile), append(data, '\n'), 0o644, false, nil)
 }
