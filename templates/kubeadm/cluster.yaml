@@ -29,7 +29,7 @@ apiServer:
 {{- if .Hardening.On}}
     - {name: profiling, value: "false"}
 {{- end}}
-{{- if .Hardening.RotatesServing}}
+{{- if .Hardening.VerifiesKubelets}}
     - {name: kubelet-certificate-authority, value: /etc/kubernetes/pki/ca.crt}
 {{- end}}
 {{- if .Hardening.CIS}}

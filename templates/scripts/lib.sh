@@ -112,6 +112,7 @@ serving_certificate() {
 # use_our_certificates: those that the installer has sent take the place of whichever ones kubelet has rotated to.
 use_our_certificates() {
 	ln -sfn /var/lib/kubelet/pki/kubelet-client-installer.pem /var/lib/kubelet/pki/kubelet-client-current.pem
+	for part in crt key; do ln -sfn kubelet.$part /var/lib/kubelet/pki/kubelet-server.$part; done
 	rm -f /var/lib/kubelet/pki/kubelet-server-current.pem
 }
 

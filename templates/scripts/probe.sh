@@ -80,6 +80,9 @@ blob ca /etc/kubernetes/pki/ca.crt
 echo "serving-certificate $(sed -n '/BEGIN CERTIFICATE/,/END CERTIFICATE/p' "$(serving_certificate)" 2>/dev/null | sed '/PRIVATE KEY/,$d' | base64 -w0)"
 blob vip-masters "$vip/masters.json"
 blob registry-held "${vip%/*}/registry/held.json"
+for folder in "${vip%/*}"/registry/docker/registry/v2/repositories/by-registry/*; do
+	[ ! -d "$folder" ] || echo "registry-folder ${folder##*/}"
+done
 grep -sH '' "$stamps"/* | lines stamp
 for pod in etcd kube-apiserver; do
 	grep -sm1 '^ *image: ' "/etc/kubernetes/manifests/$pod.yaml" | lines "$pod"

@@ -19,6 +19,8 @@ func (d Disk) Overdue() bool {
 	h, c, part := d.host, d.host.view, time.Duration(3)
 	if d.Files.Hardening.RotatesServing {
 		part = 12
+	} else if c.Converges && c.Live != nil && c.Live.Hardening.RotatesServing {
+		return true // kubelet goes back to the certificate that it began with, which nothing has renewed.
 	}
 	return inLast(part, c, h.Facts.ServingExpiry) || !h.Seen.Expiry.IsZero() && c.Due(h.Seen.Expiry)
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 
@@ -68,18 +69,23 @@ type outcome struct {
 	succeeded bool
 }
 
-// Run stops after the first stage in which a lane fails, and returns *Failures, or the cause if ctx ended.
+// Run stops after the first stage in which a lane fails, unless only asides did. It returns *Failures, or the cause if ctx ended.
 func (e Engine) Run(ctx context.Context, p *plan.Plan) error {
 	slots := semaphore.NewWeighted(int64(max(e.Concurrency, 1)))
+	all := &Failures{}
 	for _, stage := range p.Stages {
 		e.Begin(stage.Title)
 		failures := e.runStage(ctx, stage, slots)
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
-		if len(failures.Failed)+len(failures.HeldUp) > 0 {
-			return failures
+		all.Failed, all.HeldUp = append(all.Failed, failures.Failed...), failures.HeldUp
+		if len(all.HeldUp) > 0 || slices.ContainsFunc(all.Failed, func(f Failure) bool { return !f.Step.Aside }) {
+			break
 		}
+	}
+	if len(all.Failed)+len(all.HeldUp) > 0 {
+		return all
 	}
 	return nil
 }

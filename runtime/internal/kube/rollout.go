@@ -24,6 +24,8 @@ import (
 type Workload struct {
 	Namespace, Name string
 	Deployment      bool
+	// MayLackImage passes over the nodes that cannot pull its image. The installer has brought that only to the hosts in its plan.
+	MayLackImage bool
 }
 
 // RolloutState is how far a workload's pods have followed its template. Waiting is empty once all on live nodes have.
@@ -86,6 +88,12 @@ func keepsEnding(pod corev1.Pod) bool {
 	return slices.ContainsFunc(pod.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool { return c.RestartCount >= 3 && c.State.Running == nil })
 }
 
+func lacksImage(pod corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool {
+		return c.State.Waiting != nil && (c.State.Waiting.Reason == "ErrImagePull" || c.State.Waiting.Reason == "ImagePullBackOff")
+	})
+}
+
 func countSilent(nodes map[string]snapshot.Node) (silent int) {
 	for _, node := range nodes {
 		if node.Silent {
@@ -114,10 +122,13 @@ func (c *Client) Rollout(ctx context.Context, w Workload) (RolloutState, error) 
 	}
 	var state RolloutState
 	var broken string
+	left := countSilent(nodes)
 	for _, pod := range pods {
 		current := pod.Labels["pod-template-generation"] == set.Annotations[appsv1.DeprecatedTemplateGeneration]
 		switch {
 		case nodes[pod.Spec.NodeName].Silent:
+		case w.MayLackImage && lacksImage(pod):
+			left++
 		case current && podReady(pod) && pod.DeletionTimestamp == nil:
 			state.Updated++
 		case current:
@@ -127,7 +138,7 @@ func (c *Client) Rollout(ctx context.Context, w Workload) (RolloutState, error) 
 			}
 		}
 	}
-	if wanted := int(set.Status.DesiredNumberScheduled) - countSilent(nodes); state.Updated < wanted || int(set.Status.NumberAvailable) < wanted {
+	if wanted := int(set.Status.DesiredNumberScheduled) - left; state.Updated < wanted || int(set.Status.NumberAvailable) < wanted {
 		state.Waiting = cmp.Or(broken, fmt.Sprintf("%d pods are wanted", wanted))
 	}
 	return state, nil

@@ -48,7 +48,7 @@ func (s system) RollOut(ctx context.Context, component render.Component, sum str
 	w := map[render.Component]kube.Workload{
 		render.ProxyComponent:   {Namespace: "kube-system", Name: "kube-proxy"},
 		render.FlannelComponent: {Namespace: "kube-flannel", Name: "kube-flannel-ds"},
-		render.PolicyComponent:  {Namespace: "kube-system", Name: snapshot.EnforcerName},
+		render.PolicyComponent:  {Namespace: "kube-system", Name: snapshot.EnforcerName, MayLackImage: true},
 		render.DNSComponent:     {Namespace: "kube-system", Name: "coredns", Deployment: true},
 	}[component]
 	// CoreDNS follows a new image by itself. The others read their ConfigMap only as they start.

@@ -55,6 +55,8 @@ func parseFacts(out []byte) (*snapshot.Facts, error) {
 			f.MemoryMiB, _ = strconv.Atoi(words[1])
 		case "renewal-failed":
 			f.RenewalFailed = true
+		case "registry-folder":
+			f.Stored = append(f.Stored, registry.OfFolder(words[0]))
 		case "zstd":
 			f.Zstd = true
 		case "swap":

@@ -60,13 +60,23 @@ func (o *Observer) readKeys(ctx context.Context, masters []*snapshot.Host) error
 	return nil
 }
 
+// firstExpiry leaves out the certificates that end with their CA, which no renewal would change.
 func firstExpiry(held map[string][]byte) (first time.Time) {
-	for _, path := range render.MasterSecrets() {
-		if strings.HasSuffix(path, ".key") {
-			continue
+	ends := func(paths []string) (all []time.Time) {
+		for _, path := range paths {
+			if !strings.HasSuffix(path, ".crt") && !strings.HasSuffix(path, ".conf") {
+				continue
+			}
+			// One that cannot be read is among the bad keys.
+			if end, err := pki.Expiry(held[path]); err == nil {
+				all = append(all, end)
+			}
 		}
-		// One that cannot be read is among the bad keys.
-		if end, err := pki.Expiry(held[path]); err == nil && (first.IsZero() || end.Before(first)) {
+		return all
+	}
+	cas := ends(render.SharedSecrets())
+	for _, end := range ends(render.MasterSecrets()) {
+		if !slices.ContainsFunc(cas, end.Equal) && (first.IsZero() || end.Before(first)) {
 			first = end
 		}
 	}

@@ -1,6 +1,8 @@
 package op
 
 import (
+	"cmp"
+
 	"github.com/installer/installer/runtime/internal/cluster"
 	"github.com/installer/installer/runtime/internal/lists"
 	"github.com/installer/installer/runtime/internal/plan"
@@ -59,10 +61,12 @@ func (a absent) leaveOut() {
 }
 
 // bystander only warns of a host that is silent. One that the file no longer lists is looked at just for its etcd member and
-// its copy of the record.
+// its copy of the record, and a worker just for its firewall.
 func (a absent) bystander() {
-	switch {
+	switch member, _ := a.c.Snap.Record.Member(a.ID()); {
 	case !a.Listed:
+	case a.Role == record.Worker && member.State == record.Active:
+		a.b.Warn("%s: %s", a.c.Snap.Label(a.Host), cmp.Or(a.foreign, a.Failure))
 	case a.foreign != "" || a.Refused:
 		a.refuse()
 	default:

@@ -124,7 +124,7 @@ func (f firewalls) open() {
 		return
 	}
 	hosts := f.toOpen()
-	opened := lists.Map(hosts, func(h *cluster.Host) plan.Ref { return h.Ref(step.OpenFirewall{}) })
+	opened := lists.Map(lists.Filter(hosts, (*cluster.Host).IsMaster), func(h *cluster.Host) plan.Ref { return h.Ref(step.OpenFirewall{}) })
 	plan.Together(f.b, "Open the firewalls", f.c.Hosts, func(h *cluster.Host) []plan.Step {
 		if !slices.Contains(hosts, h) {
 			return plan.When(f.triesEtcd(h), f.tryEtcd(h).Needing(opened...))
@@ -176,6 +176,8 @@ func (f firewalls) admit(h *cluster.Host, rules []firewall.Rule) []plan.Step {
 	was := h.Facts.Firewall
 	wanted := render.Firewall{Interface: interfaceOf(h), Rules: rules, Kept: firewall.Uncovered(was.Noted, rules)}
 	s, sum := h.Step(step.OpenFirewall{Firewall: wanted}), wanted.Sum()
+	// One worker's full disk must not keep a master from being replaced.
+	s.Aside = !h.Master && h.Started()
 	if sum == was.Sum {
 		s.Drift = was.Pending
 	}
@@ -191,7 +193,8 @@ func interfaceOf(h *cluster.Host) string {
 	return address.Interface
 }
 
-// narrow shuts out whoever is no host of the cluster, once those that leave have gone.
+// narrow shuts out whoever is no host of the cluster, once those that leave have gone. It needs the API, which alone knows
+// the nodes that another tool has joined.
 func (f firewalls) narrow() {
 	if !f.managed() {
 		return

@@ -86,15 +86,21 @@ func TestFirewallsFollowTheHostsWhereverARunIsKilled(t *testing.T) {
 			if asks := p.Disrupts(); asks == (command.name == "join") {
 				t.Errorf("asks: %t\n%s", asks, show(p))
 			}
+			finish := func(at reporter, w *world) {
+				w.do(at, command)
+				if command.name == "restore" {
+					w.do(at, walled(apply(c.after)))
+				}
+			}
 			for i, s := range p.Steps() {
 				for effects := 2; effects < 6 && strings.HasSuffix(kind(s), "-firewall"); effects++ {
 					at, w := prefixed{t, kind(s) + " of " + s.Node.Name + " was killed"}, start.clone(t)
 					_, _ = w.try(at, p, fault{i, effects}, 1) // It is meant to fail.
-					w.do(at, command)
+					finish(at, w)
 					w.wantFirewalls(at, c.after)
 				}
 			}
-			start.do(t, command)
+			finish(t, start)
 			start.wantFirewalls(t, c.after)
 		})
 	}
@@ -163,5 +169,15 @@ func TestANewMasterTriesEtcdsPortsOnceTheyAreOpen(t *testing.T) {
 	if try := stepOf(t, p, "try-etcd-ports", "m2"); !slices.Contains(try.Needs, stepOf(t, p, "open-firewall", "m1").Ref()) ||
 		slices.IndexFunc(p.Steps(), plan.Is[step.TryEtcdPorts]) > slices.IndexFunc(p.Steps(), plan.Is[step.AddLearner]) {
 		t.Errorf("got:\n%s", show(p))
+	}
+}
+
+func TestNoWorkersFirewallKeepsAMasterFromJoining(t *testing.T) {
+	w := behindFirewalls(t, "m1 w1 w2")
+	w.host("w2").Locked = true
+	p := must(w.plan(walled(join("m1 m2 w1 w2", "m2"))))
+	failing := slices.IndexFunc(p.Steps(), func(s plan.Step) bool { return kind(s) == "open-firewall" && s.Node.Name == "w1" })
+	if _, err := w.try(t, p, fault{failing, 0}, 1); err == nil || !w.serves(w.host("m2")) {
+		t.Errorf("the run gave %v, and m2 serves: %t", err, w.serves(w.host("m2")))
 	}
 }

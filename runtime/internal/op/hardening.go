@@ -18,13 +18,15 @@ func warnOfHardening(c *cluster.View, b *plan.Builder) {
 			"namespace is labelled otherwise; to find them: kubectl label --dry-run=server --overwrite namespace --all pod-security.kubernetes.io/enforce=restricted")
 		b.Warn("spec.hardening: cis also ends service account tokens after an hour, closes anonymous access, and refuses Services with externalIPs")
 	}
-	if strangers := strangeNodes(c); now.RotatesServing && !was.RotatesServing && len(strangers) > 0 {
+	if strangers := strangeNodes(c); now.VerifiesKubelets && !was.VerifiesKubelets && len(strangers) > 0 {
 		b.Warn("logs and exec will fail on %s until their kubelets serve a certificate of the cluster's CA; see docs/kubeadm.md", lists.Join(strangers))
 	}
 }
 
-// checkRoom precedes an update that may give a kubelet its reserve while its pods run on.
+// checkRoom precedes a step that may give a kubelet its reserve while its pods run on.
 func checkRoom(h *cluster.Host, groups []render.GroupName) []plan.Step {
 	reserved := h.Disk().Files.Hardening.Reserve(h.Size)
-	return plan.When(slices.Contains(groups, render.Kubelet) && reserved != render.Reserved{}, h.Step(step.CheckRoom{Reserved: reserved}))
+	drop, changes := h.Disk().Files.Kubeadm().HostKubelet(h.Node.Node), slices.Contains(groups, render.Kubelet)
+	due := changes && reserved != render.Reserved{} && h.Disk().Differs(drop) && h.Started() && h.Registered()
+	return plan.When(due, h.Step(step.CheckRoom{Reserved: reserved}))
 }

@@ -82,6 +82,14 @@ func (in installer) ownsMore(h *cluster.Host) bool {
 	return len(h.Record.Files) > before
 }
 
+// recordFiles is for a master that gets those files with no claim.
+func (in installer) recordFiles(h *cluster.Host) []plan.Step {
+	if !h.Ours() || !in.ownsMore(h) {
+		return nil
+	}
+	return []plan.Step{h.Step(step.RecordFiles{Record: *h.Seen.Facts.Record})}
+}
+
 func isSharedKey(path string) bool { return slices.Contains(render.SharedSecrets(), path) }
 
 // isTool says whether the package can be replaced at any time, since nothing of it keeps running.
@@ -131,7 +139,7 @@ func (in installer) configure(h *cluster.Host) []plan.Step {
 	if slices.Contains(groups, render.Renewal) && h.Facts.Stamps.Sum(string(render.Renewal)) != "" && h.Facts.Stopped(render.RenewalTimer) {
 		s.Drift = append(s.Drift, render.RenewalTimer+" is stopped")
 	}
-	return plan.When(len(groups) > 0, s)
+	return append(checkRoom(h, groups), plan.When(len(groups) > 0, s)...)
 }
 
 func importImages(h *cluster.Host) []plan.Step {

@@ -80,6 +80,17 @@ func startsBehindEnforcer(c *cluster.View, b *plan.Builder, h *cluster.Host) boo
 	return b.Record.Applied[string(render.PolicyComponent)] == render.NetworkPolicyOf(c.Files).Sum()
 }
 
+// withLivePolicy gives the settings that the record may take before setNetworkPolicy. join, delete and restore expect what it says.
+func withLivePolicy(c *cluster.View) *clusterfile.Cluster {
+	live := c.Live.Spec.Network
+	if live.EnforcesPolicy() == c.Settings.Spec.Network.EnforcesPolicy() {
+		return c.Settings
+	}
+	settings := *c.Settings
+	settings.Spec.Network.Policy = live.Policy
+	return &settings
+}
+
 // setNetworkPolicy comes after the hosts' stages, which bring the enforcer's image and label the nodes that go without.
 func setNetworkPolicy(c *cluster.View, b *plan.Builder) {
 	policy, seen := render.NetworkPolicyOf(c.Files), c.Snap.API.Policies
@@ -104,7 +115,10 @@ func setNetworkPolicy(c *cluster.View, b *plan.Builder) {
 	if applied && c.Created() {
 		set.Drift = lists.Map(missing, func(o snapshot.PolicyObject) string { return o.String() + " is missing" })
 	}
-	lanes := []plan.Lane{plan.ClusterLane(plan.When(!applied || len(missing) > 0 || slices.ContainsFunc(policy.Unwanted, seen.Has), set)...)}
+	lanes := []plan.Lane{plan.ClusterLane(slices.Concat(
+		plan.When(!applied || len(missing) > 0 || slices.ContainsFunc(policy.Unwanted, seen.Has), set),
+		plan.When(withLivePolicy(c) != c.Settings, plan.OnCluster(step.SaveRecord{Settings: c.Settings, Versions: c.NextVersions})),
+	)...)}
 	for _, h := range c.Wanted {
 		lanes = append(lanes, h.Lane(plan.When(!enforce && h.Started(), clearPolicyRules(h, runs, set.Ref())...)...))
 	}

@@ -192,3 +192,16 @@ func TestABundleWithoutTheEnforcerServesOnlyWhereNobodyCountsOnOne(t *testing.T)
 		}
 	}
 }
+
+func TestTheRecordSaysEnforceOnlyOnceTheEnforcerRuns(t *testing.T) {
+	w := built(t, "")
+	w.do(t, edited(apply("m1 w1"), "m1 w1", "spec:\n", "spec:\n  hardening: none\n  network: {policy: none}\n"))
+	enforces := func() bool { return must(w.host("m1").clusterRecord().Live()).Spec.Network.EnforcesPolicy() }
+	if w.failAt(t, apply("m1 w1"), "update", "w1", 0); enforces() {
+		t.Error("it says so after a worker's update has failed")
+	}
+	if w.do(t, apply("m1 w1")); !enforces() {
+		t.Error("it does not say so in the end")
+	}
+	w.wantSettled(t, apply("m1 w1"))
+}

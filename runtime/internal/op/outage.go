@@ -3,7 +3,9 @@ package op
 import (
 	"fmt"
 	"slices"
+	"strings"
 
+	"github.com/installer/installer/runtime/internal/artifacts"
 	"github.com/installer/installer/runtime/internal/cluster"
 	"github.com/installer/installer/runtime/internal/lists"
 	"github.com/installer/installer/runtime/internal/plan"
@@ -84,7 +86,7 @@ func revive(c *cluster.View, b *plan.Builder) bool {
 				in.guard.mustSpare(h)
 			}
 		}
-		steps := slices.Concat(plan.When(in.ownsMore(h), h.Step(step.Claim{})), in.install(h), in.importAndConfigure(h), repair)
+		steps := slices.Concat(in.recordFiles(h), in.install(h), withoutNewImages(h, in.importAndConfigure(h)), repair)
 		if len(steps) == 0 {
 			continue
 		}
@@ -105,6 +107,25 @@ func revive(c *cluster.View, b *plan.Builder) bool {
 	b.Stage("Bring the API back", lanes...)
 	b.Warn("%s, so the masters are repaired first, and the rest is planned afterwards", c.Snap.Outage)
 	return true
+}
+
+// withoutNewImages leaves out those that only a later rollout starts. A site's mirror may lack them, and the outage must not wait for that.
+func withoutNewImages(h *cluster.Host, steps []plan.Step) (kept []plan.Step) {
+	disk := h.Disk()
+	needed := func(ref string) bool {
+		isEtcd := strings.HasPrefix(ref, artifacts.Etcd(""))
+		return ref != artifacts.Enforcer() && !strings.HasPrefix(ref, artifacts.Registry("")) && (!isEtcd || ref == artifacts.Etcd(disk.RepairedEtcdTag()))
+	}
+	for _, s := range steps {
+		if load, imports := s.Action.(step.ImportImages); imports {
+			if load.Images = lists.Filter(load.Images, needed); len(load.Images) == 0 {
+				continue
+			}
+			s.Action = load
+		}
+		kept = append(kept, s)
+	}
+	return kept
 }
 
 // interrupted lists the hosts on which an update began and did not end. A worker's can be judged only through the API.

@@ -56,7 +56,6 @@ func (r restoration) stage(c *cluster.View, b *plan.Builder) {
 	}
 	r.stopOldMasters(seed)
 	r.rebuild(seed)
-	r.firewalls.narrow()
 	scheduleSnapshots(c, b)
 	// The record says that the restore is over only once it has worked, so that until then the same command resumes it.
 	checked := lists.Filter(c.Wanted, func(h *cluster.Host) bool { return h.Master || !stalled(h) })
@@ -100,7 +99,8 @@ func (r restoration) record(seed *cluster.Host) {
 // restoreEtcd puts the data on the seed.
 func (r restoration) restoreEtcd(seed *cluster.Host) []plan.Step {
 	stops := stopMaster(r.c, r.b, seed)
-	steps := r.prepareHost(seed)
+	steps := r.recordFiles(seed)
+	steps = append(steps, r.prepareHost(seed)...)
 	if seed.Ours() {
 		// The step stores the record itself, once the new data is built. A failure before that leaves the cluster as it was.
 		steps = slices.DeleteFunc(steps, plan.Is[step.Claim])

@@ -29,7 +29,14 @@ func (r registries) isForPulls(file string) bool {
 // give them no file.
 func (r registries) routed(added []registry.Item) []string {
 	configured := r.c.Files.Registry().HostFiles(render.Credentials{})
-	return lists.Filter(registry.Registries(slices.Concat(replicas(r).held().Items, added)), func(name string) bool {
+	names := registry.Registries(slices.Concat(replicas(r).held().Items, added))
+	for _, h := range lists.Filter(r.c.Hosts, isActiveMaster) {
+		// Storage has the names in lower case.
+		names = lists.Union(names, lists.Filter(h.Facts.Stored, func(stored string) bool {
+			return !slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, stored) })
+		}))
+	}
+	return lists.Filter(names, func(name string) bool {
 		return !slices.ContainsFunc(configured, func(f render.File) bool { return f.Path == render.HostsFile(name) })
 	})
 }

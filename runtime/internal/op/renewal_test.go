@@ -71,3 +71,35 @@ func TestJoinKeepsTheClustersHardeningAndApplyAsksBeforeItChanges(t *testing.T) 
 	w.do(t, apply("m1 m2 w1"))
 	w.wantSettled(t, apply("m1 m2 w1"))
 }
+
+func TestAKubeletThatStopsRotatingGetsANewCertificateFirst(t *testing.T) {
+	c := edited(apply("m1 w1"), "m1 w1", "spec:\n", "spec:\n  hardening: none\n")
+	w := built(t, "m1 w1")
+	if got := hostsWith[step.RenewCertificates](must(w.plan(c))); got != "m1 w1" {
+		t.Errorf("it renews %q", got)
+	}
+	w.do(t, c)
+	w.wantSettled(t, c)
+}
+
+func TestEveryWayToAReserveChecksTheRoomFirst(t *testing.T) {
+	w := built(t, "")
+	w.do(t, edited(apply(three), three, "spec:\n", "spec:\n  hardening: none\n"))
+	w.host("m2").remove(render.AuditPolicyPath)
+	w.host("w1").stop("kubelet")
+	p := must(w.plan(apply(three)))
+	if got := strings.Fields(hostsWith[step.CheckRoom](p)); !slices.Equal(lists.Union(got), strings.Fields(three)) {
+		t.Errorf("it checks the room on %q:\n%s", got, show(p))
+	}
+}
+
+func TestARestoreOntoAMasterWithoutTheTimerCanBeKilledAnywhere(t *testing.T) {
+	w := built(t, "m1")
+	c := restore("m1", w.backup(t, "m1"))
+	m, paths := w.host("m1"), append(render.RenewalUnits(), artifacts.VIP.Paths()...)
+	m.remove(paths...)
+	m.editRecord(func(r *record.Host) {
+		r.Files = lists.Filter(r.Files, func(path string) bool { return !slices.Contains(paths, path) })
+	})
+	killEverywhere(t, w, must(w.plan(c)), func(at reporter, after *world, _ plan.Step) { after.do(at, c) })
+}

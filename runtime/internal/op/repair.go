@@ -46,7 +46,7 @@ func planRepair(in installer, h *cluster.Host) []plan.Step {
 	} else if idle {
 		s.Disrupts = "" // An interrupted join goes on.
 	}
-	return []plan.Step{s}
+	return append(checkRoom(h, change.Groups), s)
 }
 
 // repairable lists the components that a repair may make again. One of another release is the upgrade's.

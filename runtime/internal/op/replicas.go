@@ -81,6 +81,9 @@ func renameImages(c *cluster.View, b *plan.Builder) {
 		b.Warn("the local registry goes on serving its images under every registry's name until %s answers or is deleted", snapshot.Label(absent[0].Name, absent[0].ID))
 		return
 	}
+	if from.Facts.Held.Serial == 0 && hasServed(from) {
+		b.Warn("no master has a list of the local registry's images, so those that were pushed cannot get their registries' names; afterwards run installer bundle push again")
+	}
 	if held := from.Facts.Held; held.Flat() {
 		b.Stage("Rename the registry's images", from.Lane(from.Step(step.RenameImages{Held: held})))
 		planHeld(from, held.Renamed())

@@ -127,7 +127,7 @@ func (r rollout) cluster() {
 	const rolling = "restarts its pods, a few at a time"
 	r.b.Stage("Update the cluster", plan.ClusterLane(slices.Concat(
 		update(render.StoredComponent, ""),
-		plan.When(r.b.Earlier != nil, plan.OnCluster(step.SaveRecord{Settings: r.c.Settings, Versions: r.c.NextVersions})),
+		plan.When(r.b.Earlier != nil, plan.OnCluster(step.SaveRecord{Settings: withLivePolicy(r.c), Versions: r.c.NextVersions})),
 		update(render.ProxyComponent, rolling),
 		update(render.FlannelComponent, rolling),
 		update(render.DNSComponent, rolling),

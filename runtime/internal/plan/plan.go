@@ -13,7 +13,7 @@ import (
 )
 
 // Plan is stages in order, lanes side by side within a stage, and steps in order within a lane.
-// A failed step ends its lane and whatever needs it; the other lanes finish, and later stages do not start.
+// A failed step ends its lane and whatever needs it; the other lanes finish, and later stages do not start, unless it was an aside.
 type Plan struct {
 	Stages   []Stage
 	Warnings []string

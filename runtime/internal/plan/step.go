@@ -39,6 +39,8 @@ type Step struct {
 	Losses []snapshot.Loss
 	// Drift says what was found otherwise than it was left, and makes the step needed.
 	Drift []string
+	// Aside says that its failure ends only its own lane. The later stages run, and the run fails after them.
+	Aside bool
 }
 
 // Ref names a step of the same stage.

@@ -18,6 +18,18 @@ func Prefix(registry string) string {
 	return "by-registry/" + strings.ToLower(strings.ReplaceAll(registry, ":", "__"))
 }
 
+// OfFolder is the reverse of Prefix, for the last part of that path.
+func OfFolder(name string) string {
+	host, port, hasPort := strings.Cut(name, "__")
+	if address, isIPv6 := strings.CutPrefix(host, "ipv6_"); isIPv6 {
+		host = "[" + strings.ReplaceAll(address, "x", ":") + "]"
+	}
+	if hasPort {
+		return host + ":" + port
+	}
+	return host
+}
+
 // Registries lists those that the items come from, as images name them.
 func Registries(items []Item) (names []string) {
 	for _, item := range items {

@@ -48,6 +48,7 @@ type KubeletSettings struct {
 	FailSwapOn   *bool   `json:"failSwapOn"`
 	ResolvConf   *string `json:"resolvConf"`
 
+	ServerTLSBootstrap *bool                      `json:"serverTLSBootstrap"`
 	TLSCertFile        string                     `json:"tlsCertFile"`
 	KubeReserved       map[string]json.RawMessage `json:"kubeReserved"`
 	SystemReserved     map[string]json.RawMessage `json:"systemReserved"`

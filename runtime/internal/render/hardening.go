@@ -18,8 +18,8 @@ const APISettings GroupName = "api-settings"
 type Hardening struct {
 	// On covers what breaks no ordinary workload, and CIS the rest.
 	On, CIS bool
-	// RotatesServing says that kubelets get their serving certificates from the cluster's CA, and ask for new ones in time.
-	RotatesServing bool
+	// VerifiesKubelets says that they serve certificates of the cluster's CA, and RotatesServing that they ask for new ones in time.
+	VerifiesKubelets, RotatesServing bool
 	// Reserves says that each host keeps some of its size from pods.
 	Reserves bool
 	// Signing is how long the controller manager's certificates last, if that is not its own default.
@@ -43,19 +43,32 @@ func readHardening(c *Cluster, kubelet KubeletSettings) (h Hardening, err error)
 	}
 	h = Hardening{
 		On: true, CIS: c.Spec.Hardening == clusterfile.CIS,
-		RotatesServing: kubelet.TLSCertFile == "" && !flagged("tls-cert-file"),
+		VerifiesKubelets: kubelet.TLSCertFile == "" && !flagged("tls-cert-file"),
 		// A host's own file would win over the user's amounts.
 		Reserves: kubelet.KubeReserved == nil && kubelet.SystemReserved == nil && kubelet.ReservedSystemCPUs == "" &&
 			!flagged("kube-reserved", "system-reserved", "reserved-cpus"),
 	}
+	h.RotatesServing = h.VerifiesKubelets && (kubelet.ServerTLSBootstrap == nil || *kubelet.ServerTLSBootstrap)
 	if lifetime := c.Spec.Certificates.Lifetime; time.Duration(lifetime) != 365*24*time.Hour {
 		h.Signing = lifetime
 	}
-	if h.CIS && slices.ContainsFunc(c.components[APIServer].ExtraArgs, func(arg variable) bool { return strings.HasPrefix(arg.Name, "oidc") }) {
-		return h, errors.New("spec.hardening: cis closes anonymous access with authentication-config, and the API server takes no oidc flag beside that\n" +
-			"  put the OIDC settings into a file of your own for that flag; see docs/security.md")
+	if h.CIS {
+		err = checkBesideCIS(c.components[APIServer])
 	}
-	return h, nil
+	return h, err
+}
+
+// checkBesideCIS refuses the user's flags with which the API server would not start.
+func checkBesideCIS(api component) error {
+	switch {
+	case slices.ContainsFunc(api.ExtraArgs, func(arg variable) bool { return strings.HasPrefix(arg.Name, "oidc") }):
+		return errors.New("spec.hardening: cis closes anonymous access with authentication-config, and the API server takes no oidc flag beside that\n" +
+			"  put the OIDC settings into a file of your own for that flag; see docs/security.md")
+	case api.flag("admission-control-config-file") != "" && api.flag("enable-admission-plugins") == "":
+		return errors.New("your admission-control-config-file replaces the one with which spec.hardening: cis sets up PodSecurity and EventRateLimit\n" +
+			"  set those up in yours, and name the plugins that you want in enable-admission-plugins; see docs/security.md")
+	}
+	return nil
 }
 
 func apiSettings() Group {

@@ -76,7 +76,7 @@ func (c *Cluster) Host(n Node) ([]Group, error) {
 	}}
 	groups := []Group{system, {Kubelet, []File{
 		{units + "kubelet.service", 0o600, expand("host/kubelet.service", v)},
-		file("/etc/installer/kubelet.d/10-host.conf", "host/kubelet-host.yaml"),
+		c.Kubeadm().HostKubelet(n),
 	}}}
 
 	if !c.Spec.Containerd.Existing {

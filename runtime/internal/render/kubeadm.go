@@ -89,6 +89,11 @@ func (k Kubeadm) documents(v view) ([][]byte, error) {
 	return documents, nil
 }
 
+// HostKubelet gives those of kubelet's settings that differ by host.
+func (k Kubeadm) HostKubelet(n Node) File {
+	return File{own + "/kubelet.d/10-host.conf", 0o644, expand("host/kubelet-host.yaml", view{Cluster: k.cluster, Node: n})}
+}
+
 // MasterKubelet gives kubelet.conf as kubeadm leaves it in the end: pointing at the certificate that rotates.
 func (k Kubeadm) MasterKubelet(n Node, ca []byte) File {
 	v := view{Cluster: k.cluster, Node: n, CAData: base64.StdEncoding.EncodeToString(ca)}

@@ -56,6 +56,8 @@ type Facts struct {
 	EtcdTag, APIVersion string
 	// Held lists the images in a master's replica of the local registry.
 	Held registry.Held
+	// Stored are the registries that it has images of, also if that list is lost.
+	Stored []string
 	// Sandbox is the pause image of a containerd that is not ours.
 	Sandbox string
 

@@ -58,7 +58,8 @@ type Host struct {
 	APIReady bool
 	// BadKeys lists the keys, certificates and kubeconfigs that a master has in an unusable form, or unlike the other masters.
 	BadKeys []string
-	// Expiry is when the first of a master's own certificates ends, apart from kubelet's. It is zero if none was read.
+	// Expiry is when the first of a master's own certificates ends, apart from kubelet's and those that end with their CA.
+	// It is zero if there is none.
 	Expiry time.Time
 }
 

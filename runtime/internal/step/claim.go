@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/installer/installer/runtime/internal/plan"
+	"github.com/installer/installer/runtime/internal/record"
 	"github.com/installer/installer/runtime/internal/render"
 )
 
@@ -61,6 +62,17 @@ func (a Claim) Do(ctx context.Context, t *Target) error {
 	}
 	t.Records.addKeeper(t.Node.ID)
 	return nil
+}
+
+// RecordFiles adds to a host's record the files that it is about to get, and leaves the host the cluster's and the address that it has.
+type RecordFiles struct{ Record record.Host }
+
+func (RecordFiles) Kind() plan.Kind           { return plan.Kind{Name: "record-files", Bounded: true} }
+func (RecordFiles) Describe(plan.Node) string { return "record the files that it is to get" }
+
+func (a RecordFiles) Do(ctx context.Context, t *Target) error {
+	a.Record.Files, a.Record.Folders = t.Node.Record.Files, t.Node.Record.Folders
+	return t.Host.Send(ctx, "write", []render.File{{Path: record.HostPath, Mode: 0o600, Data: record.Encode(a.Record)}})
 }
 
 // NoteFiles has the host remember the content of files, so that a later edit shows.
