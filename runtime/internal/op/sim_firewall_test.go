@@ -108,7 +108,7 @@ func (c call) closeFirewall() effects {
 func (r *run) needsFirewalls(ctx context.Context, m *machine) {
 	for _, name := range allNames {
 		other := r.host(name)
-		if other.Off || other.Deaf || !other.runs("kubelet") || slices.Contains(r.plan.Removes, id(name)) && other.Member == 0 {
+		if other.Off || other.Deaf || other.Locked || r.leftAside == id(name) || !other.runs("kubelet") || slices.Contains(r.plan.Removes, id(name)) && other.Member == 0 {
 			continue
 		}
 		port := firewall.Port("8472/udp")

@@ -39,6 +39,8 @@ type run struct {
 	// harm lists what must never be attempted. complete says that the killed step had all its effects.
 	harm     []string
 	complete bool
+	// leftAside is the host whose step was killed, if the run goes on without it.
+	leftAside string
 	// written is the content of the backup that the run made.
 	written []byte
 }
@@ -74,7 +76,13 @@ func (w *world) run(p planned, f fault, concurrency int) (r *run, err error) {
 			at.left = f.effects
 		}
 		ctx = context.WithValue(ctx, progressKey{}, at)
-		_ = r.look(ctx, func() error { r.judge(ctx, s); return nil }) // Nothing has killed it yet.
+		_ = r.look(ctx, func() error { // Nothing has killed it yet.
+			if doomed && s.Aside {
+				r.leftAside = s.Node.ID
+			}
+			r.judge(ctx, s)
+			return nil
+		})
 		err := r.steps.Perform(ctx, s, func(_, _ int64) {})
 		if doomed && (err == nil || ctx.Err() != nil) {
 			return errInjected
