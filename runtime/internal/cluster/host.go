@@ -202,7 +202,7 @@ func (h *Host) PlanWipe(why string) {
 func (h *Host) PlanStop() {
 	f := *h.Facts
 	f.Stamps, f.Paths, f.EtcdData, f.EtcdSealed = f.Stamps.Stopped(), maps.Clone(f.Paths), false, false
-	f.Active = lists.Filter(f.Active, func(unit string) bool { return unit == "containerd" })
+	f.Active = lists.Filter(f.Active, func(unit string) bool { return unit == "containerd" || unit == render.RenewalTimer })
 	for _, manifest := range render.ControlPlane() {
 		delete(f.Paths, manifest)
 	}
