@@ -38,7 +38,7 @@ func TestPreviousRelease(t *testing.T) {
 		run("backup", "--out", "previous.backup")
 		l.setSecret("second")
 	})
-	carriesOn, etcd := l.tenant("n1"), l.pids("etcd", "m1")
+	carriesOn, etcd := l.tenantOutlasting("n1", "pgrep -xo httpd"), l.pids("etcd", "m1")
 	l.strike("mirror", "stop")
 
 	l.step("apply brings the new defaults and seals etcd without a restart of it", func(l lab) {

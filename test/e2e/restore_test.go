@@ -39,15 +39,20 @@ func (l lab) revision() int {
 // tenant starts a pod on a worker, and gives a check that the very same container, and kubelet, still run.
 func (l lab) tenant(worker string) (carriesOn func(lab)) {
 	l.t.Helper()
+	return l.tenantOutlasting(worker, "pgrep -xo httpd; systemctl show -p MainPID kubelet")
+}
+
+// tenantOutlasting is tenant with a script that prints the processes which must stay.
+func (l lab) tenantOutlasting(worker, processes string) (carriesOn func(lab)) {
+	l.t.Helper()
 	l.create(pod("tenant", worker, ""))
 	l.running("tenant", 1)
 	const template = "{.metadata.uid} {.status.containerStatuses[0].containerID} {.status.containerStatuses[0].restartCount}"
-	const processes = "pgrep -xo httpd; systemctl show -p MainPID kubelet"
 	container, pids := l.get(template, "pod", "tenant"), l.sh(worker, processes)
 	return func(l lab) {
 		l.t.Helper()
 		l.equal("the pod's container", l.get(template, "pod", "tenant"), container)
-		l.equal("its process and kubelet's", l.sh(worker, processes), pids)
+		l.equal("the processes", l.sh(worker, processes), pids)
 		l.equal("its host name under exec", l.kubectl("exec", "tenant", "--", "hostname"), "tenant")
 	}
 }

@@ -117,7 +117,7 @@ func TestARenewalChangesOnlyTheExpiry(t *testing.T) {
 	}
 	end := h.Now.Add(year).Truncate(time.Second)
 	describe := func(c *x509.Certificate) string {
-		return fmt.Sprint(c.RawSubject, c.RawSubjectPublicKeyInfo, c.DNSNames, c.IPAddresses, c.ExtKeyUsage, c.KeyUsage, c.IsCA, c.NotBefore)
+		return fmt.Sprintf("%x %x", c.RawSubject, c.RawSubjectPublicKeyInfo) + fmt.Sprint(c.DNSNames, c.IPAddresses, c.ExtKeyUsage, c.KeyUsage, c.IsCA, c.NotBefore)
 	}
 	if now := h.leaf("api.crt"); describe(now) != describe(old.Leaf) || !now.NotAfter.Equal(end) || now.CheckSignatureFrom(h.ca.Leaf) != nil ||
 		now.SerialNumber.Cmp(old.Leaf.SerialNumber) == 0 {
