@@ -32,7 +32,8 @@ func wantedMarks(c *cluster.View, h *cluster.Host) snapshot.Marks {
 			marks.Taints = append(marks.Taints, clusterfile.Taint{Key: controlPlaneRole, Effect: "NoSchedule"})
 		}
 	}
-	if lacksEnforcer(c, h) {
+	// The label outlasts a change to policy: none, or the enforcer would start on the node before it is removed.
+	if node, _ := h.KubeNode(); lacksEnforcer(c, h) || node.GoesWithoutEnforcer() && h.Facts != nil && h.Facts.LacksQueue {
 		marks.Labels[snapshot.NoEnforcerLabel] = ""
 	}
 	maps.Copy(marks.Labels, spec.Labels)

@@ -205,3 +205,12 @@ func TestTheRecordSaysEnforceOnlyOnceTheEnforcerRuns(t *testing.T) {
 	}
 	w.wantSettled(t, apply("m1 w1"))
 }
+
+func TestSwitchingToNoneLetsTheEnforcerOntoNoFurtherNode(t *testing.T) {
+	w, none := built(t, "").withoutQueue("m1"), edited(apply("m1 w1"), "m1 w1", "spec:\n", "spec:\n  network: {policy: none}\n")
+	w.do(t, apply("m1 w1"))
+	if w.do(t, none); !w.Nodes["m1"].GoesWithoutEnforcer() {
+		t.Error("m1 has lost its label")
+	}
+	w.wantSettled(t, none)
+}
