@@ -78,6 +78,7 @@ func TestAClusterRecordOfFormat1Opens(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	same(t, string(live.Spec.Hardening), "none")
 	for _, m := range c.Members {
 		if h := m.Host(live); h.ID() != m.ID || LoginOf(live, h) != m.Login {
 			t.Errorf("%s became %s with %+v", m.ID, h.ID(), LoginOf(live, h))
