@@ -35,7 +35,7 @@ func TestLeftAlone(t *testing.T) {
 	for began := time.Now(); time.Since(began) < 25*time.Minute; time.Sleep(15 * time.Second) {
 		master, host := threeMasters()[looks%3], l.hosts[looks%4]
 		looks++
-		// A kubelet that restarts takes no request for a second or two.
+		// An API server drops its connections to kubelets as it takes up a new certificate, and a kubelet may be restarting.
 		tries := 0
 		l.via(master).eventually(master+" reads a log on "+host, 20*time.Second, func(l lab) {
 			tries++
