@@ -2,6 +2,7 @@ package remote
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -53,13 +54,17 @@ func (h *Host) start(ctx context.Context, args []string, lasting, sudo bool) (*p
 	switch {
 	case err != nil:
 		return nil, err
-	case s.code < 0 || s.code > 128 && s.code < 255: // cut off or killed, which says nothing of the user's rights
+	case s.cutShort():
 		return nil, s.link.lost()
-	case sudo:
+	case sudo && !namesAnotherUser(said):
 		return nil, whySudoFailed(s.link.route, said, tty)
 	}
-	return nil, fail(ErrLogin, "%s may log in but not run commands: %s", s.link.route, lastLines(said))
+	return nil, fail(ErrLogin, "%s may log in but not run commands: %s\nset spec.ssh.user to a user that may, as root or through sudo",
+		s.link.route, cmp.Or(lastLines(said), fmt.Sprint("exit status ", s.code)))
 }
+
+// namesAnotherUser recognizes what cloud-init makes a key print in place of any command, sudo included.
+func namesAnotherUser(said string) bool { return strings.Contains(said, "Please login as the ") }
 
 // awaitFrame sends the line and answers sudo. Unless the frame opens or there
 // is an error, the session has ended, and said is all that it printed.

@@ -24,7 +24,8 @@ type session struct {
 	// lasting marks the session as one that nobody should wait for.
 	lasting func()
 	ended   chan struct{}
-	code    int // valid once ended; -1 if the server gave none
+	code    int  // valid once ended; -1 if the server gave none
+	killed  bool // valid once ended; the server named a signal
 	ending  sync.Once
 }
 
@@ -142,6 +143,7 @@ func (s *session) handle(request *ssh.Request) {
 	case request.Type == "exit-status" && ssh.Unmarshal(request.Payload, &status) == nil:
 		s.code = int(status.Code)
 	case request.Type == "exit-signal" && ssh.Unmarshal(request.Payload, &signal) == nil:
+		s.killed = true
 		s.code = 128 + map[string]int{
 			"HUP": 1, "INT": 2, "QUIT": 3, "ILL": 4, "ABRT": 6, "FPE": 8, "KILL": 9,
 			"USR1": 10, "SEGV": 11, "USR2": 12, "PIPE": 13, "ALRM": 14, "TERM": 15,
@@ -177,6 +179,12 @@ func (s *session) kill(ctx context.Context) {
 	case <-ctx.Done():
 	case <-time.After(time.Second): // not every sshd passes signals on
 	}
+}
+
+// cutShort says that the session was cut off or killed, which says nothing of the user's rights. A login shell that outlives
+// its child reports HUP, INT, KILL, PIPE and TERM as statuses. Any other status is the host's own answer, as cloud-init's 142 is.
+func (s *session) cutShort() bool {
+	return s.code < 0 || s.killed || slices.Contains([]int{129, 130, 137, 141, 143}, s.code)
 }
 
 // outcome is the result of a session that has ended.
