@@ -47,7 +47,7 @@ func (c *Cache) Prepare(ctx context.Context, versions []Version, vms bool) error
 	if err := c.install(ctx, labNeeds(vms)); err != nil {
 		return err
 	}
-	jobs := []func(context.Context) error{c.rootfs, c.containerd, c.runc, c.cniPlugins, c.flannel, c.networkPolicies, c.busybox, c.registry, c.apps}
+	jobs := []func(context.Context) error{c.rootfs, c.containerd, c.runc, c.cniPlugins, c.crictl, c.flannel, c.networkPolicies, c.busybox, c.registry, c.apps}
 	if vms {
 		jobs = append(jobs, c.vm)
 	}
