@@ -3,21 +3,20 @@ package runtime
 import (
 	"context"
 	"io"
-	"slices"
 
 	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/pkg/remote"
 	"github.com/installer/installer/runtime/internal/cluster"
-	"github.com/installer/installer/runtime/internal/record"
 	"github.com/installer/installer/runtime/internal/session"
-	"github.com/installer/installer/runtime/internal/snapshot"
 	"github.com/installer/installer/runtime/internal/wait"
 )
 
-// Selection picks hosts of the file: those of a role, and those named by address or node name. The zero value picks all.
+// Selection picks hosts of the file: those of a role, those named by address or node name, and those of some pools.
+// The zero value picks all.
 type Selection struct {
 	Masters, Nodes bool
 	Hosts          []clusterfile.Host
+	Pools          []string
 }
 
 // Outcome is how one host fared. With DryRun, it only names the host.
@@ -37,7 +36,7 @@ func Exec(ctx context.Context, file *clusterfile.Cluster, on Selection, args []s
 
 func fanOut(ctx context.Context, file *clusterfile.Cluster, on Selection, o Options, do func(context.Context, *session.Session, string) error) ([]Outcome, error) {
 	return within(ctx, file, o, func(ctx context.Context, s *session.Session) ([]Outcome, error) {
-		hosts, err := on.choose(ctx, s)
+		hosts, err := s.Choose(ctx, cluster.Selection(on))
 		if err != nil {
 			return nil, err
 		}
@@ -51,31 +50,4 @@ func fanOut(ctx context.Context, file *clusterfile.Cluster, on Selection, o Opti
 		}
 		return outcomes, context.Cause(ctx)
 	})
-}
-
-func (on Selection) choose(ctx context.Context, s *session.Session) ([]*snapshot.Host, error) {
-	all := !on.Masters && !on.Nodes && len(on.Hosts) == 0
-	chosen := slices.DeleteFunc(cluster.Listed(s.File), func(h *snapshot.Host) bool {
-		return !all && (!on.Masters || h.Role != record.Master) && (!on.Nodes || h.Role != record.Worker)
-	})
-	for _, typed := range on.Hosts {
-		h, err := cluster.Find(s.File, s.Snap.Record, typed)
-		if err != nil && len(s.Snap.Hosts) == 0 {
-			// It may be a node name, which only the masters know.
-			if err := s.Hosts(ctx, cluster.ListedMasters(s.File), cluster.NoOthers); err != nil {
-				return nil, err
-			}
-			h, err = cluster.Find(s.File, s.Snap.Record, typed)
-		}
-		if err != nil {
-			return nil, err
-		}
-		if member, _ := s.Snap.Record.Member(h.ID()); !h.Listed && member.State == record.Removed {
-			return nil, cluster.NoSuchHost(typed.Address + " has left the cluster")
-		}
-		if !slices.ContainsFunc(chosen, func(c *snapshot.Host) bool { return c.ID() == h.ID() }) {
-			chosen = append(chosen, h)
-		}
-	}
-	return chosen, nil
 }

@@ -18,17 +18,12 @@ import (
 // longestLine bounds what is held back of a host's line that does not end.
 const longestLine = 64 << 10
 
-// selectionFlags adds the flags that choose hosts, and gives the file with that choice once they are parsed.
-func (a *app) selectionFlags(command *cobra.Command) func() (*clusterfile.Cluster, runtime.Selection, error) {
-	var on runtime.Selection
-	var lists []string
-	command.Flags().BoolVar(&on.Masters, "masters-only", false, "only the masters")
-	command.Flags().BoolVar(&on.Nodes, "nodes-only", false, "only the workers")
-	command.Flags().StringArrayVar(&lists, "hosts", nil, "only these `hosts`, by address or node name")
-	exclude(command, "masters-only", "nodes-only", "hosts")
+// fanOutFlags adds the flags that choose hosts, and gives the file with that choice once they are parsed.
+func (a *app) fanOutFlags(command *cobra.Command) func() (*clusterfile.Cluster, runtime.Selection, error) {
+	chosen := selectionFlags(command)
 	a.dryRunFlag(command)
-	return func() (file *clusterfile.Cluster, _ runtime.Selection, err error) {
-		if on.Hosts, err = parseHosts("--hosts", lists...); err == nil {
+	return func() (file *clusterfile.Cluster, on runtime.Selection, err error) {
+		if on, err = chosen.parse(); err == nil {
 			file, err = a.load()
 		}
 		return file, on, err
@@ -47,7 +42,7 @@ host. It exits 1 if the command fails anywhere.`,
 		Args: arguments("COMMAND..."),
 	}
 	command.Flags().SetInterspersed(false)
-	selection := a.selectionFlags(command)
+	selection := a.fanOutFlags(command)
 	command.RunE = func(command *cobra.Command, args []string) error {
 		file, on, err := selection()
 		if err != nil {
@@ -81,7 +76,7 @@ func (a *app) copyCommand() *cobra.Command {
 		Example: "  installer copy --nodes-only limits.conf /etc/security/limits.d/",
 		Args:    arguments("SOURCE", "TARGET"),
 	}
-	selection := a.selectionFlags(command)
+	selection := a.fanOutFlags(command)
 	command.RunE = func(command *cobra.Command, args []string) error {
 		file, on, err := selection()
 		if err != nil {

@@ -73,8 +73,10 @@ func (d *decoder) decode(n *tree.Node, f field) {
 	switch target := f.address().(type) {
 	case *[]Host:
 		d.hostList(n, target)
-	case *[]RegistryMirror, *[]ExternalRegistry, *[]Addon, *[]Hook, *[]HookFile:
+	case *[]RegistryMirror, *[]ExternalRegistry, *[]Addon, *[]Hook, *[]HookFile, *[]Pool:
 		d.records(n, f)
+	case *KubeletFields:
+		target.flow = overlay.CheckPool(n, &d.Report)
 	case *Secret:
 		d.secret(n, target)
 	case **Bastion:

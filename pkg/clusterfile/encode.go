@@ -30,6 +30,8 @@ func encodeValue(v reflect.Value) *tree.Node {
 		for _, key := range slices.Sorted(maps.Keys(value)) {
 			n.Put(key, tree.Str(value[key]))
 		}
+	case KubeletFields:
+		return value.node()
 	case Secret:
 		encodeFields(n, v)
 	case fmt.Stringer:

@@ -28,12 +28,22 @@ func (s Spec) withoutEmbeddedSecrets(masked bool) Spec {
 		}
 		s.Artifacts.Mirrors = mirrors
 	}
-	var config map[string]any
-	if toml.Unmarshal([]byte(s.Containerd.Config), &config) == nil && hideInTOML(config, masked) {
-		text, _ := toml.Marshal(config) // It was just read from TOML.
-		s.Containerd.Config = string(text)
+	s.Containerd.Config = hideInConfig(s.Containerd.Config, masked)
+	s.Pools = slices.Clone(s.Pools)
+	for i, p := range s.Pools {
+		s.Pools[i].Containerd.Config = hideInConfig(p.Containerd.Config, masked)
 	}
 	return s
+}
+
+// hideInConfig leaves a configuration of containerd as it was written, unless it holds a secret.
+func hideInConfig(text string, masked bool) string {
+	var config map[string]any
+	if toml.Unmarshal([]byte(text), &config) != nil || !hideInTOML(config, masked) {
+		return text
+	}
+	hidden, _ := toml.Marshal(config) // It was just read from TOML.
+	return string(hidden)
 }
 
 // hideInURL masks a URL's secret, or drops its whole login: a user name that was left alone would be sent as a token.

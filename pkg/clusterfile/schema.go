@@ -60,6 +60,8 @@ func schemaOf(t reflect.Type, tag reflect.StructTag) *schema {
 			Required: []string{"key", "effect"}, Others: json.RawMessage("false"),
 			Properties: map[string]*schema{"key": of("string"), "value": of("string number boolean null"), "effect": of("string")},
 		}
+	case reflect.TypeFor[KubeletFields]():
+		return of("object")
 	case reflect.TypeFor[Secret]():
 		return objectSchema(t, "string", "number", "boolean")
 	case reflect.TypeFor[Host]():

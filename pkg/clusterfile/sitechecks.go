@@ -124,6 +124,9 @@ func (d *decoder) checkRecord(n *tree.Node, record any) (key string) {
 		refuse(r.Script == "" && r.Files == nil, "does nothing; give it a script or files")
 		refuse(r.When == AfterRemove && r.Files != nil, "cannot place files after-remove, since nothing would remove them; write them from the script")
 		return r.Name
+	case *Pool:
+		d.checkTaints(n, r.Taints)
+		return r.Name
 	case *HookFile:
 		return r.Target
 	}

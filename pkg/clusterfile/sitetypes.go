@@ -49,6 +49,7 @@ type Hook struct {
 	Name    string     `json:"name" required:"true" check:"label" doc:"Names the hook in plans."`
 	When    HookTime   `json:"when" required:"true" enum:"before-install,after-install,before-remove,after-remove" doc:"When it runs."`
 	Role    string     `json:"role,omitempty" enum:"master,node" doc:"The hosts that it runs on. Default: all."`
+	Pool    string     `json:"pool,omitempty" check:"label" doc:"The pool whose hosts it runs on. Default: all."`
 	Files   []HookFile `json:"files,omitempty" doc:"Files to place before the script runs."`
 	Script  string     `json:"script,omitempty" check:"file" doc:"A script on this machine."`
 	Timeout Duration   `json:"timeout,omitempty" doc:"Time for the script. Default: 10m."`

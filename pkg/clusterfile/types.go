@@ -38,6 +38,7 @@ type Spec struct {
 	SSH          SSH          `json:"ssh" doc:"How to log in to every host."`
 	Masters      []Host       `json:"masters" required:"true" doc:"The control plane hosts."`
 	Nodes        []Host       `json:"nodes" doc:"The workers. With none, masters take pods."`
+	Pools        []Pool       `json:"pools,omitempty" doc:"Groups of hosts with settings of their own."`
 	API          API          `json:"api" doc:"How the API servers are reached."`
 	Network      Network      `json:"network" doc:"The pod and Service network."`
 	Certificates Certificates `json:"certificates" doc:"Keys and lifetimes of the PKI."`
@@ -61,6 +62,7 @@ type Host struct {
 	Address string            `json:"address" required:"true" doc:"Where SSH connects: [user@]host[:port], or a range."`
 	Name    string            `json:"name,omitempty" check:"domain" doc:"The node name. Default: the host name in lower case."`
 	NodeIP  Addresses         `json:"nodeIP,omitempty" doc:"The address in the cluster, one of each family."`
+	Pool    string            `json:"pool,omitempty" check:"label" doc:"The pool whose settings it has."`
 	Labels  map[string]string `json:"labels,omitempty" check:"labelValue" keys:"labelKey" doc:"Node labels."`
 	Taints  []Taint           `json:"taints,omitempty" doc:"Node taints, as key=value:Effect."`
 	SSH     SSH               `json:"ssh" doc:"Overrides spec.ssh."`

@@ -27,6 +27,7 @@ func (d *decoder) validate() {
 	d.checkExistingRuntime()
 	d.checkVersions()
 	d.checkSite()
+	checkPools(d)
 	d.checkPolicy()
 	if n := len(d.cluster.Spec.Masters); n > 0 && n%2 == 0 && !d.cluster.Spec.Etcd.External.Enabled() {
 		d.Warn(d.place("spec.masters"), "%d masters survive no more failures than %d; use an odd number", n, n-1)
