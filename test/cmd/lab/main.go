@@ -55,7 +55,7 @@ func run(ctx context.Context) error {
 			return nil
 		},
 	}
-	root.AddCommand(upCommand(site), prepareCommand(site), pathCommand(site), downCommand(site), serveCommand())
+	root.AddCommand(upCommand(site), prepareCommand(site), pathCommand(site), downCommand(site), serveCommand(), superviseCommand(site))
 	root.AddCommand(operatorCommands(site)...)
 	root.AddCommand(hostCommands(site)...)
 	root.AddCommand(delayCommand(site), delayLineCommand(), trafficCommand(site), kitCommand(site))

@@ -82,12 +82,23 @@ func (c container) powerOn(ctx context.Context, _ []nic) error {
 	if err := os.WriteFile(c.path("config.json"), config, 0o644); err != nil {
 		return err
 	}
+	if err := os.RemoveAll(c.path("init.pid")); err != nil {
+		return err
+	}
+	// Hundreds of supervisors would not fit, and with no systemd nothing reboots.
+	if c.sshdOnly {
+		return c.run(ctx)
+	}
+	return c.runSupervised(ctx)
+}
+
+func (c container) run(ctx context.Context) error {
 	console, err := os.Create(c.path("console.log"))
 	if err != nil {
 		return err
 	}
 	defer console.Close()
-	cmd := c.runc(ctx, "run", "--detach", "--no-new-keyring", "--bundle", c.path(), c.id())
+	cmd := c.runc(ctx, "run", "--detach", "--no-new-keyring", "--pid-file", c.path("init.pid"), "--bundle", c.path(), c.id())
 	cmd.Stdout, cmd.Stderr = console, console
 	return cmd.Run()
 }

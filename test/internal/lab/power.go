@@ -41,8 +41,13 @@ func (l *Lab) machine(h Host) machine {
 	return l.Site.machine(h)
 }
 
-// Stop cuts the power. The cables go first, so that no peer hears the host's connections close.
+// Stop cuts the power, also in the middle of a reboot.
 func (s Site) Stop(ctx context.Context, h Host) error {
+	return errors.Join(container{site: s, host: h}.supervisor().Kill(ctx), s.cutPower(ctx, h))
+}
+
+// cutPower takes the cables first, so that no peer hears the host's connections close.
+func (s Site) cutPower(ctx context.Context, h Host) error {
 	return errors.Join(s.unplug(ctx, h), s.machine(h).powerOff(ctx), s.namespaceOf(h).remove(ctx))
 }
 
