@@ -41,6 +41,7 @@ func upCommand(site lab.Site) *cobra.Command {
 	flags.BoolVar(&layout.NoDefaultRoute, "no-default-route", false, "give hosts no default route")
 	flags.BoolVar(&layout.SSHDOnly, "sshd-only", false, "run only sshd on hosts, so that hundreds fit")
 	flags.BoolVar(&layout.Metered, "metered", false, "have sshd log what lab traffic counts")
+	flags.StringVar((*string)(&layout.Images), "image", "", "NAME for every host that can run it, and HOST=NAME for one, with commas between")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		versions, err := chosen()
 		if err != nil {
@@ -50,7 +51,10 @@ func upCommand(site lab.Site) *cobra.Command {
 		if err := layout.Validate(); err != nil {
 			return err
 		}
-		if err := site.Cache.Prepare(cmd.Context(), versions, layout.VMs > 0); err != nil {
+		if err := site.Cache.Prepare(cmd.Context(), versions, false); err != nil {
+			return err
+		}
+		if err := site.PrepareImages(cmd.Context(), layout); err != nil {
 			return err
 		}
 		if err := site.Up(cmd.Context(), layout); err != nil {
@@ -65,6 +69,7 @@ func upCommand(site lab.Site) *cobra.Command {
 func prepareCommand(site lab.Site) *cobra.Command {
 	cmd := &cobra.Command{Use: "prepare", Short: "Download or build what a lab needs, and boot nothing", Args: cobra.NoArgs}
 	chosen, vms := versionFlags(cmd), cmd.Flags().Bool("vms", false, "also prepare the kernel and disk of VMs")
+	images := cmd.Flags().StringSlice("image", nil, "also prepare these images of hosts")
 	var extras assets.Extras
 	cmd.Flags().StringSliceVar(&extras.Containerd, "containerd", nil, "more versions of containerd, for spec.versions")
 	cmd.Flags().StringSliceVar(&extras.Runc, "runc", nil, "more versions of runc")
@@ -76,6 +81,15 @@ func prepareCommand(site lab.Site) *cobra.Command {
 		}
 		if err := site.Cache.Prepare(cmd.Context(), versions, *vms); err != nil {
 			return err
+		}
+		for _, name := range *images {
+			image, err := assets.FindImage(name)
+			if err != nil {
+				return err
+			}
+			if err := site.Cache.PrepareImage(cmd.Context(), image, *vms || image.VMOnly); err != nil {
+				return err
+			}
 		}
 		return site.Cache.PrepareExtras(cmd.Context(), extras)
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -23,8 +24,8 @@ func hostKey(kind string) string {
 	return fmt.Sprintf("%s-%s-%.4x", kind, suite, sha256.Sum256([]byte(hostPackages)))
 }
 
-// RootFS returns the folder that every host's disk starts as.
-func (c *Cache) RootFS() string { return c.path(hostKey("rootfs")) }
+// RootFS returns the folder that a host's disk starts as.
+func (c *Cache) RootFS(image HostImage) string { return c.path(image.rootKey()) }
 
 func (c *Cache) rootfs(ctx context.Context) error {
 	_, err := c.ensure(ctx, hostKey("rootfs"), func(out, _ string) error {
@@ -35,24 +36,35 @@ func (c *Cache) rootfs(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		// Each host gets an identity of its own, and none has a use for apt.
-		return removeMatches(out, "etc/ssh/ssh_host_*", "etc/machine-id", "var/lib/dbus/machine-id", "etc/hostname",
-			"etc/resolv.conf", "etc/apt/sources.list*", "dev/*", "run/*", "var/cache/debconf/*-old")
+		return forgetIdentity(out)
 	})
 	return err
 }
 
+// forgetIdentity removes what each host gets of its own, and apt's sources, which none has a use for.
+func forgetIdentity(root string) error {
+	return removeMatches(root, "etc/ssh/ssh_host_*", "etc/machine-id", "var/lib/dbus/machine-id", "etc/hostname",
+		"etc/resolv.conf", "etc/apt/sources.list*", "dev/*", "run/*", "var/cache/debconf/*-old")
+}
+
+func aptSources() []string {
+	return []string{"/etc/apt/sources.list.d/debian.sources", "/etc/apt/sources.list"}
+}
+
 // bootstrap puts Debian packages in dir, from the machine's own sources where those have the suite.
 func bootstrap(ctx context.Context, dir, variant, packages string, options ...string) error {
-	args := append([]string{"--mode=root", "--variant=" + variant, "--include=" + packages}, options...)
-	args = append(args, suite, dir)
-	for _, sources := range []string{"/etc/apt/sources.list.d/debian.sources", "/etc/apt/sources.list"} {
+	args := slices.Concat(options, []string{suite, dir})
+	for _, sources := range aptSources() {
 		if text, _ := os.ReadFile(sources); strings.Contains(string(text), " "+suite) {
 			args = append(args, sources)
 			break
 		}
 	}
-	cmd := process.Command(ctx, "mmdebstrap", args...)
+	return mmdebstrap(ctx, variant, packages, args)
+}
+
+func mmdebstrap(ctx context.Context, variant, packages string, args []string) error {
+	cmd := process.Command(ctx, "mmdebstrap", append([]string{"--mode=root", "--variant=" + variant, "--include=" + packages}, args...)...)
 	// It mounts the machine's /dev and /sys in dir. If it is killed, those must not be there when dir is removed.
 	cmd.SysProcAttr.Unshareflags = syscall.CLONE_NEWNS
 	_, err := process.Output(cmd)
@@ -107,24 +119,32 @@ type VM struct {
 }
 
 // VM returns the prepared parts of a virtual machine.
-func (c *Cache) VM() VM {
-	dir := c.path(hostKey("vm"))
+func (c *Cache) VM(image HostImage) VM {
+	dir := c.path(image.vmKey())
 	return VM{Kernel: dir + "/vmlinuz", Disk: dir + "/disk.img", Initramfs: dir + "/initramfs"}
 }
 
-func (c *Cache) vm(ctx context.Context) error {
-	_, err := c.ensure(ctx, hostKey("vm"), func(out, scratch string) error {
-		if err := bootstrap(ctx, scratch+"/kernel", "extract", "linux-image-cloud-amd64"); err != nil {
+func (c *Cache) vm(ctx context.Context) error { return c.vmOf(ctx, DefaultImage()) }
+
+func (c *Cache) vmOf(ctx context.Context, image HostImage) error {
+	_, err := c.ensure(ctx, image.vmKey(), func(out, scratch string) error {
+		if err := c.rootOf(ctx, image); err != nil {
+			return err
+		}
+		if err := image.bootstrap(ctx, scratch+"/kernel", "extract", "linux-image-cloud-"+image.Arch); err != nil {
 			return err
 		}
 		b, err := c.base(ctx)
 		if err != nil {
 			return err
 		}
-		if err := c.rootfs(ctx); err != nil {
+		if err := script(ctx, "vm.sh", out, scratch, c.RootFS(image), b.libc(), b.busybox()); err != nil {
 			return err
 		}
-		return script(ctx, "vm.sh", out, scratch, c.RootFS(), b.libc(), b.busybox())
+		if err := scripts(ctx, image.vmSetup, scratch+"/root"); err != nil {
+			return err
+		}
+		return process.Run(ctx, "mkfs.ext4", "-q", "-d", scratch+"/root", "-E", "lazy_journal_init=1", out+"/disk.img", "20G")
 	})
 	return err
 }

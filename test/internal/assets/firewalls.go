@@ -12,7 +12,7 @@ func (c *Cache) Firewalls(ctx context.Context) (string, error) {
 		if err := bootstrap(ctx, scratch+"/tree", "extract", "firewalld,ufw"); err != nil {
 			return err
 		}
-		return script(ctx, "firewalls.sh", out+"/firewalls.tar", scratch+"/tree", c.RootFS())
+		return script(ctx, "firewalls.sh", out+"/firewalls.tar", scratch+"/tree", c.RootFS(DefaultImage()))
 	})
 	return dir + "/firewalls.tar", err
 }

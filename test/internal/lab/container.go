@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/term"
 
+	"github.com/installer/installer/test/internal/assets"
 	"github.com/installer/installer/test/internal/process"
 )
 
@@ -26,7 +27,8 @@ import (
 type container struct {
 	site Site
 	host Host
-	// sshdOnly matters only to making its disk and booting it.
+	// image and sshdOnly matter only to making its disk and booting it.
+	image    assets.HostImage
 	sshdOnly bool
 }
 
@@ -49,14 +51,14 @@ func (c container) format(ctx context.Context, identity []file) error {
 			return err
 		}
 	}
-	entries, err := os.ReadDir(c.site.Cache.RootFS())
+	entries, err := os.ReadDir(c.site.Cache.RootFS(c.image))
 	if err != nil {
 		return err
 	}
 	args := []string{"-a", "-t", root}
 	for _, entry := range entries {
 		if entry.Name() != "usr" && !slices.Contains(c.shared(), entry.Name()) {
-			args = append(args, filepath.Join(c.site.Cache.RootFS(), entry.Name()))
+			args = append(args, filepath.Join(c.site.Cache.RootFS(c.image), entry.Name()))
 		}
 	}
 	if err := process.Run(ctx, "cp", args...); err != nil {

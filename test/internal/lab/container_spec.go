@@ -35,7 +35,7 @@ func (c container) spec() specs.Spec {
 			Capabilities: &specs.LinuxCapabilities{Bounding: caps, Effective: caps, Permitted: caps},
 		},
 		Mounts: append([]specs.Mount{
-			mount("overlay", "/usr", fmt.Sprintf("lowerdir=%s/usr", c.site.Cache.RootFS()),
+			mount("overlay", "/usr", fmt.Sprintf("lowerdir=%s/usr", c.site.Cache.RootFS(c.image)),
 				"upperdir="+c.path("disk", "usr"), "workdir="+c.path("disk", "work"), "index=off"),
 			mount("proc", "/proc"),
 			mount("sysfs", "/sys", "ro"),

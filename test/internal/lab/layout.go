@@ -17,6 +17,7 @@ type Layout struct {
 	Bastion, IPv6, SecondNIC, NoDefaultRoute bool
 	// SSHDOnly makes containers run sshd in place of systemd. Metered makes sshd log what Traffic counts.
 	SSHDOnly, Metered bool
+	Images            ImageChoice
 }
 
 const mostOfAKind = 200
@@ -32,7 +33,12 @@ func (l Layout) Validate() error {
 	if l.VMs > 0 && (l.SSHDOnly || l.Metered) {
 		return errors.New("--sshd-only and --metered are for containers: leave out --vms")
 	}
-	return errors.Join(check("masters", l.Masters, 1), check("nodes", l.Nodes, 0), check("spares", l.Spares, 0), check("vms", l.VMs, 0))
+	err := errors.Join(check("masters", l.Masters, 1), check("nodes", l.Nodes, 0), check("spares", l.Spares, 0), check("vms", l.VMs, 0))
+	if err != nil {
+		return err
+	}
+	_, err = l.images()
+	return err
 }
 
 // kind is a host's part in the lab. Its value is the third byte of the host's address.

@@ -55,7 +55,8 @@ func (l *Lab) createHome(context.Context) error {
 func (l Layout) clusterfile() (string, error) {
 	values := struct {
 		Kubernetes, Files, Registry string
-		Masters, Nodes, Bastions    []netip.Addr
+		Masters, Bastions           []netip.Addr
+		Nodes                       []string
 		HasVMs, PodsInContainers    bool
 	}{Kubernetes: string(l.Kubernetes), Files: filesAddress, Registry: registryAddress, HasVMs: l.VMs > 0}
 	// Containers have the machine's kernel, which may be unable to enforce NetworkPolicy. With no workers, masters take pods.
@@ -65,7 +66,7 @@ func (l Layout) clusterfile() (string, error) {
 		case master:
 			values.Masters = append(values.Masters, h.IP())
 		case node, vm:
-			values.Nodes = append(values.Nodes, h.IP())
+			values.Nodes = append(values.Nodes, l.entry(h))
 		case bastion:
 			values.Bastions = append(values.Bastions, h.IP())
 		case spare:

@@ -28,17 +28,17 @@ type machine interface {
 
 func (s Site) machine(h Host) machine {
 	if h.kind == vm {
-		return virtualMachine{s, h}
+		return virtualMachine{site: s, host: h}
 	}
 	return container{site: s, host: h}
 }
 
 // machine also knows how the host boots, which stopping one does not need.
 func (l *Lab) machine(h Host) machine {
-	if l.SSHDOnly {
-		return container{site: l.Site, host: h, sshdOnly: true}
+	if h.kind == vm {
+		return virtualMachine{site: l.Site, host: h, image: l.image(h)}
 	}
-	return l.Site.machine(h)
+	return container{site: l.Site, host: h, image: l.image(h), sshdOnly: l.SSHDOnly}
 }
 
 // Stop cuts the power, also in the middle of a reboot.
@@ -128,8 +128,8 @@ func (l *Lab) Wipe(ctx context.Context, h Host, newKey bool) error {
 	if err != nil {
 		return err
 	}
-	if h.kind == vm {
-		identity = append(identity, file{"etc/lab-network", l.hostNetwork(h), 0o644})
+	if identity, err = l.fitToImage(h, identity); err != nil {
+		return err
 	}
 	if l.Metered {
 		identity = append(identity, file{"etc/ssh/sshd_config.d/metered.conf", "LogLevel VERBOSE\n", 0o644})

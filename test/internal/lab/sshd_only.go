@@ -39,7 +39,7 @@ func (c container) makeSharedLayers() (err error) {
 func (c container) sharedMounts() (mounts []specs.Mount) {
 	for _, dir := range c.shared() {
 		mounts = append(mounts, specs.Mount{Type: "overlay", Source: "overlay", Destination: "/" + dir, Options: []string{
-			"lowerdir=" + c.site.Cache.RootFS() + "/" + dir, "upperdir=" + c.path("disk", dir),
+			"lowerdir=" + c.site.Cache.RootFS(c.image) + "/" + dir, "upperdir=" + c.path("disk", dir),
 			"workdir=" + c.path("disk", "work-"+dir), "index=off",
 		}})
 	}

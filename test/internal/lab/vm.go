@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"net"
 	"os"
 	"path/filepath"
@@ -14,6 +13,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
+	"github.com/installer/installer/test/internal/assets"
 	"github.com/installer/installer/test/internal/process"
 )
 
@@ -23,6 +23,8 @@ const qemu = "qemu-system-x86_64"
 type virtualMachine struct {
 	site Site
 	host Host
+	// image does not matter to stopping it.
+	image assets.HostImage
 }
 
 func (v virtualMachine) disk(name string) string { return v.site.hostPath(v.host, "disk", name) }
@@ -33,7 +35,7 @@ func (v virtualMachine) daemon() process.Daemon {
 
 // format puts the host's own files in the initramfs, which copies them at first boot. So the image is never mounted here.
 func (v virtualMachine) format(ctx context.Context, identity []file) error {
-	parts, tree := v.site.Cache.VM(), v.disk("initramfs")
+	parts, tree := v.site.Cache.VM(v.image), v.disk("initramfs")
 	if err := process.Run(ctx, "cp", "--sparse=always", parts.Disk, v.disk("disk.img")); err != nil {
 		return err
 	}
@@ -41,9 +43,6 @@ func (v virtualMachine) format(ctx context.Context, identity []file) error {
 		return err
 	}
 	seed := append(identity, masked("getty@.service", "getty-static.service", "serial-getty@.service", "e2scrub_reap.service")...)
-	seed = append(seed,
-		file{"etc/systemd/system/lab-network.service", embedded("lab-network.service"), 0o644},
-		file{"etc/systemd/system/multi-user.target.wants/lab-network.service", "../lab-network.service", fs.ModeSymlink})
 	if err := errors.Join(writeFiles(tree+"/seed", seed...), writeFiles(tree, file{"init", embedded("initramfs.sh"), 0o755})); err != nil {
 		return err
 	}
@@ -59,12 +58,15 @@ func (v virtualMachine) qemuArgs(kvm bool, kernelOptions string) []string {
 	args := []string{"-accel", "tcg", "-cpu", "Westmere", "-smp", "1"}
 	// Translated code is reused only at the same address, and any clock but the TSC costs a system call and a device read.
 	// With precise timers, the microsecond sleeps of Go programs raise thousands of interrupts a second.
-	emulated := "norandmaps tsc=reliable clocksource=tsc highres=off init_on_alloc=0 nowatchdog audit=0 "
+	emulated := "norandmaps tsc=reliable clocksource=tsc highres=off init_on_alloc=0 nowatchdog "
+	if !v.image.Audits {
+		emulated += "audit=0 "
+	}
 	if kvm {
 		args, emulated = []string{"-accel", "kvm", "-cpu", "host", "-smp", "2"}, ""
 	}
 	return append(args, "-nodefaults", "-display", "none", "-serial", "stdio", "-m", "2048",
-		"-kernel", v.site.Cache.VM().Kernel, "-append", "console=ttyS0 quiet mitigations=off no_timer_check "+emulated+kernelOptions)
+		"-kernel", v.site.Cache.VM(v.image).Kernel, "-append", "console=ttyS0 quiet mitigations=off no_timer_check "+emulated+kernelOptions)
 }
 
 func (v virtualMachine) powerOn(ctx context.Context, nics []nic) error {
@@ -73,7 +75,7 @@ func (v virtualMachine) powerOn(ctx context.Context, nics []nic) error {
 		return err
 	}
 	// "Unsafe" skips flushes to the machine's disk. What the guest wrote is still there after QEMU is killed.
-	args := append(v.qemuArgs(kvm, "net.ifnames=0 cryptomgr.notests"), "-initrd", v.disk("initramfs.cpio"),
+	args := append(v.qemuArgs(kvm, "net.ifnames=0 cryptomgr.notests "+v.image.KernelOptions), "-initrd", v.disk("initramfs.cpio"),
 		"-uuid", v.host.productUUID(), "-device", "virtio-rng-pci",
 		"-drive", "if=virtio,format=raw,cache=unsafe,file="+v.disk("disk.img"))
 	for _, card := range nics {
@@ -139,7 +141,7 @@ func (v virtualMachine) exec(ctx context.Context, args []string) (int, error) {
 }
 
 func (v virtualMachine) login(ctx context.Context) (*ssh.Client, error) {
-	operator, operatorErr := v.site.operatorKey()
+	operator, operatorErr := v.site.rootKey(v.image)
 	own, ownErr := v.site.hostKey(v.host)
 	if err := errors.Join(operatorErr, ownErr); err != nil {
 		return nil, err

@@ -1,14 +1,18 @@
 #!/bin/sh
-# vm.sh OUT SCRATCH ROOTFS LIBC BUSYBOX: make a kernel, a disk and an initramfs from the packages in SCRATCH/kernel.
+# vm.sh OUT SCRATCH ROOTFS LIBC BUSYBOX: make a kernel, an initramfs and SCRATCH/root from the packages in SCRATCH/kernel.
 set -eu
 out=$1 kernel=$2/kernel root=$2/root initramfs=$1/initramfs
 
-release=$(ls "$kernel/lib/modules")
-cp "$kernel/boot/vmlinuz-$release" "$out/vmlinuz"
+# Debian has moved these files from release to release.
+modules=$(find "$kernel" -type d -path '*/lib/modules/*' -prune)
+release=${modules##*/}
+cp "$(find "$kernel" -type f -name 'vmlinuz*' | sort | head -n 1)" "$out/vmlinuz"
 cp -a "$3" "$root"
 mkdir -p "$root/usr/lib/modules" "$initramfs/modules" "$initramfs/dev" "$initramfs/disk"
-mv "$kernel/lib/modules/$release" "$root/usr/lib/modules/"
 cp "$kernel/boot/config-$release" "$root/boot/"
+mv "$modules" "$root/usr/lib/modules/"
+# An emulated CPU is slow to unpack modules.
+find "$root/usr/lib/modules" -name '*.ko.xz' -exec xz -d {} +
 chroot "$root" depmod "$release"
 
 cp -a "$4/." "$5/." "$initramfs/"
@@ -17,5 +21,3 @@ for module in $(echo "$modules" | awk '$1 == "insmod" && !seen[$2]++ {print $2}'
 	cp "$root$module" "$initramfs/modules/"
 	basename "$module"
 done >"$initramfs/modules/order"
-
-mkfs.ext4 -q -d "$root" -E lazy_journal_init=1 "$out/disk.img" 20G

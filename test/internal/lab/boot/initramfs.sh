@@ -9,6 +9,11 @@ until [ -b /dev/vda ]; do usleep 20000; done
 mount -t ext4 -o noinit_itable /dev/vda /disk
 if [ ! -e /disk/etc/lab-seeded ]; then
 	cp -a /seed/. /disk/
+	if [ -x /disk/etc/lab-first-boot ]; then
+		mount -t proc proc /disk/proc
+		find /seed ! -type d | cut -c 6- | xargs chroot /disk /etc/lab-first-boot
+		umount /disk/proc
+	fi
 	sync
 	touch /disk/etc/lab-seeded
 	sync
