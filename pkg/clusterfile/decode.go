@@ -20,6 +20,7 @@ type decoder struct {
 	cluster Cluster
 	root    *tree.Node // the Cluster document
 	dialect dialect
+	reviews bool // whether values are checked as Kubernetes would check them
 
 	// at has the node of each field that the file gives, by the field's address. A field that was given
 	// wrongly is there too but stays zero, so that it gets no default and causes no second fault.

@@ -31,12 +31,21 @@ func Load(path string) (*Cluster, error) {
 // Parse reads a native, sealer or sealos Clusterfile. name stands for it in messages, and relative paths
 // start at dir. An invalid file gives Faults.
 func Parse(r io.Reader, name, dir string) (*Cluster, error) {
+	return read(r, name, &decoder{dir: dir, reviews: true})
+}
+
+// ParseStored is Parse for a file that a cluster or a backup holds. It lets pass the values that only Kubernetes itself
+// would refuse, since a cluster whose install failed on one must still open, to be corrected or reset.
+func ParseStored(r io.Reader, name, dir string) (*Cluster, error) {
+	return read(r, name, &decoder{dir: dir})
+}
+
+func read(r io.Reader, name string, d *decoder) (*Cluster, error) {
 	data, err := io.ReadAll(io.LimitReader(r, tree.MaxBytes+1))
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the Clusterfile: %w", err)
 	}
-	d, err := parse(data, name, dir)
-	if err != nil {
+	if err := parseInto(d, data, name); err != nil {
 		return nil, err
 	}
 	cluster := d.cluster // A copy lets the file's trees go.
@@ -44,7 +53,12 @@ func Parse(r io.Reader, name, dir string) (*Cluster, error) {
 }
 
 func parse(data []byte, name, dir string) (*decoder, error) {
-	d := &decoder{dir: dir, at: map[any]*tree.Node{}}
+	d := &decoder{dir: dir}
+	return d, parseInto(d, data, name)
+}
+
+func parseInto(d *decoder, data []byte, name string) error {
+	d.at = map[any]*tree.Node{}
 	if len(data) > tree.MaxBytes {
 		d.Fault(nil, "the file is larger than the limit of 4 MiB; use ranges for hosts that share settings")
 	} else if text, _, err := tree.DecodeText(data); err != nil {
@@ -53,12 +67,12 @@ func parse(data []byte, name, dir string) (*decoder, error) {
 		d.documents(docs)
 	}
 	if len(d.Faults) > 0 {
-		return nil, faultsOf(name, d.Faults)
+		return faultsOf(name, d.Faults)
 	}
 	d.cluster.APIVersion, d.cluster.Kind = apiVersion, clusterKind
 	d.cluster.overlays = d.overlays.Documents()
 	d.cluster.Warnings = faultsOf(name, d.Warnings).lines()
-	return d, nil
+	return nil
 }
 
 func (d *decoder) documents(docs []*tree.Node) {
@@ -110,6 +124,7 @@ func (d *decoder) documents(docs []*tree.Node) {
 	d.placeHosts()
 	d.defaults()
 	d.validate()
+	checkOverlays(d)
 }
 
 func (d *decoder) otherDocument(doc *tree.Node) {
@@ -129,9 +144,6 @@ func (d *decoder) lift(l overlay.Lift) {
 	switch l.Field {
 	case "spec.api.domain":
 		if h, err := splitLogin(n.Value()); err == nil && h.SSH.User == "" {
-			if h.SSH.Port != 0 && h.SSH.Port != 6443 {
-				d.Fault(n, "the API's port is always 6443; for a load balancer on another port, set spec.api.publicAddress")
-			}
 			n = n.With(tree.String, h.Address)
 		}
 	case "spec.preflight.ignore":

@@ -103,7 +103,7 @@ func RemoveHosts(src []byte, ids []string) ([]byte, error) {
 	}
 	gone := func(h Host) bool { return unwanted[strings.ToLower(h.ID())] }
 	spec := d.cluster.Spec
-	want := [2][]Host{slices.DeleteFunc(spec.Masters, gone), slices.DeleteFunc(spec.Nodes, gone)}
+	want := [2][]Host{slices.DeleteFunc(slices.Clone(spec.Masters), gone), slices.DeleteFunc(slices.Clone(spec.Nodes), gone)}
 	if len(want[0]) == 0 {
 		return nil, errors.New("the last master cannot be removed; `installer reset` destroys the whole cluster")
 	}
@@ -184,6 +184,10 @@ func (d *decoder) finishEdit(src []byte, e *edit.Editor, encoding tree.Encoding,
 	before, err := expected.write(expected.document(prompted))
 	if err != nil {
 		return nil, unplaced(err)
+	}
+	if line := d.overlays.FirstAtOdds(siteOf(expected.Spec), siteOf(d.cluster.Spec)); line != 0 {
+		return nil, fmt.Errorf("line %d of the Clusterfile repeats what the list of hosts says, and would no longer be true; "+
+			"remove it, which changes nothing, and run the same command again", line)
 	}
 	if text, err := e.Result(); err == nil {
 		if result, err := encoding.Encode(text); err == nil && sameCluster(before, result) {

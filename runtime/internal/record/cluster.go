@@ -118,7 +118,7 @@ func (c *Cluster) Member(id string) (Member, bool) {
 
 // Live opens the stored Clusterfile. What it leaves out means what it did when it was stored.
 func (c *Cluster) Live() (*clusterfile.Cluster, error) {
-	live, err := clusterfile.Parse(strings.NewReader(c.Clusterfile), ClusterPath, "/")
+	live, err := clusterfile.ParseStored(strings.NewReader(c.Clusterfile), ClusterPath, "/")
 	if err == nil && c.Format == 1 {
 		migrateSettings(&live.Spec, c.Clusterfile)
 	}

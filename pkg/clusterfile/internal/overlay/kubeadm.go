@@ -38,7 +38,8 @@ type clusterConfiguration struct {
 	Scheduler         component `json:"scheduler"`
 	DNS               struct {
 		image
-		Disabled bool `json:"disabled"`
+		Disabled bool   `json:"disabled"`
+		Type     string `json:"type"` // v1beta2
 	} `json:"dns"`
 	Proxy struct {
 		Disabled bool `json:"disabled"`
@@ -52,6 +53,7 @@ type clusterConfiguration struct {
 	EncryptionAlgorithm         string          `json:"encryptionAlgorithm"`
 	CertificateValidityPeriod   string          `json:"certificateValidityPeriod"`
 	CACertificateValidityPeriod string          `json:"caCertificateValidityPeriod"`
+	UseHyperKubeImage           bool            `json:"useHyperKubeImage"` // v1beta2
 }
 
 type image struct {

@@ -62,11 +62,12 @@ func merge(base, over *tree.Node) *tree.Node {
 			}
 		}
 	case over.Kind == tree.List && byName(over.Key):
-		names := map[string]bool{}
+		names, mounts := map[string]bool{}, map[string]bool{}
 		for _, item := range over.Kids {
 			names[item.Get("name").Value()] = true
+			mounts[mountPath(item)] = item.Get("mountPath") != nil
 		}
-		base.Kids = slices.DeleteFunc(base.Kids, func(item *tree.Node) bool { return names[item.Get("name").Value()] })
+		base.Kids = slices.DeleteFunc(base.Kids, func(item *tree.Node) bool { return names[item.Get("name").Value()] || mounts[mountPath(item)] })
 		base.Kids = append(base.Kids, over.Kids...)
 	case over.Kind == tree.List && isSet(over.Key):
 		seen := map[string]bool{}

@@ -26,7 +26,7 @@ func Kinds() []string { return []string{Cluster, Init, Join, Kubelet, Proxy} }
 
 // describe returns a kind's fields and its API versions, the one that is written first.
 func describe(kind string) (reflect.Type, []string) {
-	kubeadm := []string{"kubeadm.k8s.io/v1beta4", "kubeadm.k8s.io/v1beta3"}
+	kubeadm := []string{"kubeadm.k8s.io/v1beta4", "kubeadm.k8s.io/v1beta3", "kubeadm.k8s.io/v1beta2", "kubeadm.k8s.io/v1beta1"}
 	switch kind {
 	case Cluster:
 		return reflect.TypeFor[clusterConfiguration](), kubeadm
@@ -48,19 +48,20 @@ type Lift struct {
 
 // Set is a file's overlays after checking.
 type Set struct {
-	Lifts []Lift
-	docs  map[string]*tree.Node
+	Lifts    []Lift
+	docs     map[string]*tree.Node
+	claims   []claim
+	imported bool
 }
 
 type checker struct {
 	*tree.Report
 	Set
-	imported bool
 }
 
 // Check checks documents of the kinds in Kinds. imported says that the file is sealer's or sealos's.
 func Check(docs []*tree.Node, imported bool, r *tree.Report) Set {
-	c := checker{Report: r, imported: imported, Set: Set{docs: map[string]*tree.Node{}}}
+	c := checker{Report: r, Set: Set{imported: imported, docs: map[string]*tree.Node{}}}
 	for _, doc := range docs {
 		kind := doc.Get("kind").Value()
 		if first := c.docs[kind]; first != nil {
@@ -73,7 +74,7 @@ func Check(docs []*tree.Node, imported bool, r *tree.Report) Set {
 			if version == nil {
 				version = &tree.Node{Parent: doc, Key: "apiVersion", Line: doc.Line}
 			}
-			c.Fault(version, "must be %s for a %s", strings.Join(versions, " or "), kind)
+			c.Fault(version, "must be %s for a %s", versions[0], kind)
 		}
 		doc.Take("kind")
 		if imported {
@@ -85,6 +86,7 @@ func Check(docs []*tree.Node, imported bool, r *tree.Report) Set {
 		}
 	}
 	c.moveTimeout()
+	replaceKubeadmsVolumes(c.docs[Cluster])
 	return c.Set
 }
 

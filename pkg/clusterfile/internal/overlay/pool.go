@@ -20,6 +20,7 @@ func CheckPool(n *tree.Node, r *tree.Report) string {
 	for _, rule := range rules(Kubelet) {
 		c.apply(rule, fields)
 	}
+	c.Judge(Site{}, r)
 	for _, lift := range c.Lifts {
 		c.Fault(lift.Value, "cannot differ by pool; set %s instead", lift.Field)
 	}

@@ -115,9 +115,11 @@ func (c *checker) object(n *tree.Node, t reflect.Type) *tree.Node {
 			}
 		}
 		field, known := fields[name]
-		// In a table such as featureGates, and in a flag's value, false and 0 were meant.
-		switch meant := known && (field.Kind() == reflect.Map || name == "value" || strings.HasSuffix(name, "xtraArgs")); {
-		case c.imported && kid.Zero() && (!meant || kid.Absent()):
+		switch {
+		case c.imported && kid.Zero() && !(known && meantZero(kid, name, field)):
+			if kid.Scalar() && !kid.Absent() && slices.Contains([]string{"rotateCertificates", "serverTLSBootstrap"}, name) {
+				c.Warn(kid, "ignored: kubelets' certificates would expire without it")
+			}
 		case !known && c.imported && tree.Nearest(name, names) == "":
 			c.Warn(kid, "ignored: this version of Kubernetes has no such field")
 		case !known:
@@ -129,6 +131,24 @@ func (c *checker) object(n *tree.Node, t reflect.Type) *tree.Node {
 		}
 	}
 	return out
+}
+
+// meantZero tells a false or 0 that somebody chose from one that sealer or sealos wrote for a field that nobody set.
+// They write null for an unset pointer, and Kubernetes makes a field a pointer where zero differs from its default.
+func meantZero(n *tree.Node, name string, t reflect.Type) bool {
+	switch {
+	case n.Absent():
+		return false
+	case t.Kind() == reflect.Map || name == "value" || strings.HasSuffix(name, "xtraArgs"):
+		return true
+	case n.Is(tree.Map):
+		return t.Kind() == reflect.Struct && name != "anonymous" && slices.ContainsFunc(n.Kids, func(kid *tree.Node) bool {
+			field, known := fieldsOf(t)[kid.Key]
+			return known && meantZero(kid, kid.Key, field)
+		})
+	}
+	// These, like anonymous.enabled, are false by default too.
+	return t.Kind() == reflect.Pointer && name != "seccompDefault" && name != "mergeDefaultEvictionSettings"
 }
 
 func (c *checker) table(n *tree.Node, elem reflect.Type) *tree.Node {
@@ -159,7 +179,7 @@ func (c *checker) list(n *tree.Node, elem reflect.Type) *tree.Node {
 			items = append(items, kid.With(tree.Map, "").Put("name", kid.With(tree.String, kid.Key)).Put("value", clone(kid)))
 		}
 	}
-	names := map[string]int{}
+	names, seen := map[string]int{}, map[string]bool{}
 	for _, item := range items {
 		item = c.conform(item, elem)
 		if item == nil {
@@ -168,6 +188,11 @@ func (c *checker) list(n *tree.Node, elem reflect.Type) *tree.Node {
 		if byName(n.Key) && !c.named(item, elem, names) {
 			continue
 		}
+		// sealos appends its own list to the file's, and then saves both.
+		if c.imported && item.Scalar() && seen[item.Text] {
+			continue
+		}
+		seen[item.Text] = true
 		out.Kids = append(out.Kids, item)
 	}
 	return out
