@@ -19,7 +19,7 @@ func TestAMistakeInTheCommandLineSaysWhatToTypeInstead(t *testing.T) {
 		"init --masters --nodes b":           "--masters has no value",
 		"init -masters a":                    "two dashes",
 		"init -f - -m a -p 2222":             "--port",
-		"init -f - -m a --kubernetes 1.37":   "such as v1.37.2",
+		"init -f - -m a --kubernetes 1.37":   "such as v1.37.3",
 		"backup -o prod.backup":              "use --out",
 		"render -o rendered":                 "use --out",
 		"certs chek":                         "did you mean installer certs check?",

@@ -16,7 +16,7 @@ import (
 // The supported releases are 1.OldestMinor to 1.NewestMinor.
 const (
 	OldestMinor = 33
-	NewestMinor = 37
+	NewestMinor = 38
 )
 
 const (
@@ -30,7 +30,7 @@ var (
 )
 
 // DefaultVersion is the release that a new Clusterfile asks for.
-func DefaultVersion() Version { return Version{1, 37, 2} }
+func DefaultVersion() Version { return Version{1, 37, 3} }
 
 // ParseVersion reads a supported release, with or without its v.
 func ParseVersion(s string) (Version, error) {
@@ -43,8 +43,8 @@ func ParseVersion(s string) (Version, error) {
 		return Version{}, fmt.Errorf("%s is not supported; choose a Kubernetes release from v1.%d to v1.%d", m[0], OldestMinor, NewestMinor)
 	}
 	if m[3] == "" {
-		// The newest patches that the installer was run with.
-		v.Patch = map[int]int{33: 4, 34: 3, 36: 3, 37: 2}[v.Minor]
+		// The newest patches that the lab can build.
+		v.Patch = map[int]int{33: 13, 34: 4, 35: 12, 36: 8, 37: 3}[v.Minor]
 		return Version{}, fmt.Errorf("%s has no patch number; name the exact release, such as %s", m[0], v)
 	}
 	return v, nil

@@ -15,7 +15,12 @@ import (
 // previousRelease is the commit whose clusters, backups and bundles the installer must go on working with.
 const previousRelease = "c5052bf"
 
+// That release's defaults, which a lab has only when asked.
+const previousContainerd, previousRunc = "2.3.7", "1.4.4"
+
 const etcdManifest = kubeDir + "manifests/etcd.yaml"
+
+const runtimeVersions = "ctr version | sed -n '/^Server/,$p'; /usr/local/bin/runc --version"
 
 // TestPreviousRelease takes over what the previous release has made.
 func TestPreviousRelease(t *testing.T) {
@@ -42,7 +47,8 @@ func TestPreviousRelease(t *testing.T) {
 	l.strike("mirror", "stop")
 
 	l.step("apply brings the new defaults and seals etcd without a restart of it", func(l lab) {
-		l.mentions("the refusal", l.fromBundle(refused, "apply").stderr, "--yes", "the bundle lacks etcd 3.5.33-0")
+		l.mentions("the refusal", l.fromBundle(refused, "apply").stderr, "--yes", "the bundle lacks etcd 3.5.33-0",
+			"the bundle lacks containerd", "the bundle lacks runc")
 		l.mentions("the warnings", l.fromBundle(done, "apply", "--yes").stderr, "NetworkPolicy is not enforced, since the bundle lacks")
 		l.edit("  network:\n", "  network:\n"+noPolicy)
 		l.mentions("etcd's manifest", l.sh("m1", "cat "+etcdManifest), "--initial-cluster-state=existing")
@@ -59,6 +65,7 @@ func TestPreviousRelease(t *testing.T) {
 		l.consistsOf(masters, "n1", "s1")
 		l.routes(masters, "n1", "s1")
 		l.runsVIPOf(presentBin, "s1")
+		l.mentions("s1's runtime", l.sh("s1", runtimeVersions), previousContainerd, previousRunc)
 		// By now kubelet has had time to act on the sealed manifest.
 		l.same("etcd", l.pids("etcd", "m1"), etcd)
 		l.secretIs("second")
@@ -66,8 +73,9 @@ func TestPreviousRelease(t *testing.T) {
 	})
 	l.lab("mirror", "start")
 
-	l.check("without that bundle the newer etcd is drift", func(l lab) {
-		l.mentions("the plan", l.installer(drifted, "apply", "--dry-run", "--exit-code").stdout, "etcd is 3.5.21-0, not 3.5.33-0", "write a backup")
+	l.check("without that bundle the newer etcd, containerd and runc are drift", func(l lab) {
+		l.mentions("the plan", l.installer(drifted, "apply", "--dry-run", "--exit-code").stdout, "etcd is 3.5.21-0, not 3.5.33-0", "write a backup",
+			"containerd is "+previousContainerd+", not", "runc is "+previousRunc+", not")
 	})
 	l.step("the cluster is upgraded", func(l lab) {
 		l.edit(older, newer)
@@ -77,6 +85,9 @@ func TestPreviousRelease(t *testing.T) {
 		l.runsVersion(newer, l.hosts...)
 		l.mentions("the API server's version", l.kubectl("get", "--raw", "/version"), newer)
 		l.mentions("etcd's status", l.etcd("m1", "maintenance/status", "{}"), `"version":"3.6.14"`)
+		for _, host := range l.hosts {
+			l.mentions(host+"'s runtime", l.sh(host, runtimeVersions), "2.3.8", "1.4.5")
+		}
 		l.secretIs("second")
 		l.settled()
 	})
@@ -94,10 +105,11 @@ func TestPreviousRelease(t *testing.T) {
 	})
 }
 
-// buildPreviousRelease returns the folder of that release's installer and installer-vip.
+// buildPreviousRelease returns the folder of that release's installer and installer-vip, and adds what they download to the mirror.
 // It builds in the operator's folder, whose path is the same in every lab, so that Go's cache serves the next run.
 func (l lab) buildPreviousRelease() string {
 	l.t.Helper()
+	l.lab("prepare", "--containerd", previousContainerd, "--runc", previousRunc)
 	source, archive := filepath.Join(l.home, "previous"), filepath.Join(l.t.TempDir(), "source.tar")
 	l.ok(os.Mkdir(source, 0o700))
 	run := func(dir, remedy, program string, args ...string) {

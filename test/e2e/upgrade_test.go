@@ -31,11 +31,15 @@ func TestUpgrade(t *testing.T) {
 	upgradeStory(t, upgrade{from: "v1.33.4", to: "v1.34.3", old: "3.5.21", patch: "3.5.33", etcd: "3.6.14", bundled: true})
 }
 
-func TestUpgradeToNewest(t *testing.T) {
-	upgradeStory(t, upgrade{from: "v1.36.3", to: "v1.37.2", old: "3.6.8", patch: "3.6.14", etcd: "3.7.1"})
+func TestUpgradeToEtcd37(t *testing.T) {
+	upgradeStory(t, upgrade{from: "v1.36.3", to: "v1.37.2", old: "3.6.8", patch: "3.6.14", etcd: "3.7.3"})
 }
 
-// upgrade takes Kubernetes from one release to another, and etcd from an old patch by way of a newer one.
+func TestUpgradeToNewest(t *testing.T) {
+	upgradeStory(t, upgrade{from: "v1.37.2", to: "v1.38.0", old: "3.7.0", etcd: "3.7.3"})
+}
+
+// upgrade takes Kubernetes from one release to another, and etcd from an old patch: by way of a newer one, if its minor changes.
 type upgrade struct {
 	from, to, old, patch, etcd string
 	bundled                    bool
@@ -53,9 +57,11 @@ func upgradeStory(t *testing.T, u upgrade) {
 	l.edit("spec:\n", "spec:\n"+pin)
 	l.apply()
 	l.edit(u.from, u.to)
-	l.check("an etcd of the old minor is refused", func(l lab) {
-		l.mentions("the error", l.tryInstaller("validate").output(), "spec.versions.etcd", "does not go with Kubernetes "+u.to)
-	})
+	if u.patch != "" {
+		l.check("an etcd of the old minor is refused", func(l lab) {
+			l.mentions("the error", l.tryInstaller("validate").output(), "spec.versions.etcd", "does not go with Kubernetes "+u.to)
+		})
+	}
 	l.edit(pin, "")
 
 	l.check("what must not be done is refused", func(l lab) {
@@ -64,9 +70,13 @@ func upgradeStory(t *testing.T, u upgrade) {
 				l.write("skipping", l.replaced(older, u.from, "v1.36.3"))
 				l.mentions("the refusal", l.installer(refused, "apply", "--yes", "-f", "skipping").output(), "skip a minor", "v1.34.x, v1.35.x, v1.36.3")
 			}
-			l.write("lacking", l.replaced(l.read("Clusterfile"), "5000/registry.k8s.io", "5000/nothing-here"))
-			l.mentions("the refusal", l.installer(refused, "apply", "--yes", "-f", "lacking").output(), "registry.k8s.io/etcd:"+u.patch+"-0", "etcd-version")
-			l.mentions("the plan", l.installer(drifted, "apply", "--dry-run", "--exit-code").stdout, "run etcd "+u.patch, "upgrade the control plane", "drain the node")
+			etcdStep := "etcd is " + u.old + "-0, not " + u.etcd + "-0"
+			if u.patch != "" {
+				etcdStep = "run etcd " + u.patch
+				l.write("lacking", l.replaced(l.read("Clusterfile"), "5000/registry.k8s.io", "5000/nothing-here"))
+				l.mentions("the refusal", l.installer(refused, "apply", "--yes", "-f", "lacking").output(), "registry.k8s.io/etcd:"+u.patch+"-0", "etcd-version")
+			}
+			l.mentions("the plan", l.installer(drifted, "apply", "--dry-run", "--exit-code").stdout, etcdStep, "upgrade the control plane", "drain the node")
 			l.mentions("the refusal", l.installer(refused, "apply").output(), "--yes")
 		})
 	})

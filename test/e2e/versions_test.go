@@ -15,14 +15,18 @@ import (
 // TestVersions changes containerd, runc and etcd under one release of Kubernetes.
 func TestVersions(t *testing.T) {
 	const (
-		kubernetes, containerd, runc, brokenRunc = "v1.34.3", "2.3.8", "1.4.5", "1.4.99"
-		oldEtcd, defaultEtcd                     = "3.6.5", "3.6.14"
-		first                                    = "  versions: {etcd: " + oldEtcd + "-0}\n"
-		second                                   = "  versions: {containerd: " + containerd + ", runc: " + runc + ", etcd: " + oldEtcd + "-0}\n"
+		kubernetes = "v1.34.3"
+		// containerd and etcd come up to their defaults, and runc goes past its own.
+		oldContainerd, containerd     = "2.3.7", "2.3.8"
+		defaultRunc, runc, brokenRunc = "1.4.5", "1.5.4", "1.5.99"
+		oldEtcd, defaultEtcd          = "3.6.5", "3.6.14"
+
+		first  = "  versions: {containerd: " + oldContainerd + ", etcd: " + oldEtcd + "-0}\n"
+		second = "  versions: {runc: " + runc + ", etcd: " + oldEtcd + "-0}\n"
 	)
 	t.Setenv("LAB_KUBERNETES", kubernetes)
 	l := up(t, layout{masters: 1, nodes: 1, spares: 1})
-	l.lab("prepare", "--containerd", containerd, "--runc", runc)
+	l.lab("prepare", "--containerd", oldContainerd, "--runc", runc)
 	plain := l.read("Clusterfile")
 	l.edit("spec:\n", "spec:\n"+first)
 	l.apply()
@@ -57,7 +61,7 @@ func TestVersions(t *testing.T) {
 
 	l.edit(first, second)
 	l.check("another containerd and runc show as drift", func(l lab) {
-		drifts(l, "containerd is 2.3.7, not "+containerd, "runc is 1.4.4, not "+runc)
+		drifts(l, "containerd is "+oldContainerd+", not "+containerd, "runc is "+defaultRunc+", not "+runc)
 	})
 	l.step("they roll out while the same containers run", func(l lab) {
 		before := containers(l)
@@ -81,8 +85,8 @@ func TestVersions(t *testing.T) {
 		l.settled()
 	})
 	l.check("a file with older versions says that it downgrades", func(l lab) {
-		l.write("older", l.replaced(plain, "spec:\n", "spec:\n  versions: {runc: 1.4.4}\n"))
-		l.mentions("the plan", l.installer(drifted, "apply", "--dry-run", "--exit-code", "-f", "older").output(), "downgrades runc from "+runc+" to 1.4.4")
+		l.write("older", l.replaced(plain, "spec:\n", "spec:\n  versions: {runc: "+defaultRunc+"}\n"))
+		l.mentions("the plan", l.installer(drifted, "apply", "--dry-run", "--exit-code", "-f", "older").output(), "downgrades runc from "+runc+" to "+defaultRunc)
 	})
 
 	swapped, digest := l.mirrorWithBrokenRunc(plain, runc, brokenRunc)

@@ -144,9 +144,9 @@ func tarball(names ...string) []byte {
 
 func fileSite(t *testing.T) *site {
 	const (
-		containerd = "/github.com/containerd/containerd/releases/download/v2.3.7/containerd-static-2.3.7-linux-"
+		containerd = "/github.com/containerd/containerd/releases/download/v2.3.8/containerd-static-2.3.8-linux-"
 		cni        = "/github.com/containernetworking/plugins/releases/download/v1.9.1/cni-plugins-linux-amd64-v1.9.1.tgz"
-		runc       = "/github.com/opencontainers/runc/releases/download/v1.4.4/runc."
+		runc       = "/github.com/opencontainers/runc/releases/download/v1.4.5/runc."
 	)
 	files := map[string][]byte{
 		"/dl.k8s.io" + kubeletPath:  programOf("kubelet"),
@@ -391,13 +391,13 @@ func FuzzOnlyAChecksumFromTheListingIsFound(f *testing.F) {
 }
 
 func TestTagsFollowTheMinor(t *testing.T) {
-	for version, want := range map[[2]int]string{{33, 5}: "3.5.33-0", {34, 0}: "3.6.14-0", {36, 99}: "3.6.14-0", {37, 2}: "3.7.1-0"} {
+	for version, want := range map[[2]int]string{{33, 5}: "3.5.33-0", {34, 0}: "3.6.14-0", {36, 99}: "3.6.14-0", {37, 2}: "3.7.3-0", {38, 0}: "3.7.3-0"} {
 		if got := must(ReleaseOf(version[0], version[1])).ControlPlane()[3]; got != "registry.k8s.io/etcd:"+want {
 			t.Errorf("%v has %s", version, got)
 		}
 	}
-	for _, version := range [][2]int{{32, 9}, {38, 0}, {34, -1}} {
+	for _, version := range [][2]int{{32, 9}, {39, 0}, {34, -1}} {
 		_, err := ReleaseOf(version[0], version[1])
-		wantError(t, err, "1.33 to 1.37")
+		wantError(t, err, "1.33 to 1.38")
 	}
 }

@@ -28,15 +28,15 @@ func (a Arch) check() error {
 
 // The versions that do not follow Kubernetes. spec.versions overrides the first two.
 const (
-	ContainerdVersion = "2.3.7"
-	RuncVersion       = "1.4.4"
+	ContainerdVersion = "2.3.8"
+	RuncVersion       = "1.4.5"
 	CNIVersion        = "1.9.1"
 	RegistryVersion   = "3.1.5"
 	FlannelVersion    = "0.28.11"
 )
 
 // The default patch of each minor of etcd.
-const etcd35, etcd36, etcd37 = "3.5.33-0", "3.6.14-0", "3.7.1-0"
+const etcd35, etcd36, etcd37 = "3.5.33-0", "3.6.14-0", "3.7.3-0"
 
 // Release is a Kubernetes version with the image tags and the container runtime that go with it.
 type Release struct {
@@ -58,6 +58,7 @@ func ReleaseOf(minor, patch int) (Release, error) {
 		{35, etcd36, "v1.13.1", "3.10.1"},
 		{36, etcd36, "v1.14.2", "3.10.2"},
 		{37, etcd37, "v1.14.6", "3.10.2"},
+		{38, etcd37, "v1.15.0", "3.10.2"},
 	}
 	version := fmt.Sprintf("v1.%d.%d", minor, patch)
 	var found Release

@@ -38,8 +38,9 @@ func pinning(c command, versions string) command {
 
 func (c command) swapping(name string) command { c.swapped = name; return c }
 
+// bundling gives the command a bundle with this etcd, and the containerd and runc of the release that had no spec.versions.
 func (c command) bundling(etcd string) command {
-	c.inputs = &cluster.Inputs{Bundled: map[string][]string{"etcd": {"3.6.14-0", etcd}}}
+	c.inputs = &cluster.Inputs{Bundled: map[string][]string{"etcd": {"3.6.14-0", etcd}, "containerd": {"2.3.7"}, "runc": {"1.4.4"}}}
 	return c
 }
 
@@ -49,7 +50,7 @@ func belowEtcdsFloor(listed string) func(reporter, *world) {
 	}
 }
 
-// withReleasedVersions gives a cluster with the etcd, the stamps and the record of the release that had no spec.versions.
+// withReleasedVersions gives a cluster with the programs, the stamps and the record of the release that had no spec.versions.
 func withReleasedVersions(t *testing.T, listed string) *world {
 	w := newWorld(t)
 	w.do(t, apply(listed).bundling("3.7.0-0"))
@@ -89,10 +90,10 @@ func outline(p planned, kinds ...string) string {
 
 func TestNewVersionsRollOutOneHostAtATimeWithNoDrain(t *testing.T) {
 	for versions, want := range map[string][3]string{
-		"runc: 1.4.5":       {"update m1, update m2, update m3, update w1", "runc is 1.4.4, not 1.4.5", "2.3.7 1.4.5 3.7.1-0"},
-		"containerd: 2.3.8": {"update m1, update m2, update m3, update w1", "containerd is 2.3.7, not 2.3.8", "2.3.8 1.4.4 3.7.1-0"},
-		"etcd: 3.7.2": {
-			"back-up, check-masters m1, update m1, check-masters m2, update m2, check-masters m3, update m3", "etcd is 3.7.1-0, not 3.7.2-0", "2.3.7 1.4.4 3.7.2-0",
+		"runc: 1.4.6":       {"update m1, update m2, update m3, update w1", "runc is 1.4.5, not 1.4.6", "2.3.8 1.4.6 3.7.3-0"},
+		"containerd: 2.3.9": {"update m1, update m2, update m3, update w1", "containerd is 2.3.8, not 2.3.9", "2.3.9 1.4.5 3.7.3-0"},
+		"etcd: 3.7.4": {
+			"back-up, check-masters m1, update m1, check-masters m2, update m2, check-masters m3, update m3", "etcd is 3.7.3-0, not 3.7.4-0", "2.3.8 1.4.5 3.7.4-0",
 		},
 	} {
 		w, c := built(t, three), pinning(apply(three), versions)
@@ -114,10 +115,10 @@ func TestNewVersionsRollOutOneHostAtATimeWithNoDrain(t *testing.T) {
 }
 
 func TestARolloutOfVersionsThatIsKilledAnywhereIsFinished(t *testing.T) {
-	w, c := built(t, "m1 w1"), pinning(apply("m1 w1"), "containerd: 2.3.8, runc: 1.4.5, etcd: 3.7.2")
+	w, c := built(t, "m1 w1"), pinning(apply("m1 w1"), "containerd: 2.3.9, runc: 1.4.6, etcd: 3.7.4")
 	killEverywhere(t, w, must(w.plan(c)), func(at reporter, after *world, _ plan.Step) {
 		after.do(at, c)
-		after.wantVersions(at, "m1 w1", "2.3.8 1.4.5 3.7.2-0")
+		after.wantVersions(at, "m1 w1", "2.3.9 1.4.6 3.7.4-0")
 		after.wantSettled(at, c)
 	})
 }
@@ -129,44 +130,44 @@ func TestARuncThatStartsNoPodIsTakenBackAlsoIfTheRunIsKilled(t *testing.T) {
 		if p := must(w.plan(c)); p.Again {
 			must(w.try(t, p, noFault, 1))
 		}
-		w.wantVersions(t, "m1 w1", "2.3.7 1.4.4 3.7.1-0")
+		w.wantVersions(t, "m1 w1", "2.3.8 1.4.5 3.7.3-0")
 		if _, err := w.try(t, must(w.plan(c)), noFault, 1); err == nil || !strings.Contains(err.Error(), "its old files were put back and it works again") {
 			t.Fatalf("the run gave %v", err)
 		}
 		w.do(t, join("m1 w1 w2", "w2"))
-		w.wantVersions(t, "m1 w1 w2", "2.3.7 1.4.4 3.7.1-0")
+		w.wantVersions(t, "m1 w1 w2", "2.3.8 1.4.5 3.7.3-0")
 	}
 }
 
 func TestOnlyAVersionInTheFileDowngradesAndThePlanSaysSo(t *testing.T) {
 	w := built(t, "m1 w1")
-	w.do(t, pinning(apply("m1 w1"), "runc: 1.4.5, etcd: 3.7.2"))
-	older := pinning(apply("m1 w1"), "runc: 1.4.4, etcd: 3.7.1")
+	w.do(t, pinning(apply("m1 w1"), "runc: 1.4.6, etcd: 3.7.4"))
+	older := pinning(apply("m1 w1"), "runc: 1.4.5, etcd: 3.7.3")
 	text := show(must(w.plan(older)))
-	for _, want := range []string{"; downgrades runc to 1.4.4", "; downgrades etcd to 3.7.1-0", "warning: this downgrades runc from 1.4.5 to 1.4.4"} {
+	for _, want := range []string{"; downgrades runc to 1.4.5", "; downgrades etcd to 3.7.3-0", "warning: this downgrades runc from 1.4.6 to 1.4.5"} {
 		if !strings.Contains(text, want) {
 			t.Errorf("no %q in:\n%s", want, text)
 		}
 	}
 	w.do(t, older)
-	w.wantVersions(t, "m1 w1", "2.3.7 1.4.4 3.7.1-0")
+	w.wantVersions(t, "m1 w1", "2.3.8 1.4.5 3.7.3-0")
 	w.wantSettled(t, older)
 }
 
 func TestAHostThatIsAheadOfTheRecordKeepsItsVersions(t *testing.T) {
 	w := built(t, three)
-	w.failAt(t, pinning(apply(three), "etcd: 3.7.2"), "update", "m2", 0)
-	w.failAt(t, pinning(apply(three), "runc: 1.4.5"), "update", "m2", 0)
+	w.failAt(t, pinning(apply(three), "etcd: 3.7.4"), "update", "m2", 0)
+	w.failAt(t, pinning(apply(three), "runc: 1.4.6"), "update", "m2", 0)
 	w.wantSettled(t, apply(three))
-	w.wantVersions(t, "m1", "2.3.7 1.4.5 3.7.2-0")
+	w.wantVersions(t, "m1", "2.3.8 1.4.6 3.7.4-0")
 }
 
 func TestANewDefaultArrivesOnlyThroughApplyAndOnlyIfTheBundleHasIt(t *testing.T) {
-	const released, present = "2.3.7 1.4.4 3.7.0-0", "2.3.7 1.4.4 3.7.1-0"
+	const released, present = "2.3.7 1.4.4 3.7.0-0", "2.3.8 1.4.5 3.7.3-0"
 	w := withReleasedVersions(t, "m1 w1")
 	old := apply("m1 w1").bundling("3.7.0-0")
 	w.wantSettled(t, old)
-	if text := show(must(w.plan(old))); !strings.Contains(text, "warning: the bundle lacks etcd 3.7.1-0") {
+	if text := show(must(w.plan(old))); !strings.Contains(text, "warning: the bundle lacks etcd 3.7.3-0") {
 		t.Errorf("got:\n%s", text)
 	}
 	w.do(t, join(three, "m2 m3"))
@@ -176,7 +177,7 @@ func TestANewDefaultArrivesOnlyThroughApplyAndOnlyIfTheBundleHasIt(t *testing.T)
 	w.host("m2").Pods = false
 	w.host("m2").remove(render.APIManifest)
 	for _, s := range must(w.plan(apply(three))).Steps() {
-		if change := step.ChangeOf(s); change.Repairs && change.EtcdTag == "3.7.1-0" {
+		if change := step.ChangeOf(s); change.Repairs && change.EtcdTag == "3.7.3-0" {
 			t.Errorf("%s is repaired with the new etcd", s.Node.Name)
 		}
 	}
@@ -197,7 +198,7 @@ func TestOtherContentUnderAKnownNameIsRefusedBeforeAnyChange(t *testing.T) {
 	w.host("w1").remove(artifacts.Runc.Paths()...)
 	for _, c := range []command{
 		apply("m1 w1").swapping("runc"),
-		apply("m1 m2 w1").swapping(artifacts.Etcd("3.7.1-0")),
+		apply("m1 m2 w1").swapping(artifacts.Etcd("3.7.3-0")),
 		join("m1 w1 w2", "w2").swapping("kubelet"),
 		restore("m2 w1", saved).swapping("containerd"),
 	} {
@@ -225,7 +226,7 @@ func TestOtherContentUnderAKnownNameIsRefusedBeforeAnyChange(t *testing.T) {
 }
 
 func TestADigestIsRememberedBeforeTheFirstHostGetsIt(t *testing.T) {
-	w, c := built(t, three), pinning(apply(three), "runc: 1.4.5")
+	w, c := built(t, three), pinning(apply(three), "runc: 1.4.6")
 	w.failAt(t, c, "update", "m2", 0)
 	if _, err := w.try(t, must(w.plan(c.swapping("runc"))), noFault, 1); !errors.Is(err, step.ErrOtherContent) {
 		t.Errorf("the run gave %v", err)
@@ -236,11 +237,11 @@ func TestARestoreRunsTheNewestEtcdOfTheDatasMinor(t *testing.T) {
 	w := newWorld(t)
 	belowEtcdsFloor("m1")(t, w)
 	saved := w.backup(t, "m1")
-	newer := "etcd: 3.7.2, runc: 1.4.5"
+	newer := "etcd: 3.7.4, runc: 1.4.6"
 	w.do(t, pinning(apply("m1"), newer))
 	w.reimage("m1")
 	w.do(t, pinning(restore("m1", saved), newer))
-	w.wantVersions(t, "m1", "2.3.7 1.4.5 3.6.14-0")
+	w.wantVersions(t, "m1", "2.3.8 1.4.6 3.6.14-0")
 	w.do(t, pinning(apply("m1"), newer))
-	w.wantVersions(t, "m1", "2.3.7 1.4.5 3.7.2-0")
+	w.wantVersions(t, "m1", "2.3.8 1.4.6 3.7.4-0")
 }

@@ -88,3 +88,12 @@ func TestATreeGivesTheSameLayerWheneverItWasMade(t *testing.T) {
 		t.Error("the layers differ")
 	}
 }
+
+func TestOnlyAReleasesOwnLastCandidateStandsInForIt(t *testing.T) {
+	listed := []string{kubernetesModule, "v1.37.0-rc.1", "v1.37.0", "v1.38.0-beta.0", "v1.38.0-rc.0", "v1.38.0-rc.1", "v1.39.0-alpha.1"}
+	for v, want := range map[Version]string{"v1.38.0": "v1.38.0-rc.1", "v1.38.1": "", "v1.39.0": ""} {
+		if got := lastCandidate(v, listed); got != want {
+			t.Errorf("%s is built from %q, want %q", v, got, want)
+		}
+	}
+}

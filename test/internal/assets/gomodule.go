@@ -19,6 +19,8 @@ type module struct {
 	tags string
 	// stamps are the linker's NAME=VALUE settings.
 	stamps []string
+	// toolchain is the release of Go to fetch, for a module that needs a later one than the project's.
+	toolchain string
 }
 
 // require starts the module afresh with these requirements, each PATH@VERSION.
@@ -36,6 +38,9 @@ func (m module) run(ctx context.Context, args ...string) (string, error) {
 	cmd.Env = append(os.Environ(), "GOWORK=off", "GOFLAGS=-mod=mod -buildvcs=false", "GOOS=linux", "GOARCH=amd64", "CGO_ENABLED=0")
 	if m.cgo {
 		cmd.Env = append(cmd.Env, "CGO_ENABLED=1")
+	}
+	if m.toolchain != "" {
+		cmd.Env = append(cmd.Env, "GOTOOLCHAIN="+m.toolchain)
 	}
 	return process.Output(cmd)
 }

@@ -2,6 +2,7 @@ package assets
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -15,7 +16,10 @@ import (
 	"github.com/installer/installer/test/internal/process"
 )
 
-const etcdImage = "registry.k8s.io/etcd:"
+const (
+	etcdImage        = "registry.k8s.io/etcd:"
+	kubernetesModule = "k8s.io/kubernetes"
+)
 
 func hostPrograms() []string { return []string{"kubeadm", "kubelet", "kubectl"} }
 
@@ -60,7 +64,7 @@ func installersEtcd(v Version) string {
 	case v < "v1.37":
 		return "3.6.14-0"
 	}
-	return "3.7.1-0"
+	return "3.7.3-0"
 }
 
 func (c *Cache) shelveHostPrograms(ctx context.Context, shelf mirror.Shelf, v Version) error {
@@ -144,7 +148,7 @@ func (c *Cache) kubernetesPrograms(ctx context.Context, v Version) (string, erro
 			}
 			fmt.Fprintf(c.Log, "lab: compiling Kubernetes %s instead: %v\n", v, err)
 		}
-		return compileKubernetes(ctx, v, out, scratch, programs)
+		return c.compileKubernetes(ctx, v, out, scratch, programs)
 	})
 }
 
@@ -161,31 +165,60 @@ func fromConda(ctx context.Context, v Version, out, scratch string, programs []s
 
 var stagingModule = regexp.MustCompile(`(k8s\.io/\S+) => \./staging/`)
 
-func compileKubernetes(ctx context.Context, v Version, out, scratch string, programs []string) error {
-	const path = "k8s.io/kubernetes"
+func (c *Cache) compileKubernetes(ctx context.Context, v Version, out, scratch string, programs []string) error {
 	m := module{dir: scratch, tags: "selinux,notest,grpcnotrace"}
+	if v >= "v1.38" {
+		m.toolchain = "go1.27.3"
+	}
 	minor := strings.Split(v.number(), ".")[1]
 	for _, pkg := range []string{"k8s.io/component-base/version.", "k8s.io/client-go/pkg/version."} {
 		m.stamps = append(m.stamps, prefixed(pkg, "gitVersion="+string(v), "gitMajor=1", "gitMinor="+minor, "gitCommit=lab", "gitTreeState=clean")...)
 	}
-	dir, err := m.download(ctx, path+"@"+string(v))
+	served, dir, err := servedKubernetes(ctx, m, v)
 	if err != nil {
 		return err
+	}
+	if served != string(v) {
+		fmt.Fprintf(c.Log, "lab: the module proxy lacks Kubernetes %s, so its programs are built from %s\n", v, served)
 	}
 	upstream, err := os.ReadFile(dir + "/go.mod")
 	if err != nil {
 		return err
 	}
-	if err := m.require(path + "@" + string(v)); err != nil {
+	if err := m.require(kubernetesModule + "@" + served); err != nil {
 		return err
 	}
 	// Kubernetes finds its staging modules in folders that its module leaves out. Each is published as v0.MINOR.PATCH.
 	edit := []string{"mod", "edit"}
 	for _, match := range stagingModule.FindAllStringSubmatch(string(upstream), -1) {
-		edit = append(edit, fmt.Sprintf("-replace=%s=%[1]s@v0%s", match[1], strings.TrimPrefix(string(v), "v1")))
+		edit = append(edit, fmt.Sprintf("-replace=%s=%[1]s@v0%s", match[1], strings.TrimPrefix(served, "v1")))
 	}
 	if _, err := m.run(ctx, edit...); err != nil {
 		return err
 	}
-	return m.build(ctx, out+"/", prefixed(path+"/cmd/", programs...)...)
+	return m.build(ctx, out+"/", prefixed(kubernetesModule+"/cmd/", programs...)...)
+}
+
+// servedKubernetes downloads a release or, failing that, its last release candidate, and gives its version and folder.
+func servedKubernetes(ctx context.Context, m module, v Version) (version, dir string, err error) {
+	dir, refusal := m.download(ctx, kubernetesModule+"@"+string(v))
+	if refusal == nil {
+		return string(v), dir, nil
+	}
+	listed, err := m.run(ctx, "list", "-m", "-versions", kubernetesModule)
+	if version = lastCandidate(v, strings.Fields(listed)); version == "" {
+		return "", "", errors.Join(refusal, err)
+	}
+	dir, err = m.download(ctx, kubernetesModule+"@"+version)
+	return version, dir, err
+}
+
+// lastCandidate takes versions in the order of `go list`, oldest first.
+func lastCandidate(v Version, versions []string) string {
+	for _, version := range slices.Backward(versions) {
+		if strings.HasPrefix(version, string(v)+"-rc.") {
+			return version
+		}
+	}
+	return ""
 }

@@ -12,8 +12,8 @@ import (
 
 // The versions that the installer asks for.
 const (
-	containerdVersion = "2.3.7"
-	runcVersion       = "1.4.4"
+	containerdVersion = "2.3.8"
+	runcVersion       = "1.4.5"
 	cniVersion        = "1.9.1"
 	flannelVersion    = "0.28.11"
 	registryVersion   = "2.8.3"
