@@ -20,9 +20,9 @@ import (
 )
 
 const (
-	// attempts bounds the tries in a row that bring no new byte.
+	// attempts are the tries in a row that bring no new byte, which a download gets however long its server has been away.
 	attempts = 4
-	// busyAttempts does so for a server that says it is busy.
+	// busyAttempts are those for a server that says when to come back.
 	busyAttempts = 8
 	// smallLimit bounds what is read into memory: checksum files, manifests and image configs.
 	smallLimit = 8 << 20
@@ -33,13 +33,14 @@ type source struct {
 	origin origin
 	url    string
 	send   func(*http.Request) (*http.Response, error)
-	// refused, if set, names the logins that the server has turned down.
-	refused func() string
+	// logins says what part they have played so far.
+	logins func() loginState
 }
 
 func (s *Store) fileSource(o origin, path string) source {
 	client := &http.Client{Transport: notingPauses{s.transport}}
-	return source{origin: o, url: o.base.String() + path, send: func(req *http.Request) (*http.Response, error) {
+	logins := func() loginState { return loginState{matter: o.login != nil} }
+	return source{origin: o, url: o.base.String() + path, logins: logins, send: func(req *http.Request) (*http.Response, error) {
 		if o.login != nil {
 			password, _ := o.login.Password()
 			req.SetBasicAuth(o.login.Username(), password)
@@ -74,7 +75,7 @@ func is[E error](err error) bool {
 
 func worthRetrying(err error) bool {
 	if status := statusOf(err); status != 0 {
-		return status >= 500 || status == http.StatusRequestTimeout || status == http.StatusTooManyRequests
+		return is[busyError](err) || status >= 500 || status == http.StatusRequestTimeout || status == http.StatusTooManyRequests
 	}
 	return !is[cacheError](err) && !is[contentError](err) && !is[*tls.CertificateVerificationError](err)
 }
@@ -83,52 +84,29 @@ func (src source) explain(err error) error {
 	if is[cacheError](err) {
 		return err
 	}
-	advice := src.origin.advice()
+	advice, ofProxy := src.origin.advice(), proxyAdvice(err, src.origin.base.Host)
 	switch status := statusOf(err); {
+	case ofProxy != "":
+		advice = ofProxy
+	case status == http.StatusTooManyRequests, is[busyError](err) && status < http.StatusInternalServerError:
+		advice = "the server limits requests: try later, log in for a higher limit, or name a mirror in artifacts.mirrors"
 	case isRefusal(status):
 		advice = src.refusalAdvice(status)
-	case status == http.StatusTooManyRequests:
-		advice = "the server limits requests: try later, log in for a higher limit, or name a mirror in artifacts.mirrors"
 	case is[*tls.CertificateVerificationError](err):
 		advice = "add the server's CA to this machine's trusted ones, or name its file in SSL_CERT_FILE"
 	}
-	// After a redirect, the URL inside the error may be signed.
-	if wrapped, ok := errors.AsType[*url.Error](err); ok {
-		err = wrapped.Err
-	}
-	return fmt.Errorf("cannot download %s: %w\n  %s", src.url, err, advice)
+	return fmt.Errorf("cannot download %s: %w\n  %s", src.url, cause(err), advice)
 }
 
-// retry repeats try, which says how many bytes are in hand, while it either gains some or has attempts left.
-func (s *Store) retry(ctx context.Context, src source, try func(context.Context) (int64, error)) error {
-	var most int64
-	for failures := 1; ; failures++ {
-		listening, pause := withPause(ctx)
-		have, err := try(listening)
-		if err == nil {
-			return nil
-		}
-		if ctx.Err() != nil {
-			return ctx.Err()
-		}
-		if have > most {
-			most, failures = have, 1
-		}
-		if pause.asked() > longestPause {
-			return src.explain(fmt.Errorf("%w, and the server asks to wait %s", err, pause.asked().Round(time.Second)))
-		}
-		// GitHub answers 403 with Retry-After when it limits requests.
-		busy := pause.asked() > 0 || statusOf(err) == http.StatusTooManyRequests || statusOf(err) == http.StatusServiceUnavailable
-		if failures >= busyAttempts || !busy && (failures >= attempts || !worthRetrying(err)) {
-			return src.explain(err)
-		}
-		s.opts.Log.WithError(src.explain(err)).Debug("trying a download again")
-		select {
-		case <-time.After(max(s.backoff<<(failures-1), pause.asked())):
-		case <-ctx.Done():
-			return ctx.Err()
-		}
+// cause leaves out the URL inside an error, which after a redirect may be signed.
+func cause(err error) error {
+	if busy, ok := errors.AsType[busyError](err); ok {
+		return busyError{cause(busy.error), busy.pause}
 	}
+	if wrapped, ok := errors.AsType[*url.Error](err); ok {
+		return wrapped.Err
+	}
+	return err
 }
 
 // get makes one request, from byte offset on, and gives up when the server falls silent.

@@ -6,6 +6,8 @@ import (
 	"crypto/x509"
 	"fmt"
 	"net/http"
+	"strings"
+	"sync/atomic"
 
 	"github.com/google/go-containerregistry/pkg/authn"
 )
@@ -30,7 +32,7 @@ type login struct {
 func (r *repository) logins(ctx context.Context, access Access) (all []login) {
 	if user := r.origin.login; user != nil {
 		password, _ := user.Password()
-		return []login{{"artifacts.mirrors", &authn.Basic{Username: user.Username(), Password: password}}}
+		return []login{{"artifacts.mirrors", &authn.Basic{Username: user.Username(), Password: password}}, {auth: authn.Anonymous}}
 	}
 	switch auth, err := authn.Resolve(ctx, authn.DefaultKeychain, r.registry.Repo(r.path)); {
 	case err != nil:
@@ -76,19 +78,44 @@ func isRefusal(status int) bool {
 	return status == http.StatusUnauthorized || status == http.StatusForbidden
 }
 
-// refusalAdvice is for a 401 or a 403.
-func (src source) refusalAdvice(status int) string {
-	const logIn = "check the name and the login: put USER:PASSWORD@ in the URL in artifacts.mirrors or, for a registry, run docker login or add it to spec.registry.external"
-	blocked := fmt.Sprintf("turns some addresses away, and then no login helps: name a mirror of %s in artifacts.mirrors, or use a proxy", src.origin.host)
-	advice := logIn
-	switch host := src.origin.base.Host; {
-	case status == http.StatusForbidden && (host == "registry.k8s.io" || host == "dl.k8s.io"):
-		return host + " " + blocked
-	case status == http.StatusForbidden:
-		advice += "\n  or the server " + blocked
+// loginState tells a refused login from a blocked address.
+type loginState struct {
+	// matter says that another login might get another answer.
+	matter bool
+	// refused names those that the server has turned down.
+	refused []string
+}
+
+// notingLogins sets seen when a login is sent or asked for.
+type notingLogins struct {
+	inner http.RoundTripper
+	seen  *atomic.Bool
+}
+
+func (t notingLogins) RoundTrip(req *http.Request) (*http.Response, error) {
+	resp, err := t.inner.RoundTrip(req)
+	if err == nil && (resp.StatusCode == http.StatusUnauthorized || req.Header.Get("Authorization") != "") {
+		t.seen.Store(true)
 	}
-	if src.refused != nil && src.refused() != "" {
-		advice = "the login from " + src.refused() + " was refused, and may have expired\n  " + advice
+	return resp, err
+}
+
+// refusalAdvice is for a 401 or a 403. A server that wants a login says 401 first.
+func (src source) refusalAdvice(status int) string {
+	advice := "check the name and the login: put USER:PASSWORD@ in the URL in artifacts.mirrors or, for a registry, run docker login or add it to spec.registry.external"
+	blocked := fmt.Sprintf("name a mirror of %s in artifacts.mirrors, or use a proxy", src.origin.host)
+	if src.origin.base.Host != src.origin.host {
+		blocked = fmt.Sprintf("have the mirror of %s let this machine in, or name another in artifacts.mirrors", src.origin.host)
+	}
+	logins := src.logins()
+	switch {
+	case status == http.StatusForbidden && !logins.matter:
+		return "the server seems to block this machine's address: " + blocked
+	case status == http.StatusForbidden:
+		advice += "\n  or the server turns some addresses away: " + blocked
+	}
+	if len(logins.refused) > 0 {
+		advice = "the login from " + strings.Join(logins.refused, " and from ") + " was refused, and may have expired\n  " + advice
 	}
 	return advice
 }

@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 )
@@ -88,8 +87,8 @@ func TestTheFilesCAAndLoginOpenAPrivateRegistry(t *testing.T) {
 }
 
 func TestABlockedAddressIsNotToldToLogIn(t *testing.T) {
-	o := must(NewStore(Options{}).originOf("registry.k8s.io"))
-	if text := (source{origin: o}).explain(statusError(http.StatusForbidden)).Error(); strings.Contains(text, "docker login") || !strings.Contains(text, "name a mirror of registry.k8s.io") {
+	store := NewStore(Options{})
+	if text := store.fileSource(must(store.originOf("registry.k8s.io")), "/").explain(statusError(http.StatusForbidden)).Error(); strings.Contains(text, "docker login") || !strings.Contains(text, "name a mirror of registry.k8s.io") {
 		t.Error(text)
 	}
 }
@@ -97,25 +96,23 @@ func TestABlockedAddressIsNotToldToLogIn(t *testing.T) {
 func TestADownloadWaitsAsLongAsTheServerAsks(t *testing.T) {
 	for _, c := range []struct {
 		path, wait string
-		refusals   int32
-		least      time.Duration
+		status     int
+		busy       time.Duration
+		requests   int
 		want       string
 	}{
-		{"/v2/", "1", 1, time.Second, ""},
-		{"/manifests/1", "", busyAttempts - 1, 0, ""},
-		{"/manifests/1", "", busyAttempts, 0, "limits requests"},
-		{"/manifests/1", "21600", 1, 0, "asks to wait 6h0m0s"},
+		{"/v2/", "100", http.StatusServiceUnavailable, 100 * time.Second, 2, ""},
+		{"/manifests/1", "60", http.StatusTooManyRequests, 5 * time.Minute, 6, ""},
+		{"/manifests/1", "60", http.StatusForbidden, time.Minute, 2, ""},
+		{"/manifests/1", "60", http.StatusForbidden, time.Hour, busyAttempts, "limits requests"},
+		{"/manifests/1", "21600", http.StatusTooManyRequests, time.Hour, 1, "asks to wait 6h0m0s"},
 	} {
 		s := registrySite(t)
 		s.push(t, "docker.io/library/app:1", newImage(AMD64))
-		var until atomic.Int64
-		var refused atomic.Int32
 		s.set(func(w http.ResponseWriter, r *http.Request, serve handler) {
-			if strings.HasSuffix(r.URL.Path, c.path) && (refused.Add(1) <= c.refusals || time.Now().UnixNano() < until.Load()) {
-				until.CompareAndSwap(0, time.Now().Add(c.least).UnixNano())
+			if strings.HasSuffix(r.URL.Path, c.path) && s.clock.passed() < c.busy {
 				w.Header().Set("Retry-After", c.wait)
-				w.WriteHeader(http.StatusTooManyRequests)
-				return
+				serve = answer(c.status)
 			}
 			serve(w, r)
 		})
@@ -123,6 +120,10 @@ func TestADownloadWaitsAsLongAsTheServerAsks(t *testing.T) {
 			check(t, err)
 		} else {
 			wantError(t, err, c.want)
+		}
+		// The library may ask /v2/ twice at once, for https and for http.
+		if got := s.count(c.path + "$"); got < c.requests || got > c.requests && c.path != "/v2/" {
+			t.Errorf("%+v: got %q", c, s.requests)
 		}
 	}
 }

@@ -64,7 +64,8 @@ type handler = func(http.ResponseWriter, *http.Request)
 // site is a mirror with a cache beside it.
 type site struct {
 	*httptest.Server
-	opts Options
+	opts  Options
+	clock fakeClock
 
 	mu       sync.Mutex
 	requests []string
@@ -98,7 +99,7 @@ func newSite(t *testing.T, serve handler) *site {
 // run stands for a new process.
 func (s *site) run() *Store {
 	store := NewStore(s.opts)
-	store.transport, store.backoff = loopbackOnly{store.transport}, time.Microsecond
+	store.transport, store.clock = loopbackOnly{store.transport}, &s.clock
 	return store
 }
 
@@ -330,7 +331,7 @@ func TestFailuresNameTheURLButNotTheLogin(t *testing.T) {
 	}{
 		{404, 1, "", "404 Not Found"},
 		{401, 1, "", "login"},
-		{500, attempts, "", "500"},
+		{400, 1, "", "400"},
 		{200, 1, "<html>", "no SHA-256 checksum for kubelet"},
 		{200, 2, checksum.Of(nil)[1:] + "0", "its checksum is"},
 	} {

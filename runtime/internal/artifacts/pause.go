@@ -2,6 +2,7 @@ package artifacts
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"strconv"
 	"sync/atomic"
@@ -14,6 +15,18 @@ const longestPause = 2 * time.Minute
 // pause is what a server asked for during one try. It travels in the context, since the registry library makes requests of its
 // own, for tokens, and drops their headers.
 type pause struct{ length atomic.Int64 }
+
+// busyError is an answer that came with Retry-After.
+type busyError struct {
+	error
+	pause time.Duration
+}
+
+func (e busyError) Error() string {
+	return fmt.Sprintf("%v, and the server asks to wait %s", e.error, e.pause.Round(time.Second))
+}
+
+func (e busyError) Unwrap() error { return e.error }
 
 type pauseKey struct{}
 

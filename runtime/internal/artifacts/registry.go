@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/distribution/reference"
 	"github.com/google/go-containerregistry/pkg/name"
@@ -19,6 +20,9 @@ type repository struct {
 	origin   origin
 	registry name.Registry
 	path     string
+
+	// loginSeen says that the registry has asked for a login, or been shown one.
+	loginSeen atomic.Bool
 
 	mu sync.Mutex
 	// untried starts with the login in use, and refused names those before it. A login that has worked is kept.
@@ -49,7 +53,7 @@ func (s *Store) repositoryOf(ref reference.Named) (*repository, error) {
 // source addresses "manifests" by tag or digest, or "blobs" by digest.
 func (r *repository) source(kind, id string) source {
 	url := r.origin.base.Scheme + "://" + r.registry.RegistryStr() + "/v2/" + r.path + "/" + kind + "/" + id
-	return source{origin: r.origin, url: url, refused: r.refusedLogins, send: func(req *http.Request) (*http.Response, error) {
+	return source{origin: r.origin, url: url, logins: r.loginState, send: func(req *http.Request) (*http.Response, error) {
 		if kind == "manifests" {
 			req.Header.Set("Accept", string(types.OCIImageIndex+","+types.DockerManifestList+","+
 				types.OCIManifestSchema1+","+types.DockerManifestSchema2))
@@ -68,7 +72,7 @@ func (r *repository) send(req *http.Request) (*http.Response, error) {
 			resp, err = client.Do(req.Clone(req.Context()))
 		}
 		switch {
-		case err != nil && !r.movesOn(used, statusOf(err)):
+		case err != nil && (is[tunnelError](err) || !r.movesOn(used, statusOf(err))):
 			return nil, err
 		case err != nil:
 		case r.movesOn(used, resp.StatusCode):
@@ -85,7 +89,7 @@ func (r *repository) connect(ctx context.Context) (*http.Client, login, error) {
 	if r.untried == nil {
 		access := r.store.access(r.origin.base.Host)
 		r.untried = r.logins(ctx, access)
-		r.inner = FixScheme(notingPauses{r.store.trusting(access.CA)}, r.registry.RegistryStr(), r.origin.base.Scheme)
+		r.inner = FixScheme(notingLogins{notingPauses{r.store.trusting(access.CA)}, &r.loginSeen}, r.registry.RegistryStr(), r.origin.base.Scheme)
 	}
 	if r.client == nil {
 		t, err := transport.NewWithContext(ctx, r.registry, r.untried[0].auth, r.inner, []string{"repository:" + r.path + ":pull"})
@@ -102,7 +106,7 @@ func (r *repository) movesOn(used login, status int) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	switch {
-	case !isRefusal(status):
+	case !r.loginSeen.Load(), !isRefusal(status) && status != http.StatusBadRequest: // Some token services answer 400 to an expired login.
 		r.worked = r.worked || status/100 == 2
 		return false
 	case used.from != r.untried[0].from:
@@ -115,10 +119,11 @@ func (r *repository) movesOn(used login, status int) bool {
 	return true
 }
 
-func (r *repository) refusedLogins() string {
+func (r *repository) loginState() loginState {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return strings.Join(r.refused, " and from ")
+	// Layers often lie on other servers, which block by address what the registry has granted.
+	return loginState{matter: r.loginSeen.Load() && !r.worked, refused: r.refused}
 }
 
 // FixScheme stops the registry library's guessing, which would fall back to plain HTTP on private addresses.

@@ -47,8 +47,10 @@ type Store struct {
 
 	refreshed   sync.Map // keys of :latest images that this run has asked about, so that all hosts get the same one
 	vipPrograms sync.Map // Arch to program
+	servers     sync.Map // host to *server
 
-	stall, backoff, refresh time.Duration
+	clock          clock
+	stall, refresh time.Duration
 }
 
 const parallelDownloads = 6
@@ -67,19 +69,20 @@ func NewStore(opts Options) *Store {
 		opts:  opts,
 		cache: newCache(opts.CacheDir, opts.Log),
 		transport: &http.Transport{
-			Proxy:               http.ProxyFromEnvironment,
-			DialContext:         (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
-			TLSHandshakeTimeout: 10 * time.Second,
-			IdleConnTimeout:     30 * time.Second,
-			MaxIdleConnsPerHost: parallelDownloads,
-			ForceAttemptHTTP2:   true,
+			Proxy:                  http.ProxyFromEnvironment,
+			OnProxyConnectResponse: checkTunnel,
+			DialContext:            (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
+			TLSHandshakeTimeout:    10 * time.Second,
+			IdleConnTimeout:        30 * time.Second,
+			MaxIdleConnsPerHost:    parallelDownloads,
+			ForceAttemptHTTP2:      true,
 			// Checksums and ranges are about the bytes as they are stored.
 			DisableCompression: true,
 		},
 		downloads: semaphore.NewWeighted(parallelDownloads),
 		encoders:  semaphore.NewWeighted(parallelEncoders),
 		stall:     30 * time.Second,
-		backoff:   250 * time.Millisecond,
+		clock:     realClock{},
 		refresh:   3 * time.Second,
 	}
 }
