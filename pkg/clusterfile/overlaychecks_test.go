@@ -74,7 +74,8 @@ func TestAHostThatADocumentNamesIsNotEditedAway(t *testing.T) {
 	}
 }
 
-// Each verdict in the file is also that of the real kubeadm, kubelet or kube-proxy of its release.
+// The verdicts were compared with the real kubeadm, kubelet and kube-proxy of each release. kubelet reads eviction
+// thresholds and reserves only once it has a cluster, so those faults come from its source.
 func TestValuesAreJudgedAsKubernetesJudgesThem(t *testing.T) {
 	data, err := os.ReadFile("testdata/verdicts.txt")
 	if err != nil {
