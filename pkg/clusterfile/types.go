@@ -136,12 +136,13 @@ type VIPMode string
 
 // Network is the pod and Service network.
 type Network struct {
-	PodSubnet     Subnets   `json:"podSubnet" doc:"One subnet, or one of each family."`
-	ServiceSubnet Subnets   `json:"serviceSubnet" doc:"One subnet, or one of each family, the primary first."`
-	DNSDomain     string    `json:"dnsDomain" check:"domain" doc:"The DNS domain of Services."`
-	CNI           CNI       `json:"cni" enum:"flannel,none" doc:"The pod network to install."`
-	Policy        Policy    `json:"policy,omitempty" enum:"enforce,none" doc:"Whether NetworkPolicy is enforced. Default: enforce, with flannel."`
-	ProxyMode     ProxyMode `json:"proxyMode" enum:"iptables,ipvs,nftables,none" doc:"The mode of kube-proxy, or none."`
+	PodSubnet     Subnets        `json:"podSubnet" doc:"One subnet, or one of each family."`
+	ServiceSubnet Subnets        `json:"serviceSubnet" doc:"One subnet, or one of each family, the primary first."`
+	DNSDomain     string         `json:"dnsDomain" check:"domain" doc:"The DNS domain of Services."`
+	CNI           CNI            `json:"cni" enum:"flannel,none" doc:"The pod network to install."`
+	Flannel       FlannelOptions `json:"flannel,omitzero" doc:"How flannel carries packets between hosts."`
+	Policy        Policy         `json:"policy,omitempty" enum:"enforce,none" doc:"Whether NetworkPolicy is enforced. Default: enforce, with flannel."`
+	ProxyMode     ProxyMode      `json:"proxyMode" enum:"iptables,ipvs,nftables,none" doc:"The mode of kube-proxy, or none."`
 }
 
 // CNI is the pod network that the installer sets up.

@@ -29,6 +29,9 @@ func (d *decoder) validate() {
 	d.checkSite()
 	checkPools(d)
 	d.checkPolicy()
+	if at, fault := flannelFault(d.cluster.Spec.Network, d.place); fault != "" {
+		d.Fault(at, "%s", fault)
+	}
 	if n := len(d.cluster.Spec.Masters); n > 0 && n%2 == 0 && !d.cluster.Spec.Etcd.External.Enabled() {
 		d.Warn(d.place("spec.masters"), "%d masters survive no more failures than %d; use an odd number", n, n-1)
 	}

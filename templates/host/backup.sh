@@ -154,7 +154,7 @@ whole_record cluster.json || doubt=/etc/installer/cluster.json
 set -- installer-backup.json cluster.json "$@" etcd.db
 sha256sum "$@" >SHA256SUMS
 tar -c --format gnu -b 1 -f backup "$@" SHA256SUMS
-sync backup
+sync -d backup
 unverified=$folder/$own.unverified
 if [ -n "$doubt" ]; then
 	mv -f backup "$unverified"
@@ -164,7 +164,7 @@ fi
 rm -f "$unverified"
 name=$folder/$own-$(echo "$now" | tr -d :-).backup
 mv -f backup "$name"
-sync "$folder"
+sync -d "$folder"
 echo "wrote $name"
 
 # The new one stays even if the clock has gone back.

@@ -19,6 +19,7 @@ hosts() {
 	if [ "$(sha256sum <"$new")" != "$(sha256sum <"$target")" ]; then
 		# A bind-mounted file cannot be renamed over.
 		mv -f "$new" "$target" 2>/dev/null || cat "$new" >"$target"
+		[ ! -e /sys/fs/selinux/enforce ] || restorecon "$target" || true
 	fi
 	rm -f "$new"
 }
@@ -95,7 +96,10 @@ remove_account() {
 }
 
 case ${1:-all} in
-undo) hosts '' && routes undo && remove_account ;;
+undo)
+	[ ! -e /etc/installer/adapt.sh ] || sh /etc/installer/adapt.sh undo
+	hosts '' && routes undo && remove_account
+	;;
 hosts) hosts "${HOSTS_ENTRY:?}" ;;
 all)
 	hosts "${HOSTS_ENTRY:?}"
@@ -103,6 +107,7 @@ all)
 	routes add
 	serving
 	permissions || true
+	sh /etc/installer/adapt.sh || true
 	vip
 	;;
 esac

@@ -6,3 +6,6 @@ bootstrapTokens:
 localAPIEndpoint:
   advertiseAddress: {{quote .Node.IP.String}}
   bindPort: 6443
+{{- if and .Local .Node.Traits.Confines}}
+patches: {directory: {{.PatchesDir}}}
+{{- end}}

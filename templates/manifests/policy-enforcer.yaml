@@ -62,6 +62,7 @@ spec:
             requests: {cpu: 50m, memory: 50Mi}
           securityContext:
             runAsUser: 0
+            seLinuxOptions: {type: spc_t}
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL], add: [NET_ADMIN]}

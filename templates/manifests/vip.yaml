@@ -14,6 +14,9 @@ spec:
   terminationGracePeriodSeconds: 5
   securityContext:
     seccompProfile: {type: RuntimeDefault}
+{{- if .Node.Traits.Confines}}
+    seLinuxOptions: {type: spc_t}
+{{- end}}
   containers:
     - name: vip
       image: {{quote .VIPImage}}

@@ -71,7 +71,7 @@ save() {
 	fi
 	mkdir -p "${notes%/*}"
 	printf 'format 2\n%s\n' "$lines" >"$notes.new"
-	sync "$notes.new"
+	sync -d "$notes.new"
 	mv "$notes.new" "$notes"
 }
 

@@ -10,4 +10,4 @@ fi
 # A power cut must not leave images that are listed but hollow.
 # shellcheck source=/dev/null
 . /etc/installer/host.env
-sync -f "${CONTAINERD_DIR:?}" 2>/dev/null || sync
+sync -f "${CONTAINERD_DIR:?}" 2>/dev/null || sync -f /var/lib

@@ -51,11 +51,21 @@ restart() {
 	return 1
 }
 
+# label PATH...: give each the label that SELinux's policy has for its name. A new file has its folder's, and a moved one its old one.
+label() { [ $# = 0 ] || [ ! -e /sys/fs/selinux/enforce ] || restorecon -i "$@" || true; }
+
+# missing_folders PATH: print those above it that do not exist.
+missing_folders() {
+	above=${1%/*}
+	while [ -n "$above" ] && [ ! -d "$above" ]; do printf '%s\n' "$above" && above=${above%/*}; done
+}
+
 # put SOURCE TARGET: replace TARGET whole or not at all. The dot hides the copy from kubelet.
 put() {
 	[ -d "${2%/*}" ] || mkdir -p "${2%/*}"
 	cp -p "$1" "${2%/*}/.${2##*/}.new"
-	sync "${2%/*}/.${2##*/}.new"
+	# Without a flag, uutils' sync flushes every file system, and hangs on a dead network mount.
+	sync -d "${2%/*}/.${2##*/}.new"
 	mv -f "${2%/*}/.${2##*/}.new" "$2"
 }
 
@@ -64,7 +74,13 @@ receive() {
 	rm -rf "$run/stage" && mkdir "$run/stage"
 	tar -xpmf - -C "$run/stage"
 	[ ! -s "$run/stage/sums" ] || (cd "$run/stage" && sha256sum -c --quiet sums)
-	while read -r _ path; do put "$run/stage/$path" "/$path"; done <"$run/stage/sums"
+	set --
+	while read -r _ path; do
+		# shellcheck disable=SC2046 # the installer's paths hold no spaces
+		[ ! -e /sys/fs/selinux/enforce ] || set -- "$@" $(missing_folders "/$path") "/$path"
+		put "$run/stage/$path" "/$path"
+	done <"$run/stage/sums"
+	label "$@"
 	rm -rf "$run/stage"
 }
 

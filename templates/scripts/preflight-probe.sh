@@ -96,7 +96,7 @@ feature() {
 		fi
 	else
 		[ -n "$config" ] || config=$({ gzip -dc /proc/config.gz || cat "/boot/config-$release"; } |
-			grep -E '^CONFIG_(NET|OVERLAY_FS|BRIDGE_NETFILTER|VXLAN|NF_CONNTRACK|NF_TABLES|IP_VS)=')
+			grep -E '^CONFIG_(NET|OVERLAY_FS|BRIDGE_NETFILTER|VXLAN|WIREGUARD|NF_CONNTRACK|NF_TABLES|IP_VS)=')
 		case $config in
 		*"CONFIG_$2=y"*) state=present ;;
 		*"CONFIG_$2=m"* | "") if [ -s "$modules/modules.dep" ]; then state=absent; else state=unknown; fi ;;
@@ -113,6 +113,7 @@ kernel() {
 	if grep -qw overlay /proc/filesystems; then echo "feature overlay present"; else feature overlay OVERLAY_FS; fi
 	feature br_netfilter BRIDGE_NETFILTER /proc/sys/net/bridge
 	feature vxlan VXLAN
+	feature wireguard WIREGUARD
 	feature nf_conntrack NF_CONNTRACK /proc/sys/net/netfilter/nf_conntrack_max
 	feature nf_tables NF_TABLES
 	feature ip_vs IP_VS /proc/net/ip_vs
@@ -124,6 +125,7 @@ kernel() {
 		awk '$4 == 1 { names = names " " $1 } END { print "cgroups 1" names }' /proc/cgroups
 	fi
 	if grep -qsx 1 /sys/fs/selinux/enforce; then echo selinux-enforcing; fi
+	if readlink /sys/class/net/*/device/driver | grep -q '/vmxnet3$'; then echo vmxnet3; fi
 }
 
 network() {
@@ -183,6 +185,7 @@ runtimes() {
 			$1 == "default_runtime_name" { chosen = $3 }
 			$1 ~ /^\[/ { table = $1 }
 			$1 == "SystemdCgroup" && $3 == "true" && index(table, ".runtimes." (chosen ? chosen : "runc") ".options]") { on = 1 }
+			$1 == "enable_selinux" { print "cri-selinux", $3 == "true" ? "yes" : "no" }
 			END { print "systemd-cgroup", on ? "yes" : "no" }'
 	fi
 }

@@ -22,6 +22,25 @@ lacks_queue() {
 	builtin=$(cat "/lib/modules/$(uname -r)/modules.builtin" || gzip -dc /proc/config.gz || cat "/boot/config-$(uname -r)") 2>/dev/null || return 1
 	! echo "$builtin" | grep -qE '/nft_queue\.ko|^CONFIG_NFT_QUEUE=y'
 }
+# lacks MODULE: the kernel is known to have it in no form.
+lacks() {
+	modules=/lib/modules/$(uname -r)
+	[ ! -d "/sys/module/$1" ] && [ -s "$modules/modules.dep" ] && have modprobe && ! grep -qs "/$1\.ko" "$modules/modules.builtin" && ! loadable "$1"
+}
+# traits: a host keeps those that it was installed with.
+traits() {
+	settings=/etc/installer/host.env
+	if grep -qsx NFTABLES_ONLY=yes $settings || lacks br_netfilter || lacks xt_conntrack || { lacks nft_compat && lacks ip_tables; }; then
+		echo "trait nftables-only"
+	fi
+	if [ -e $settings ]; then
+		grep -qx CONFINES=yes $settings || return 0
+	else
+		# The kernel only says whether it knows the context. Other policies confine the runtime too, and know none of our paths.
+		[ -e /sys/fs/selinux/context ] && printf system_u:system_r:container_runtime_t:s0 >/sys/fs/selinux/context || return 0
+	fi
+	echo "trait confines"
+}
 
 for program in base64 sha256sum grep uname ip; do
 	have "$program" || { echo "the host lacks the program $program; install it" >&2 && exit 1; }
@@ -44,6 +63,7 @@ for unit in containerd kubelet installer-renew.timer installer-backup.timer; do
 	if [ "$state" = activating ] && systemctl show -p SubState "$unit" | grep -q auto-restart; then state=failed; fi
 	echo "unit $unit $state"
 done
+traits 2>/dev/null
 wrong_sysctls | lines wrong-sysctl
 if lacks_queue 2>/dev/null; then echo "lacks-queue yes"; fi
 if [ -d $policy_mark ]; then echo "enforcer-ran yes"; fi

@@ -12,14 +12,17 @@ while [ $# -gt 0 ]; do
 	# tar alone would miss a stream that ends between two files.
 	{ "$unpacker" -dc <"$folder/$name.packed" || true >"$folder/failed"; } | tar -xvpmf - -C "$folder/root" >"$folder/list"
 	[ ! -e "$folder/failed" ]
+	placed=
 	while read -r path; do
+		placed="$placed $(missing_folders "/$path") /$path"
 		beside=/${path%/*}/.${path##*/}.new
 		mkdir -p "/${path%/*}"
 		mv -f "$folder/root/$path" "$beside"
-		if have restorecon; then restorecon "$beside" || true; fi
-		sync "$beside"
+		sync -d "$beside"
 		mv -f "$beside" "/$path"
 	done <"$folder/list"
+	# shellcheck disable=SC2086 # the installer's paths hold no spaces
+	label $placed
 	stamp "package-$name" "$version"
 done
 rm -rf "${folder:?}"

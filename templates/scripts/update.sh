@@ -102,7 +102,7 @@ keep() {
 	echo "$1" >>"$kept/list"
 }
 
-put_back() { if [ -e "$kept/files$1" ]; then put "$kept/files$1" "$1"; else rm -f "$1"; fi; }
+put_back() { if [ -e "$kept/files$1" ]; then put "$kept/files$1" "$1"; label "$1"; else rm -f "$1"; fi; }
 
 finish() {
 	rm -f "$stamps/updating" && sync -f "$stamps"

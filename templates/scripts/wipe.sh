@@ -148,7 +148,7 @@ clear_network() {
 		rm -f "$netns"
 	done <"$run/netns"
 	links=kube-ipvs0
-	[ "$(value flannel "$@")" != yes ] || links="$links cni0 flannel.1 flannel-v6.1"
+	[ "$(value flannel "$@")" != yes ] || links="$links cni0 flannel.1 flannel-v6.1 flannel-wg"
 	for link in $links; do ip link delete "$link" 2>/dev/null || true; done
 	for program in iptables ip6tables iptables-nft ip6tables-nft; do clear_iptables $program; done
 	[ ! -e /proc/net/ip_tables_names ] || clear_iptables iptables-legacy
@@ -185,8 +185,13 @@ set -f
 for path in $folders; do
 	if ours folder "$path" >/dev/null; then rmdir "$path" 2>/dev/null || true; fi
 done
+# A bare sync would wait for a dead network mount too.
+# shellcheck disable=SC2086 # the installer's paths hold no spaces
+for path in $(printf '%s\n' $files $contents | sed 's|/[^/]*$||' | sort -u) $contents; do
+	while [ -n "$path" ] && [ ! -d "$path" ]; do path=${path%/*}; done
+	echo "$(stat -L -c %d "${path:-/}") ${path:-/}"
+done | sort -u -k 1,1 | while read -r _ path; do sync -f "$path"; done
 set +f
-sync
 
 [ "$(value record "$@")" != keep ] || exit 0
 # The record goes last and at once: until then, a second run knows what is left to do.

@@ -55,7 +55,7 @@ func defects() []defect {
 				"show added") echo "(None)" ;;
 				*) echo "$*" >>/etc/ufw/changes ;;
 			esac'`},
-		{"enforcing by a bind mount over sysfs", "n2", "selinux", "fail", "enforcing", `mkdir -p /run/fs/cgroup /run/fs/selinux
+		{"enforcing by a bind mount over sysfs", "n2", "selinux", "fail", "restorecon", `mkdir -p /run/fs/cgroup /run/fs/selinux
 			echo 1 >/run/fs/selinux/enforce
 			mount --rbind /sys/fs/cgroup /run/fs/cgroup
 			mount --rbind /run/fs /sys/fs`},

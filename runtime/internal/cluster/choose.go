@@ -124,7 +124,7 @@ func checkIdentity(h *Host) error {
 func settlePaths(h *Host) error {
 	f, files := h.Facts, h.Disk().Files
 	h.Arch, h.HasZstd, h.Resolver, h.Taints = artifacts.Arch(f.Arch), f.Zstd, f.Resolver, h.Seen.Spec.Taints
-	h.Size = render.Size{CPUs: f.CPUs, MemoryMiB: f.MemoryMiB}
+	h.Size, h.Traits = render.Size{CPUs: f.CPUs, MemoryMiB: f.MemoryMiB}, f.Traits
 	if h.Ours() {
 		h.MaskSwap, h.Record.NodeIP = slices.Contains(h.Record.Files, render.SwapMask), h.IPs
 		return nil

@@ -100,6 +100,14 @@ func (c *View) FixedChanges() (reasons refusal.Reasons) {
 		fixed("certificates.keyType", was.Certificates.KeyType, now.Certificates.KeyType),
 		fixed("certificates.caLifetime", was.Certificates.CALifetime, now.Certificates.CALifetime),
 	)
+	// Hosts with different tunnels cannot reach each other's pods, so no rollout of these would be safe.
+	switch was, now := was.Network.FlannelInUse(), now.Network.FlannelInUse(); {
+	case was.Backend == "" || now.Backend == "":
+	case was.Backend != now.Backend:
+		reasons = append(reasons, fixed("network.flannel.backend", was.Backend, now.Backend)...)
+	default:
+		reasons = append(reasons, fixed("network.flannel.port", was.Port, now.Port)...)
+	}
 	if was.Network.ProxyMode == clusterfile.NoProxy || now.Network.ProxyMode == clusterfile.NoProxy {
 		reasons = append(reasons, fixed("network.proxyMode", was.Network.ProxyMode, now.Network.ProxyMode)...)
 	}

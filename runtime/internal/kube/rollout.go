@@ -116,7 +116,7 @@ func (c *Client) Rollout(ctx context.Context, w Workload) (RolloutState, error) 
 	if err != nil {
 		return RolloutState{}, err
 	}
-	pods, err := c.selected(ctx, w, set.Spec.Selector)
+	pods, err := c.podsOf(ctx, w, set)
 	if err != nil || set.Status.ObservedGeneration < set.Generation {
 		return RolloutState{Waiting: "its controller has not seen the change"}, err
 	}
@@ -124,7 +124,7 @@ func (c *Client) Rollout(ctx context.Context, w Workload) (RolloutState, error) 
 	var broken string
 	left := countSilent(nodes)
 	for _, pod := range pods {
-		current := pod.Labels["pod-template-generation"] == set.Annotations[appsv1.DeprecatedTemplateGeneration]
+		current := pod.Labels[generationLabel] == set.Annotations[appsv1.DeprecatedTemplateGeneration]
 		switch {
 		case nodes[pod.Spec.NodeName].Silent:
 		case w.MayLackImage && lacksImage(pod):

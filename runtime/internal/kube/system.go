@@ -40,6 +40,10 @@ func systemObjects() []systemObject {
 		{render.ProxyComponent, core + "kube-system", "configmap/kube-proxy"},
 		{render.FlannelComponent, apps + "kube-flannel", "daemonset/kube-flannel-ds"},
 		{render.FlannelComponent, core + "kube-flannel", "configmap/kube-flannel-cfg"},
+		{render.ProxyComponent.OnNFTables(), apps + "kube-system", "daemonset/kube-proxy" + copySuffix},
+		{render.ProxyComponent.OnNFTables(), core + "kube-system", "configmap/kube-proxy" + copySuffix},
+		{render.FlannelComponent.OnNFTables(), apps + "kube-flannel", "daemonset/kube-flannel-ds" + copySuffix},
+		{render.FlannelComponent.OnNFTables(), core + "kube-flannel", "configmap/kube-flannel-cfg" + copySuffix},
 	}
 }
 

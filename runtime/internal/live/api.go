@@ -44,18 +44,39 @@ const (
 
 type system struct{ *kube.Client }
 
-func (s system) RollOut(ctx context.Context, component render.Component, sum string) error {
-	w := map[render.Component]kube.Workload{
+func workloadOf(component render.Component) kube.Workload {
+	return map[render.Component]kube.Workload{
 		render.ProxyComponent:   {Namespace: "kube-system", Name: "kube-proxy"},
 		render.FlannelComponent: {Namespace: "kube-flannel", Name: "kube-flannel-ds"},
 		render.PolicyComponent:  {Namespace: "kube-system", Name: snapshot.EnforcerName, MayLackImage: true},
 		render.DNSComponent:     {Namespace: "kube-system", Name: "coredns", Deployment: true},
 	}[component]
+}
+
+func (s system) Fit(ctx context.Context, component render.Component) error {
+	_, err := wait.Value(ctx, rolloutLimit, kube.Fitting{Client: s.Client, Workload: workloadOf(component)}.Do)
+	return err
+}
+
+func (s system) RollOut(ctx context.Context, component render.Component, sum string) error {
+	w := workloadOf(component)
 	// CoreDNS follows a new image by itself. The others read their ConfigMap only as they start.
 	if !w.Deployment {
 		if err := wait.For(ctx, restartLimit, func(ctx context.Context) error { return s.Restart(ctx, w, sum) }); err != nil {
 			return err
 		}
+	}
+	if component != render.ProxyComponent && component != render.FlannelComponent {
+		return s.awaitRollout(ctx, w)
+	}
+	// The DaemonSet was made anew, for nodes with no traits.
+	fitting := kube.Fitting{Client: s.Client, Workload: w}
+	copied, err := wait.Value(ctx, rolloutLimit, fitting.Do)
+	if err == nil && copied {
+		err = s.awaitRollout(ctx, fitting.Copy())
+	}
+	if err != nil {
+		return err
 	}
 	return s.awaitRollout(ctx, w)
 }

@@ -67,6 +67,9 @@ func parseFacts(out []byte) (*snapshot.Facts, error) {
 			noteUnit(f, words[0], words[1])
 		case "wrong-sysctl":
 			f.WrongSysctls = append(f.WrongSysctls, value)
+		case "trait":
+			f.Traits.NFTablesOnly = f.Traits.NFTablesOnly || value == "nftables-only"
+			f.Traits.Confines = f.Traits.Confines || value == "confines"
 		case "lacks-queue":
 			f.LacksQueue = true
 		case "enforcer-ran":

@@ -185,7 +185,10 @@ func (in installer) finish(h *cluster.Host, sofar []plan.Step, starts bool) []pl
 	node, _ := h.KubeNode()
 	marks := wantedMarks(in.c, h)
 	steps := plan.When(starts || node.Draining || !node.Bears(marks), markNode(h, marks))
-	if files := in.c.Files.PodNetwork().NodeFiles(h.Node.Node, render.SubnetNames(node.PodSubnets)); len(files) > 0 && (starts || slices.ContainsFunc(files, h.Disk().Differs)) {
+	files := in.c.Files.PodNetwork().NodeFiles(h.Node.Node, render.SubnetNames(node.PodSubnets))
+	unconnected := starts || slices.ContainsFunc(files, h.Disk().Differs)
+	steps = append(steps, fitSystemPods(in.c, h, unconnected)...)
+	if len(files) > 0 && unconnected {
 		steps = append(steps, h.Step(step.ConnectPods{AwaitsEnforcer: startsBehindEnforcer(in.c, in.b, h)}))
 	}
 	return slices.Concat(

@@ -21,7 +21,7 @@ const (
 // wantedMarks gives the file's labels and taints for a host, and a master's own.
 func wantedMarks(c *cluster.View, h *cluster.Host) snapshot.Marks {
 	spec := h.Seen.Spec
-	marks := snapshot.Marks{Labels: map[string]string{}, Taints: slices.Clone(spec.Taints)}
+	marks := snapshot.Marks{Labels: h.Traits.Labels(), Taints: slices.Clone(spec.Taints)}
 	if h.Master {
 		marks.Labels[controlPlaneRole] = ""
 	}

@@ -31,6 +31,7 @@ type facts struct {
 	cgroups     int64
 	controllers []string
 	enforcing   bool
+	vmxnet3     bool
 	sysctls     []sysctlFile
 
 	mtu       int64
@@ -47,9 +48,9 @@ type facts struct {
 	limited []string
 	admits  []firewall.Rule
 
-	runtimes           []string
-	containerd         string
-	cri, systemdCgroup string // "yes" or "no"
+	runtimes                       []string
+	containerd                     string
+	cri, systemdCgroup, criSELinux string // "yes" or "no"
 }
 
 // size is a number of bytes.
@@ -140,6 +141,8 @@ func (f *facts) add(key string, values []string) {
 		f.systemd = true
 	case "selinux-enforcing":
 		f.enforcing = true
+	case "vmxnet3":
+		f.vmxnet3 = true
 	case "custom-rules":
 		f.customRules = true
 	}
@@ -212,6 +215,8 @@ func (f *facts) add(key string, values []string) {
 		f.containerd = first
 	case "cri":
 		f.cri = first
+	case "cri-selinux":
+		f.criSELinux = first
 	case "systemd-cgroup":
 		f.systemdCgroup = first
 	}

@@ -89,7 +89,7 @@ func (s *survey) probe(ctx context.Context, h *subject, token string, lifetime t
 		"lifetime=" + strconv.Itoa(int(lifetime.Seconds())),
 		"ports=" + strings.Join(words(boundPorts(s.spec, h.Master)), " "),
 		"listen=" + strings.Join(words(s.listenOn(h)), " "),
-		"programs=" + strings.Join(append(neededPrograms(), "iptables", "nft", "modprobe", "ctr"), " "),
+		"programs=" + strings.Join(append(neededPrograms(), "iptables", "nft", "modprobe", "ctr", "restorecon"), " "),
 		"existing=" + strconv.FormatBool(s.spec.Containerd.Existing),
 	}
 	// A peer's firewall matters only if the installer is to open it: a trial that it stops is then no fault.

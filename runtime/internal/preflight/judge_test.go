@@ -83,7 +83,7 @@ func TestEachCheckJudgesAHost(t *testing.T) {
 	}{
 		{name: "a healthy master passes"},
 		{name: "a small worker passes", worker: true, add: "cpus 1;memory 1000000"},
-		{name: "all problems come at once", add: "cpus 1;memory 1000000;selinux-enforcing", want: "fail cpu: has 1 CPU|fail memory: has 976 MiB|fail selinux"},
+		{name: "all problems come at once", add: "cpus 1;memory 1000000;selinux-enforcing", want: "fail cpu: has 1 CPU|fail memory: has 976 MiB|warn selinux"},
 		{name: "checks are ignored by our names and kubeadm's", spec: "preflight: {ignore: [selinux, NumCPU]}", add: "cpus 1;selinux-enforcing"},
 		{name: "an unread fact is unknown", drop: "cpus", want: "unknown cpu"},
 		{name: "unread lists are unknown", drop: "read", want: "unknown sysctl|unknown swap|unknown ports|unknown routes|unknown resolver|unknown proxy"},

@@ -7,15 +7,13 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/installer/installer/pkg/clusterfile"
+	"github.com/installer/installer/runtime/internal/render"
 )
 
-// The packet sizes that IPv4 and IPv6 must carry, and what VXLAN adds under each.
+// The packet sizes that IPv4 and IPv6 must carry.
 const (
 	smallestMTU   = 576
 	smallestMTUv6 = 1280
-	vxlanHeader   = 50
-	vxlanHeaderV6 = 70
 )
 
 func judgePorts(s *survey, h *subject) []Finding {
@@ -29,8 +27,8 @@ func judgePorts(s *survey, h *subject) []Finding {
 	for _, p := range boundPorts(s.spec, h.Master) {
 		if holder, busy := h.facts.busy[p]; busy && !s.waives("Port-"+p.number()) {
 			remedy := "stop that program or move it to another port"
-			if p == vxlanPort && holder == "" {
-				remedy = "delete the VXLAN device that holds it (ip -d link show type vxlan)"
+			if p == flannelPort(s.spec) && holder == "" {
+				remedy = "delete the VXLAN or WireGuard device that holds it (ip -d link show), or set another spec.network.flannel.port"
 			}
 			findings = append(findings, fail(fmt.Sprintf("port %s is in use by %s", p, cmp.Or(holder, "the kernel or an unknown process")), remedy)...)
 		}
@@ -46,13 +44,11 @@ func judgeMTU(s *survey, h *subject) []Finding {
 	if mtu == 0 {
 		return unknown(fmt.Sprintf("cannot read the MTU of interface %q", h.Interface))
 	}
-	need, header := int64(smallestMTU), int64(vxlanHeader)
+	need := int64(smallestMTU)
 	if s.usesIPv6(h) {
-		need, header = smallestMTUv6, vxlanHeaderV6
+		need = smallestMTUv6
 	}
-	if s.spec.Network.CNI == clusterfile.Flannel {
-		need += header
-	}
+	need += int64(render.FlannelOverhead(s.spec.Network, s.usesIPv6(h)))
 	var findings []Finding
 	if mtu < need {
 		findings = fail(fmt.Sprintf("%s has MTU %d, and the pod network needs %d", h.Interface, mtu, need), "raise the MTU")

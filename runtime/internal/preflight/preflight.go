@@ -14,6 +14,7 @@ import (
 	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/pkg/remote"
 	"github.com/installer/installer/runtime/internal/render"
+	"github.com/installer/installer/runtime/internal/snapshot"
 )
 
 // Shell runs a command as root on one host.
@@ -31,6 +32,7 @@ type Host struct {
 	// Interface holds NodeIP.
 	Interface string
 	Master    bool
+	Traits    snapshot.Traits
 	// Examine asks for this host to be checked. Others are only peers, for reachability and duplicates.
 	Examine bool
 	// Claimed says that the installer has begun to install the host, so what it puts there is no fault.
@@ -123,6 +125,7 @@ func checks() []check {
 		{"resolver", judgeResolver},
 		{"proxy", judgeProxy},
 		{"firewall", judgeFirewall},
+		{"flannel", judgeFlannel},
 		{"selinux", judgeSELinux},
 		{"runtime", judgeRuntime},
 	}

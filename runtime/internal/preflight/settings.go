@@ -20,7 +20,6 @@ const (
 	etcdClientPort port = "2379/tcp"
 	etcdPeerPort   port = "2380/tcp"
 	kubeletPort    port = "10250/tcp"
-	vxlanPort      port = "8472/udp"
 )
 
 func (p port) number() string {
@@ -51,8 +50,8 @@ func sharedPorts(spec clusterfile.Spec, master bool) []port {
 		ports = append(ports, apiPort)
 	}
 	ports = append(append(ports, needsOfEtcd(spec, master).shared...), kubeletPort)
-	if spec.Network.CNI == clusterfile.Flannel {
-		ports = append(ports, vxlanPort)
+	if p := flannelPort(spec); p != "" {
+		ports = append(ports, p)
 	}
 	return ports
 }

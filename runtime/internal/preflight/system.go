@@ -23,7 +23,9 @@ func judgePrograms(s *survey, h *subject) []Finding {
 	}
 	lacks := func(program string) bool { return slices.Contains(h.facts.lacks, program) }
 	missing := slices.DeleteFunc(neededPrograms(), func(program string) bool { return !lacks(program) })
-	if lacks("iptables") && lacks("nft") {
+	if h.Traits.NFTablesOnly && lacks("nft") {
+		missing = append(missing, "nft")
+	} else if lacks("iptables") && lacks("nft") {
 		missing = append(missing, "iptables or nft")
 	}
 	mustLoad := slices.ContainsFunc(s.kernelNeeds(h), func(n kernelNeed) bool { return n.state(h.facts) == loadable })
@@ -59,11 +61,15 @@ func (n kernelNeed) state(f *facts) featureState {
 func (s *survey) kernelNeeds(h *subject) []kernelNeed {
 	needs := []kernelNeed{
 		{[]string{"overlay"}, "containerd"},
-		{[]string{"br_netfilter"}, "the pod network"},
 		{[]string{"nf_conntrack"}, "kube-proxy"},
 	}
-	if s.spec.Network.CNI == clusterfile.Flannel {
-		needs = append(needs, kernelNeed{[]string{"vxlan"}, "flannel"})
+	if h.Traits.NFTablesOnly {
+		needs = append(needs, kernelNeed{[]string{"nf_tables"}, "a host without iptables' modules"})
+	} else {
+		needs = append(needs, kernelNeed{[]string{"br_netfilter"}, "the pod network"})
+	}
+	if backend := s.spec.Network.FlannelInUse().Backend; backend == clusterfile.VXLAN || backend == clusterfile.WireGuard {
+		needs = append(needs, kernelNeed{[]string{string(backend)}, "flannel"})
 	}
 	modules := map[string][]string{"ipvs": {"ip_vs"}, "nftables": {"nf_tables"}, "auto": {"ip_vs", "nf_tables"}}
 	if mode := string(s.spec.Network.ProxyMode); modules[mode] != nil {
@@ -87,6 +93,10 @@ func (r release) before(major, minor int) bool { return slices.Compare(r[:], []i
 
 func judgeKernel(s *survey, h *subject) []Finding {
 	findings := s.judgeKernelVersion(h.facts.kernel)
+	if r, ok := parseRelease(h.facts.kernel); ok && r.before(5, 13) && h.Traits.NFTablesOnly && s.spec.Network.ProxyMode != clusterfile.NoProxy {
+		findings = fail(fmt.Sprintf("kernel %s lacks br_netfilter or iptables' modules, and is older than 5.13, which kube-proxy needs in order to do without", h.facts.kernel),
+			"install the running kernel's extra modules, or boot a newer kernel")
+	}
 	for _, need := range s.kernelNeeds(h) {
 		what := fmt.Sprintf("%s, which %s needs", strings.Join(need.modules, " or "), need.user)
 		switch need.state(h.facts) {
@@ -189,14 +199,6 @@ func judgeIdentity(s *survey, h *subject) []Finding {
 			"give each machine its own UUID in the hypervisor or firmware, or add identity to spec.preflight.ignore")...)
 	}
 	return findings
-}
-
-func judgeSELinux(_ *survey, h *subject) []Finding {
-	if !h.facts.enforcing {
-		return nil
-	}
-	return fail("SELinux is enforcing, and the installer brings no policy for the cluster's programs",
-		"run setenforce 0 and set SELINUX=permissive in /etc/selinux/config, or add selinux to spec.preflight.ignore if you have a policy")
 }
 
 func judgeRuntime(s *survey, h *subject) []Finding {

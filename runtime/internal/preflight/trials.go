@@ -77,8 +77,8 @@ func (s *survey) planTrials() {
 		}
 		// With one sender for each listener, a datagram in its queue can only be that sender's.
 		neighbour := live[(i+len(live)-1)%len(live)]
-		if slices.Contains(h.facts.listening, vxlanPort) {
-			plan(trial{kind: udpTrial, from: neighbour, to: h, port: vxlanPort})
+		if tunnel := flannelPort(s.spec); slices.Contains(h.facts.listening, tunnel) {
+			plan(trial{kind: udpTrial, from: neighbour, to: h, port: tunnel})
 		}
 		if !s.ignores("mtu") && min(h.facts.mtu, neighbour.facts.mtu) >= smallestMTU {
 			plan(trial{kind: pingTrial, from: h, to: neighbour})
@@ -219,6 +219,6 @@ func (p port) rule() string {
 	case kubeletPort:
 		return "TCP 10250 from the masters to all hosts"
 	default:
-		return "UDP 8472 between all hosts"
+		return "UDP " + p.number() + " between all hosts"
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/installer/installer/internal/vip"
-	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/runtime/internal/checksum"
 	"github.com/installer/installer/runtime/internal/firewall"
 	"github.com/installer/installer/runtime/internal/lists"
@@ -19,8 +18,8 @@ func FirewallPolicy(c *Cluster, master bool) firewall.Policy {
 	tcp := func(number int) firewall.Port { return firewall.Port(fmt.Sprintf("%d/tcp", number)) }
 	subnets := slices.Concat(c.Spec.Network.PodSubnet, c.Spec.Network.ServiceSubnet)
 	p := firewall.Policy{ForHosts: []firewall.Port{tcp(10250)}, Trusted: lists.Map(subnets, netip.Prefix.Masked)}
-	if c.Spec.Network.CNI == clusterfile.Flannel {
-		p.ForHosts = append(p.ForHosts, "8472/udp")
+	if port := c.Spec.Network.FlannelInUse().Port; port != 0 {
+		p.ForHosts = append(p.ForHosts, firewall.Port(fmt.Sprintf("%d/udp", port)))
 	}
 	if master {
 		p.ForAll, p.ForMasters = []firewall.Port{tcp(APIPort)}, lists.Map(c.etcd().Ports, tcp)

@@ -67,13 +67,14 @@ func (c *Cluster) Host(n Node) ([]Group, error) {
 	plain := func(path, name string) File { return File{path, 0o644, []byte(templates.Text(name))} }
 
 	system := Group{System, []File{
-		plain("/etc/modules-load.d/installer.conf", "host/modules.conf"),
+		file("/etc/modules-load.d/installer.conf", "host/modules.conf"),
 		file("/etc/sysctl.d/99-zz-installer.conf", "host/sysctl.conf"),
 		file("/etc/installer/host.env", "host/host.env"),
 		plain("/etc/installer/prepare.sh", "host/prepare.sh"),
 		plain(units+"installer-hosts.service", "host/installer-hosts.service"),
 		plain(units+"installer-hosts.path", "host/installer-hosts.path"),
 	}}
+	system.Files = append(adaptFiles(n), system.Files...)
 	groups := []Group{system, {Kubelet, []File{
 		{units + "kubelet.service", 0o600, expand("host/kubelet.service", v)},
 		c.Kubeadm().HostKubelet(n),

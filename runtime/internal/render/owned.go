@@ -163,7 +163,7 @@ func (ps Paths) Probed() ([]string, error) {
 	paths = slices.Concat(paths, SchedulePaths(), KubeletComponent.Paths())
 	paths = append(paths, ps.cluster.Registry().KubeletLogins())
 	for _, master := range []bool{true, false} {
-		files, err := ps.files(Node{Master: master, MaskSwap: true, IPs: clusterfile.Addresses{ps.cluster.Spec.API.VIP}})
+		files, err := ps.files(Node{Master: master, MaskSwap: true, Traits: snapshot.Traits{Confines: true}, IPs: clusterfile.Addresses{ps.cluster.Spec.API.VIP}})
 		if err != nil {
 			return nil, err
 		}

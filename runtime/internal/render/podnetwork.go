@@ -55,6 +55,8 @@ type flannel struct{ cluster *Cluster }
 type podNetwork struct {
 	MTU     int
 	Subnets []string
+	// Routes take the place of br_netfilter: without it, Services and policies see only what the host routes.
+	Routes []string
 }
 
 func (flannel) Managed() bool       { return true }
@@ -76,12 +78,12 @@ func (f flannel) Sums() Sums {
 	return Sums{FlannelComponent: artifacts.FlannelVersion + " " + checksum.Of(f.Manifests()), PolicyComponent: NetworkPolicyOf(f.cluster).Sum()}
 }
 
-func (flannel) NodeFiles(n Node, subnets []string) []File {
-	vxlan := 50
-	if slices.ContainsFunc(n.IPs, netip.Addr.Is6) {
-		vxlan = 70
+func (f flannel) NodeFiles(n Node, subnets []string) []File {
+	network := podNetwork{MTU: n.MTU - FlannelOverhead(f.cluster.Spec.Network, slices.ContainsFunc(n.IPs, netip.Addr.Is6)), Subnets: subnets}
+	if n.Traits.NFTablesOnly {
+		network.Routes = hostRoutes(subnets)
 	}
-	return []File{{PodNetworkPath, 0o600, expand("host/pod-network.conflist", podNetwork{n.MTU - vxlan, subnets})}}
+	return []File{{PodNetworkPath, 0o600, expand("host/pod-network.conflist", network)}}
 }
 
 func (flannel) Conflicts(configs []string) []string {

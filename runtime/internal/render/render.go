@@ -14,6 +14,7 @@ import (
 	"github.com/installer/installer/internal/shell"
 	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/runtime/internal/artifacts"
+	"github.com/installer/installer/runtime/internal/snapshot"
 	"github.com/installer/installer/templates"
 )
 
@@ -40,6 +41,7 @@ type Node struct {
 	Resolver string
 	MaskSwap bool
 	Size     Size
+	Traits   snapshot.Traits
 	Taints   []clusterfile.Taint
 }
 

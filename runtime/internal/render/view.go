@@ -1,7 +1,6 @@
 package render
 
 import (
-	"encoding/json"
 	"fmt"
 	"net"
 	"net/netip"
@@ -124,23 +123,4 @@ func (v view) ProxyVariables() []variable {
 		v.Spec.Network.PodSubnet.String(), v.Spec.Network.ServiceSubnet.String(), ".svc", "." + v.Spec.Network.DNSDomain,
 	}, SubnetNames(v.Node.Networks), proxy.NoProxy)
 	return []variable{{"HTTP_PROXY", proxy.HTTP}, {"HTTPS_PROXY", proxy.HTTPS}, {"NO_PROXY", strings.Join(direct, ",")}}
-}
-
-// FlannelNetwork is flannel's net-conf.json.
-func (v view) FlannelNetwork() (string, error) {
-	var conf struct {
-		EnableIPv4, EnableIPv6, EnableNFTables bool
-		Network, IPv6Network                   string `json:",omitempty"`
-		Backend                                struct{ Type string }
-	}
-	conf.Backend.Type = "vxlan"
-	for _, subnet := range v.Spec.Network.PodSubnet {
-		if subnet.Addr().Is4() {
-			conf.EnableIPv4, conf.Network = true, subnet.String()
-		} else {
-			conf.EnableIPv6, conf.IPv6Network = true, subnet.String()
-		}
-	}
-	data, err := json.Marshal(conf)
-	return string(data), err
 }

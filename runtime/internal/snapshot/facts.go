@@ -30,6 +30,7 @@ type Facts struct {
 	// LacksQueue says that the kernel is known to be unable to enforce NetworkPolicy. EnforcerRan says that it may hold the
 	// rules of an enforcer.
 	LacksQueue, EnforcerRan bool
+	Traits                  Traits
 	// CNIConfigs are the files that containerd takes for pod networks.
 	CNIConfigs []string
 	Firewall   Firewall

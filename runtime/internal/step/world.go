@@ -172,6 +172,8 @@ type System interface {
 	RevokeTokens(ctx context.Context, description string) error
 	// RollOut restarts the pods of a component, unless they were started for this sum, and waits for them.
 	RollOut(ctx context.Context, component render.Component, sum string) error
+	// Fit makes the pods of kube-proxy or flannel suit the nodes that have the labels of traits.
+	Fit(context.Context, render.Component) error
 	DeletePolicyObjects(context.Context, []snapshot.PolicyObject) error
 	QuickenDNS(context.Context) error
 	SpreadDNS(ctx context.Context, moves *int) error
