@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/installer/installer/pkg/clusterfile/internal/controlplane"
 	"github.com/installer/installer/pkg/clusterfile/internal/overlay"
 	"github.com/installer/installer/pkg/clusterfile/internal/tree"
 )
@@ -30,6 +31,8 @@ type decoder struct {
 	entries  int // of lists of single values
 	lifts    []overlay.Lift
 	overlays overlay.Set
+
+	controlPlane controlplane.Documents
 
 	dualStack *tree.Node // where a sealer file asks for two families
 	ipv6Hosts bool       // whether a sealer file's first host has an IPv6 address

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/installer/installer/pkg/clusterfile/internal/controlplane"
 	"github.com/installer/installer/pkg/clusterfile/internal/overlay"
 	"github.com/installer/installer/pkg/clusterfile/internal/tree"
 )
@@ -70,7 +71,7 @@ func parseInto(d *decoder, data []byte, name string) error {
 		return faultsOf(name, d.Faults)
 	}
 	d.cluster.APIVersion, d.cluster.Kind = apiVersion, clusterKind
-	d.cluster.overlays = d.overlays.Documents()
+	d.cluster.overlays = d.controlPlane.Beside(d.overlays.Documents())
 	d.cluster.Warnings = faultsOf(name, d.Warnings).lines()
 	return nil
 }
@@ -83,7 +84,7 @@ func (d *decoder) documents(docs []*tree.Node) {
 			return
 		}
 	}
-	var overlays, others []*tree.Node
+	var overlays, controlPlane, others []*tree.Node
 	for _, doc := range docs {
 		switch kind := doc.Get("kind"); {
 		case kind.Value() == clusterKind && d.root != nil:
@@ -92,6 +93,8 @@ func (d *decoder) documents(docs []*tree.Node) {
 			d.root = doc
 		case slices.Contains(overlay.Kinds(), kind.Value()):
 			overlays = append(overlays, doc)
+		case slices.Contains(controlplane.Kinds(), kind.Value()):
+			controlPlane = append(controlPlane, doc)
 		default:
 			others = append(others, doc)
 		}
@@ -125,7 +128,13 @@ func (d *decoder) documents(docs []*tree.Node) {
 	d.defaults()
 	d.validate()
 	checkOverlays(d)
+	d.controlPlane = controlplane.Check(controlPlane, controlplane.Cluster{
+		Overlays: d.overlays, DNSDomain: d.cluster.Spec.Network.DNSDomain, CIS: d.cluster.Spec.Hardening == CIS, Stored: !d.reviews,
+	}, &d.Report)
 }
+
+// furtherKinds lists those of the documents beside the Cluster, in the order in which they are written.
+func furtherKinds() []string { return slices.Concat(overlay.Kinds(), controlplane.Kinds()) }
 
 func (d *decoder) otherDocument(doc *tree.Node) {
 	switch kind := doc.Get("kind"); {
@@ -134,7 +143,7 @@ func (d *decoder) otherDocument(doc *tree.Node) {
 	case kind.Value() == "":
 		d.Fault(doc, "this document has no kind; add one, or remove the --- above it")
 	case d.dialect == native || !d.importDocument(doc):
-		d.Fault(kind, "%s", tree.OneOf(kind.Value(), append([]string{clusterKind}, overlay.Kinds()...)))
+		d.Fault(kind, "%s", tree.OneOf(kind.Value(), append([]string{clusterKind}, furtherKinds()...)))
 	}
 }
 

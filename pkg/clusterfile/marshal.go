@@ -10,7 +10,8 @@ import (
 )
 
 // Marshal returns a complete native Clusterfile without secrets: a literal becomes {prompt: true}, and
-// logins in URLs and passwords in containerd's configuration are left out. Equal clusters give equal bytes.
+// logins in URLs and passwords in containerd's configuration are left out. The further documents are written whole,
+// since a cluster cannot be rebuilt without them. Equal clusters give equal bytes.
 func (c *Cluster) Marshal() ([]byte, error) {
 	return c.write(c.document(prompted))
 }
@@ -34,7 +35,7 @@ func (c *Cluster) document(replace func(string, Secret) Secret) *tree.Node {
 // write adds the overlays, and makes sure that the result can be read again.
 func (c *Cluster) write(doc *tree.Node) ([]byte, error) {
 	b := bytes.NewBufferString(doc.Block(""))
-	for _, kind := range overlay.Kinds() {
+	for _, kind := range furtherKinds() {
 		if text, ok := c.overlays[kind]; ok {
 			b.WriteString("---\n" + text)
 		}

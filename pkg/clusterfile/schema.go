@@ -5,8 +5,6 @@ import (
 	"net/netip"
 	"reflect"
 	"strings"
-
-	"github.com/installer/installer/pkg/clusterfile/internal/overlay"
 )
 
 // schema is the part of JSON Schema (draft 7, which editors know best) that we use.
@@ -29,12 +27,12 @@ type schema struct {
 }
 
 // Schema returns a JSON Schema for the documents of a native Clusterfile. It describes the Cluster
-// document's fields, and lets the kubeadm documents pass.
+// document's fields, and lets the further documents pass.
 func Schema() []byte {
 	root := schema{
 		Dialect: "http://json-schema.org/draft-07/schema#",
 		Title:   "Clusterfile",
-		If:      &schema{Required: []string{"kind"}, Properties: map[string]*schema{"kind": {Enum: overlay.Kinds()}}},
+		If:      &schema{Required: []string{"kind"}, Properties: map[string]*schema{"kind": {Enum: furtherKinds()}}},
 		Else:    schemaOf(reflect.TypeFor[Cluster](), ""),
 	}
 	text, _ := json.MarshalIndent(root, "", "  ") // Nothing in a schema can fail to encode.
