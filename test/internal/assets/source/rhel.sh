@@ -4,7 +4,8 @@ set -eu
 root=$1
 release=$(ls "$root/usr/lib/modules")
 
-find "$root/usr/lib/modules" \( -name 'xt_*' -o -name 'nft_compat.*' -o -name 'ipt_*' -o -name 'ip6t_*' -o -name 'ebt*' \
+# Release 10 keeps these in a package that cloud images lack.
+find "$root/usr/lib/modules" \( -name 'br_netfilter.*' -o -name 'xt_*' -o -name 'nft_compat.*' -o -name 'ipt_*' -o -name 'ip6t_*' -o -name 'ebt*' \
 	-o -name 'iptable_*' -o -name 'ip6table_*' -o -name 'ip_tables.*' -o -name 'ip6_tables.*' \) -delete
 chroot "$root" depmod "$release"
 rm -f "$root"/usr/sbin/iptables* "$root"/usr/sbin/ip6tables* "$root"/usr/sbin/xtables*

@@ -9,7 +9,7 @@ release=${modules##*/}
 cp "$(find "$kernel" -type f -name 'vmlinuz*' | sort | head -n 1)" "$out/vmlinuz"
 cp -a "$3" "$root"
 mkdir -p "$root/usr/lib/modules" "$initramfs/modules" "$initramfs/dev" "$initramfs/disk"
-cp "$kernel/boot/config-$release" "$root/boot/"
+cp "$(find "$kernel" -type f \( -name "config-$release" -o -path "*/$release/config" \) | head -n 1)" "$root/boot/config-$release"
 mv "$modules" "$root/usr/lib/modules/"
 # An emulated CPU is slow to unpack modules.
 find "$root/usr/lib/modules" -name '*.ko.xz' -exec xz -d {} +
