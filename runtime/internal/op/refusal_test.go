@@ -114,6 +114,8 @@ func TestWhatIsUnsafeIsRefusedWithItsCause(t *testing.T) {
 			w.host("m1").Files[record.ClusterPath], w.host("m2").Deaf, w.host("m3").Deaf = old, true, true
 		}, apply(three), "may know better"},
 		{"another pod subnet", three, nil, with("network: {podSubnet: 10.8.0.0/16}"), "spec.network.podSubnet"},
+		{"another backend", three, nil, with("network: {flannel: {backend: wireguard}}"), "spec.network.flannel.backend"},
+		{"another VXLAN port", three, nil, with("network: {flannel: {port: 4789}}"), "spec.network.flannel.port"},
 		{"another DNS domain", three, nil, with("network: {dnsDomain: other.local}"), "spec.network.dnsDomain"},
 		{"another etcd folder", three, nil, with("dataDirs: {etcd: /data/etcd}"), "spec.dataDirs.etcd"},
 		{"a downgrade", three, nil, at("v1.36.1", three), "cannot be downgraded"},

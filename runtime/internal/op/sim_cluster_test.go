@@ -148,7 +148,6 @@ func (api) PublicAddress(context.Context, []plan.Node) error  { return nil }
 
 func (a api) RevokeTokens(ctx context.Context, _ string) error                { return a.up(ctx) }
 func (a api) RollOut(ctx context.Context, _ render.Component, _ string) error { return a.up(ctx) }
-func (a api) Fit(ctx context.Context, _ render.Component) error               { return a.up(ctx) }
 func (a api) QuickenDNS(ctx context.Context) error                            { return a.up(ctx) }
 func (a api) SpreadDNS(ctx context.Context, _ *int) error                     { return a.up(ctx) }
 func (a api) DNSReady(ctx context.Context) error                              { return a.up(ctx) }

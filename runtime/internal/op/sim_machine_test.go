@@ -17,6 +17,7 @@ import (
 	"github.com/installer/installer/runtime/internal/record"
 	"github.com/installer/installer/runtime/internal/registry"
 	"github.com/installer/installer/runtime/internal/render"
+	"github.com/installer/installer/runtime/internal/snapshot"
 )
 
 // machine is one host: its files, units and images. The real probe's parser and the real steps see it only through shell.
@@ -33,6 +34,7 @@ type machine struct {
 	WrongSysctls []string
 	// LacksQueue is a kernel that cannot enforce NetworkPolicy, and PolicyRules one that has an enforcer's rules.
 	LacksQueue, PolicyRules bool
+	Traits                  snapshot.Traits
 	// Off is without power. Deaf and Locked run on, but SSH is silent or turns us away.
 	Off, Deaf, Locked bool
 	// Pods outlive kubelet, which registers its Node only when it starts.
@@ -207,6 +209,12 @@ func (m *machine) probe(etcdDir string, paths []string) []byte {
 	say("etcd-flag - --initial-cluster-state=" + m.field(render.EtcdManifest, "state"))
 	if m.Member != 0 && etcdDir != "" {
 		say("etcd-data yes")
+	}
+	if m.Traits.NFTablesOnly {
+		say("trait nftables-only")
+	}
+	if m.Traits.Confines {
+		say("trait confines")
 	}
 	if m.LacksQueue {
 		say("lacks-queue yes")

@@ -45,7 +45,9 @@ type stored struct {
 	Published    []netip.Addr
 	Bootstrapped bool
 	Policies     snapshot.NetworkPolicies
-	Addons       []record.Addon
+	// Fitted are the DaemonSets that suit nodes with traits.
+	Fitted []render.Component
+	Addons []record.Addon
 }
 
 var (

@@ -52,7 +52,8 @@ func (TryPod) Kind() plan.Kind           { return plan.Kind{Name: "try-pod"} }
 func (TryPod) Describe(plan.Node) string { return "start a pod, and reach DNS from it" }
 
 func (TryPod) Remedy(plan.Node) string {
-	return "see /etc/cni/net.d and the packet rules on the host, and that the pod network's port is open between the hosts" + again
+	return "see /etc/cni/net.d and the packet rules on the host, and that the pod network's port is open between the hosts; " +
+		"VXLAN also fails with some cards' checksum offload, and under NSX (docs/pod-network.md)" + again
 }
 
 func (a TryPod) Do(ctx context.Context, t *Target) error {
