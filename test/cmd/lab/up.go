@@ -90,6 +90,9 @@ func prepareCommand(site lab.Site) *cobra.Command {
 			if err := site.Cache.PrepareImage(cmd.Context(), image, *vms || image.VMOnly); err != nil {
 				return err
 			}
+			if err := site.Cache.PrepareMirror(cmd.Context(), image, versions[0]); err != nil {
+				return err
+			}
 		}
 		return site.Cache.PrepareExtras(cmd.Context(), extras)
 	}

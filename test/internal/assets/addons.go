@@ -10,71 +10,88 @@ import (
 	"github.com/installer/installer/test/internal/process"
 )
 
-const busyboxImage = "lab.test/busybox:1"
+const (
+	busyboxImage = "lab.test/busybox:1"
+	flannelImage = "ghcr.io/flannel-io/flannel:v" + flannelVersion
+)
 
 func (c *Cache) busybox(ctx context.Context) error {
-	return c.shelveImage(ctx, busyboxImage, func(b base, _ string) (blueprint, error) {
-		return blueprint{trees: []string{b.libc(), b.busybox()}, config: v1.Config{Cmd: []string{"sh"}}}, nil
-	})
+	return c.shelveImage(ctx, busyboxImage, func(b base, _ string) (blueprint, error) { return b.busyboxImage(), nil })
+}
+
+func (b base) busyboxImage() blueprint {
+	return blueprint{trees: []string{b.libc(), b.busybox()}, config: v1.Config{Cmd: []string{"sh"}}}
 }
 
 func (c *Cache) pause(ctx context.Context, reference string) error {
 	return c.shelveImage(ctx, reference, func(_ base, scratch string) (blueprint, error) {
-		tree := scratch + "/tree"
 		if err := c.install(ctx, compilerNeeds()); err != nil {
 			return blueprint{}, err
 		}
-		if err := os.Mkdir(tree, 0o755); err != nil {
-			return blueprint{}, err
-		}
-		err := process.Feed(ctx, source("pause.c"), "gcc", "-static", "-s", "-Os", "-o", tree+"/pause", "-x", "c", "-")
-		return blueprint{trees: []string{tree}, config: v1.Config{Entrypoint: []string{"/pause"}, User: "65535:65535"}}, err
+		return pauseImage(ctx, "gcc", scratch+"/tree")
 	})
+}
+
+func pauseImage(ctx context.Context, compiler, tree string) (blueprint, error) {
+	if err := os.Mkdir(tree, 0o755); err != nil {
+		return blueprint{}, err
+	}
+	err := process.Feed(ctx, source("pause.c"), compiler, "-static", "-s", "-Os", "-o", tree+"/pause", "-x", "c", "-")
+	return blueprint{trees: []string{tree}, config: v1.Config{Entrypoint: []string{"/pause"}, User: "65535:65535"}}, err
 }
 
 func (c *Cache) coredns(ctx context.Context, reference string) error {
-	// What `setcap cap_net_bind_service=ep` writes. It lets a user other than root listen on port 53.
-	const bindLowPorts = "\x01\x00\x00\x02" + "\x00\x04\x00\x00" + "\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00"
 	return c.shelveImage(ctx, reference, func(b base, _ string) (blueprint, error) {
 		tree, err := c.ensure(ctx, "coredns-"+corednsVersion, func(out, scratch string) error {
-			m := module{dir: scratch}
-			if err := m.require("github.com/coredns/coredns@v" + corednsVersion); err != nil {
-				return err
-			}
-			if err := os.WriteFile(scratch+"/main.go", []byte(source("coredns.go.txt")), 0o644); err != nil {
-				return err
-			}
-			return m.build(ctx, out+"/coredns", ".")
+			return buildCoreDNS(ctx, module{dir: scratch}, out)
 		})
-		return blueprint{
-			trees:   []string{b.libc(), tree},
-			config:  v1.Config{Entrypoint: []string{"/coredns"}, User: "65532:65532", WorkingDir: "/"},
-			records: map[string]string{"SCHILY.xattr.security.capability": bindLowPorts},
-		}, err
+		return b.corednsImage(tree), err
 	})
 }
 
+func (b base) corednsImage(tree string) blueprint {
+	// What `setcap cap_net_bind_service=ep` writes. It lets a user other than root listen on port 53.
+	const bindLowPorts = "\x01\x00\x00\x02" + "\x00\x04\x00\x00" + "\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00"
+	return blueprint{
+		trees:   []string{b.libc(), tree},
+		config:  v1.Config{Entrypoint: []string{"/coredns"}, User: "65532:65532", WorkingDir: "/"},
+		records: map[string]string{"SCHILY.xattr.security.capability": bindLowPorts},
+	}
+}
+
+func buildCoreDNS(ctx context.Context, m module, tree string) error {
+	if err := m.require("github.com/coredns/coredns@v" + corednsVersion); err != nil {
+		return err
+	}
+	if err := os.WriteFile(m.dir+"/main.go", []byte(source("coredns.go.txt")), 0o644); err != nil {
+		return err
+	}
+	return m.build(ctx, tree+"/coredns", ".")
+}
+
 func (c *Cache) flannel(ctx context.Context) error {
-	return c.shelveImage(ctx, "ghcr.io/flannel-io/flannel:v"+flannelVersion, func(b base, scratch string) (blueprint, error) {
-		tree := scratch + "/tree"
-		plan := blueprint{trees: []string{b.network(), b.busybox(), tree}, config: v1.Config{Entrypoint: []string{"/opt/bin/flanneld"}}}
-		return plan, c.buildFlanneld(ctx, tree+"/opt/bin/flanneld", scratch)
+	return c.shelveImage(ctx, flannelImage, func(b base, scratch string) (blueprint, error) {
+		if err := c.install(ctx, compilerNeeds()); err != nil {
+			return blueprint{}, err
+		}
+		return b.flannelImage(scratch + "/tree"), buildFlanneld(ctx, module{dir: scratch, cgo: true}, scratch+"/tree")
 	})
+}
+
+func (b base) flannelImage(tree string) blueprint {
+	return blueprint{trees: []string{b.network(), b.busybox(), tree}, config: v1.Config{Entrypoint: []string{"/opt/bin/flanneld"}}}
 }
 
 var tencentLines = regexp.MustCompile(`(?m)^.*(backend/tencentvpc|tencentcloud-sdk-go).*\n`)
 
 // buildFlanneld leaves out the Tencent VPC backend, whose SDK not every module proxy has.
-func (c *Cache) buildFlanneld(ctx context.Context, out, scratch string) error {
+func buildFlanneld(ctx context.Context, m module, tree string) error {
 	const path = "github.com/flannel-io/flannel"
-	if err := c.install(ctx, compilerNeeds()); err != nil {
-		return err
-	}
-	original, err := module{dir: scratch}.download(ctx, path+"@v"+flannelVersion)
+	original, err := m.download(ctx, path+"@v"+flannelVersion)
 	if err != nil {
 		return err
 	}
-	m := module{dir: scratch + "/flannel", cgo: true, tags: "netgo,osusergo", stamps: []string{path + "/pkg/version.Version=v" + flannelVersion}}
+	m.dir, m.tags, m.stamps = m.dir+"/flannel", "netgo,osusergo", []string{path + "/pkg/version.Version=v" + flannelVersion}
 	if err := os.CopyFS(m.dir, os.DirFS(original)); err != nil {
 		return err
 	}
@@ -87,5 +104,5 @@ func (c *Cache) buildFlanneld(ctx context.Context, out, scratch string) error {
 			return err
 		}
 	}
-	return m.build(ctx, out, ".")
+	return m.build(ctx, tree+"/opt/bin/flanneld", ".")
 }

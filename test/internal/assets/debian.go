@@ -89,6 +89,8 @@ func removeMatches(root string, patterns ...string) error {
 // base is a folder of trees that images and the initramfs are made from.
 type base string
 
+const basePackages = "iptables,nftables,conntrack,ipset,kmod,dash,busybox"
+
 // network has what kube-proxy and flanneld run. Without modprobe and ipset, kube-proxy would skip its IPVS flush.
 func (b base) network() string { return string(b) + "/network" }
 
@@ -101,10 +103,10 @@ func (b base) busybox() string { return string(b) + "/busybox" }
 func (c *Cache) base(ctx context.Context) (base, error) {
 	dir, err := c.ensure(ctx, "base-"+suite, func(out, _ string) error {
 		b := base(out)
-		if err := bootstrap(ctx, b.network(), "extract", "iptables,nftables,conntrack,ipset,kmod,dash,busybox"); err != nil {
+		if err := bootstrap(ctx, b.network(), "extract", basePackages); err != nil {
 			return err
 		}
-		return script(ctx, "base.sh", b.network(), b.libc(), b.busybox())
+		return script(ctx, "base.sh", b.network(), b.libc(), b.busybox(), "x86_64-linux-gnu", "lib64/ld-linux-x86-64.so.2")
 	})
 	return base(dir), err
 }
@@ -128,23 +130,31 @@ func (c *Cache) vm(ctx context.Context) error { return c.vmOf(ctx, DefaultImage(
 
 func (c *Cache) vmOf(ctx context.Context, image HostImage) error {
 	_, err := c.ensure(ctx, image.vmKey(), func(out, scratch string) error {
-		if err := c.rootOf(ctx, image); err != nil {
-			return err
-		}
-		if err := image.bootstrap(ctx, scratch+"/kernel", "extract", "linux-image-cloud-"+image.Arch); err != nil {
-			return err
-		}
-		b, err := c.base(ctx)
-		if err != nil {
-			return err
-		}
-		if err := script(ctx, "vm.sh", out, scratch, c.RootFS(image), b.libc(), b.busybox()); err != nil {
-			return err
-		}
-		if err := scripts(ctx, image.vmSetup, scratch+"/root"); err != nil {
+		if err := c.vmRoot(ctx, image, out, scratch); err != nil {
 			return err
 		}
 		return process.Run(ctx, "mkfs.ext4", "-q", "-d", scratch+"/root", "-E", "lazy_journal_init=1", out+"/disk.img", "20G")
 	})
 	return err
+}
+
+// vmRoot makes a VM's kernel, its initramfs, and its disk's content in scratch/root.
+func (c *Cache) vmRoot(ctx context.Context, image HostImage, out, scratch string) error {
+	if image.Arch == ARM64 {
+		return arm64Parts{c}.root(ctx, out, scratch)
+	}
+	if err := c.rootOf(ctx, image); err != nil {
+		return err
+	}
+	if err := image.bootstrap(ctx, scratch+"/kernel", "extract", "linux-image-cloud-"+image.Arch); err != nil {
+		return err
+	}
+	b, err := c.base(ctx)
+	if err != nil {
+		return err
+	}
+	if err := script(ctx, "vm.sh", out, scratch, c.RootFS(image), b.libc(), b.busybox()); err != nil {
+		return err
+	}
+	return scripts(ctx, image.vmSetup, scratch+"/root")
 }

@@ -1,6 +1,7 @@
 package assets
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -14,6 +15,8 @@ import (
 // module is a throwaway Go module in which other modules' programs are built.
 type module struct {
 	dir string
+	// arch is empty for amd64.
+	arch string
 	// cgo links the programs, statically, with C.
 	cgo  bool
 	tags string
@@ -35,7 +38,7 @@ func (m module) require(requirements ...string) error {
 func (m module) run(ctx context.Context, args ...string) (string, error) {
 	cmd := process.Command(ctx, "go", args...)
 	cmd.Dir = m.dir
-	cmd.Env = append(os.Environ(), "GOWORK=off", "GOFLAGS=-mod=mod -buildvcs=false", "GOOS=linux", "GOARCH=amd64", "CGO_ENABLED=0")
+	cmd.Env = append(os.Environ(), "GOWORK=off", "GOFLAGS=-mod=mod -buildvcs=false", "GOOS=linux", "GOARCH="+cmp.Or(m.arch, "amd64"), "CGO_ENABLED=0")
 	if m.cgo {
 		cmd.Env = append(cmd.Env, "CGO_ENABLED=1")
 	}

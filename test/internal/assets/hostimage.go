@@ -69,6 +69,7 @@ func hostImages() []HostImage {
 			suite: "trixie", packages: barePackages + "sudo,selinux-policy-default,policycoreutils,selinux-utils,firewalld,network-manager,nftables",
 			vmSetup: []string{"rhel.sh"},
 		},
+		{Name: ARM64, Arch: ARM64, VMOnly: true, suite: suite, packages: hostPackages, vmSetup: []string{"arm64.sh"}},
 	}
 }
 
@@ -104,7 +105,11 @@ func (i HostImage) vmKey() string   { return i.key("vm", slices.Concat(i.setup, 
 
 // PrepareImage makes what is missing to boot the image as a container, or as a VM.
 func (c *Cache) PrepareImage(ctx context.Context, image HostImage, vm bool) error {
-	if err := c.install(ctx, labNeeds(vm)); err != nil {
+	needs := labNeeds(vm)
+	if image.Arch == ARM64 {
+		needs = append(needs, need{"qemu-system-arm", "qemu-system-aarch64"})
+	}
+	if err := c.install(ctx, needs); err != nil {
 		return err
 	}
 	if vm {

@@ -22,10 +22,10 @@ type blueprint struct {
 	records map[string]string
 }
 
-func (b blueprint) assemble(scratch string) (v1.Image, error) {
+func (b blueprint) assemble(scratch, arch string) (v1.Image, error) {
 	b.config.Env = []string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}
 	image, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{
-		OS: "linux", Architecture: "amd64", Config: b.config, RootFS: v1.RootFS{Type: "layers"},
+		OS: "linux", Architecture: arch, Config: b.config, RootFS: v1.RootFS{Type: "layers"},
 	})
 	if err != nil {
 		return nil, err
@@ -55,7 +55,7 @@ func (c *Cache) shelveImage(ctx context.Context, reference string, design func(b
 	name := strings.NewReplacer("/", "_", ":", "-").Replace(reference)
 	return c.shelve(ctx, name, func(shelf mirror.Shelf, scratch string) error {
 		if official := c.Official(); official != nil && !strings.HasPrefix(reference, "lab.test/") {
-			image, err := official.pull(ctx, reference)
+			image, err := official.pull(ctx, reference, "amd64")
 			if err != nil {
 				return err
 			}
@@ -69,7 +69,7 @@ func (c *Cache) shelveImage(ctx context.Context, reference string, design func(b
 		if err != nil {
 			return err
 		}
-		image, err := plan.assemble(scratch)
+		image, err := plan.assemble(scratch, "amd64")
 		if err != nil {
 			return err
 		}

@@ -148,7 +148,7 @@ func (c *Cache) kubernetesPrograms(ctx context.Context, v Version) (string, erro
 			}
 			fmt.Fprintf(c.Log, "lab: compiling Kubernetes %s instead: %v\n", v, err)
 		}
-		return c.compileKubernetes(ctx, v, out, scratch, programs)
+		return c.compileKubernetes(ctx, module{dir: scratch}, v, out, programs)
 	})
 }
 
@@ -165,8 +165,8 @@ func fromConda(ctx context.Context, v Version, out, scratch string, programs []s
 
 var stagingModule = regexp.MustCompile(`(k8s\.io/\S+) => \./staging/`)
 
-func (c *Cache) compileKubernetes(ctx context.Context, v Version, out, scratch string, programs []string) error {
-	m := module{dir: scratch, tags: "selinux,notest,grpcnotrace"}
+func (c *Cache) compileKubernetes(ctx context.Context, m module, v Version, out string, programs []string) error {
+	m.tags = "selinux,notest,grpcnotrace"
 	if v >= "v1.38" {
 		m.toolchain = "go1.27.3"
 	}

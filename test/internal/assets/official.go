@@ -90,11 +90,11 @@ func (o *Official) download(ctx context.Context, shelf mirror.Shelf, r release) 
 	return nil
 }
 
-func (o *Official) pull(ctx context.Context, reference string) (v1.Image, error) {
+func (o *Official) pull(ctx context.Context, reference, arch string) (v1.Image, error) {
 	parsed, err := name.ParseReference(reference)
 	if err != nil {
 		return nil, err
 	}
 	return remote.Image(parsed, remote.WithContext(ctx), remote.WithTransport(o.transport),
-		remote.WithPlatform(v1.Platform{OS: "linux", Architecture: "amd64"}))
+		remote.WithPlatform(v1.Platform{OS: "linux", Architecture: arch}))
 }

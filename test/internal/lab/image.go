@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io/fs"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -65,14 +66,29 @@ func (l Layout) image(h Host) assets.HostImage {
 	return assets.DefaultImage()
 }
 
-// PrepareImages makes the disks that the layout's hosts start from.
+// PrepareImages makes the disks that the layout's hosts start from, and what only they download.
 func (s Site) PrepareImages(ctx context.Context, layout Layout) error {
 	for _, h := range layout.hosts() {
 		if err := s.Cache.PrepareImage(ctx, layout.image(h), h.kind == vm); err != nil {
 			return err
 		}
+		if err := s.Cache.PrepareMirror(ctx, layout.image(h), layout.Kubernetes); err != nil {
+			return err
+		}
 	}
 	return nil
+}
+
+func (l Layout) hasARM64() bool {
+	return slices.ContainsFunc(l.hosts(), func(h Host) bool { return l.image(h).Arch == assets.ARM64 })
+}
+
+// mirror returns the folders that the lab's mirror serves.
+func (l *Lab) mirror() string {
+	if l.hasARM64() {
+		return l.Cache.ARM64Mirror() + string(filepath.ListSeparator) + l.Cache.Mirror()
+	}
+	return l.Cache.Mirror()
 }
 
 // entry returns a worker as the Clusterfile lists it.

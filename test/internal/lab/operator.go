@@ -57,10 +57,11 @@ func (l Layout) clusterfile() (string, error) {
 		Kubernetes, Files, Registry string
 		Masters, Bastions           []netip.Addr
 		Nodes                       []string
-		HasVMs, PodsInContainers    bool
+		HasVMs, NoPolicy            bool
 	}{Kubernetes: string(l.Kubernetes), Files: filesAddress, Registry: registryAddress, HasVMs: l.VMs > 0}
 	// Containers have the machine's kernel, which may be unable to enforce NetworkPolicy. With no workers, masters take pods.
-	values.PodsInContainers = l.Nodes+l.Spares > 0 || l.VMs == 0
+	// The enforcer is not built for arm64.
+	values.NoPolicy = l.Nodes+l.Spares > 0 || l.VMs == 0 || l.hasARM64()
 	for _, h := range l.hosts() {
 		switch h.kind {
 		case master:
@@ -84,7 +85,12 @@ func (l *Lab) Run(args []string) error {
 		return err
 	}
 	path := strings.Join([]string{filepath.Dir(self), l.path("bin"), os.Getenv("PATH")}, ":")
-	env := l.operatorEnv(os.Environ(), path)
+	inherited := os.Environ()
+	if l.hasARM64() {
+		// Its tags have other digests than those that the lasting cache remembers.
+		inherited = append(inherited, "LAB_COLD_CACHE=1")
+	}
+	env := l.operatorEnv(inherited, path)
 	if err := os.Chdir(l.Home()); err != nil {
 		return err
 	}

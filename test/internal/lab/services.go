@@ -30,7 +30,7 @@ func (l *Lab) startService(service string) error {
 	if err != nil || l.daemon(service).Running() {
 		return err
 	}
-	return l.hub().within(func() error { return l.daemon(service).Start(self, "serve", service, l.Cache.Mirror()) })
+	return l.hub().within(func() error { return l.daemon(service).Start(self, "serve", service, l.mirror()) })
 }
 
 func (l *Lab) startDNS(context.Context) error { return l.startService(dnsService) }

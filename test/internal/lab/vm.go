@@ -17,8 +17,6 @@ import (
 	"github.com/installer/installer/test/internal/process"
 )
 
-const qemu = "qemu-system-x86_64"
-
 // virtualMachine is a host with a kernel of its own.
 type virtualMachine struct {
 	site Site
@@ -52,6 +50,13 @@ func (v virtualMachine) format(ctx context.Context, identity []file) error {
 	return err
 }
 
+func (v virtualMachine) qemu() string {
+	if v.image.Arch == assets.ARM64 {
+		return "qemu-system-aarch64"
+	}
+	return "qemu-system-x86_64"
+}
+
 func (v virtualMachine) qemuArgs(kvm bool, kernelOptions string) []string {
 	// Emulated AVX is slower than the code that programs fall back on, so emulate a CPU without it.
 	// One only: of two, each spins while the other waits for the busy machine, and the guest stalls.
@@ -62,11 +67,16 @@ func (v virtualMachine) qemuArgs(kvm bool, kernelOptions string) []string {
 	if !v.image.Audits {
 		emulated += "audit=0 "
 	}
+	console := "ttyS0"
+	if v.image.Arch == assets.ARM64 {
+		// Later CPUs sign their pointers, which is slow to emulate.
+		args, console = []string{"-accel", "tcg", "-machine", "virt", "-cpu", "cortex-a72", "-smp", "1"}, "ttyAMA0"
+	}
 	if kvm {
 		args, emulated = []string{"-accel", "kvm", "-cpu", "host", "-smp", "2"}, ""
 	}
 	return append(args, "-nodefaults", "-display", "none", "-serial", "stdio", "-m", "2048",
-		"-kernel", v.site.Cache.VM(v.image).Kernel, "-append", "console=ttyS0 quiet mitigations=off no_timer_check "+emulated+kernelOptions)
+		"-kernel", v.site.Cache.VM(v.image).Kernel, "-append", "console="+console+" quiet mitigations=off no_timer_check "+emulated+kernelOptions)
 }
 
 func (v virtualMachine) powerOn(ctx context.Context, nics []nic) error {
@@ -82,7 +92,7 @@ func (v virtualMachine) powerOn(ctx context.Context, nics []nic) error {
 		args = append(args, "-netdev", fmt.Sprintf("tap,id=%s,ifname=%s,script=no,downscript=no", card.name, card.port),
 			"-device", fmt.Sprintf("virtio-net-pci,netdev=%s,mac=%s,romfile=", card.name, card.mac))
 	}
-	if err := v.site.hub().within(func() error { return v.daemon().Start(qemu, args...) }); err != nil || kvm {
+	if err := v.site.hub().within(func() error { return v.daemon().Start(v.qemu(), args...) }); err != nil || kvm {
 		return err
 	}
 	// An emulated node needs most of a core just to idle.
@@ -92,6 +102,9 @@ func (v virtualMachine) powerOn(ctx context.Context, nics []nic) error {
 
 // useKVM boots the kernel alone, once for each boot of the machine. A /dev/kvm that opens may still not run it.
 func (v virtualMachine) useKVM(ctx context.Context) (bool, error) {
+	if v.image.Arch == assets.ARM64 {
+		return false, nil
+	}
 	switch setting := os.Getenv("LAB_ACCEL"); setting {
 	case "kvm", "tcg":
 		return setting == "kvm", nil
@@ -105,7 +118,7 @@ func (v virtualMachine) useKVM(ctx context.Context) (bool, error) {
 	}
 	trial, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	console, _ := process.Output(process.Command(trial, qemu, append(v.qemuArgs(true, "panic=-1"), "-no-reboot")...))
+	console, _ := process.Output(process.Command(trial, v.qemu(), append(v.qemuArgs(true, "panic=-1"), "-no-reboot")...))
 	if ctx.Err() != nil {
 		return false, ctx.Err()
 	}

@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/google/go-containerregistry/pkg/name"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/compare"
 	"github.com/google/go-containerregistry/pkg/v1/random"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/validate"
@@ -73,6 +75,34 @@ func TestARegistryClientPullsAShelvedImageThroughItsIndex(t *testing.T) {
 	Mirror(dir).Registry().ServeHTTP(got, httptest.NewRequest(http.MethodPost, "/v2/a.test/dns/dns/blobs/uploads/", nil))
 	if got.Code != http.StatusMethodNotAllowed {
 		t.Errorf("a push gave %d", got.Code)
+	}
+}
+
+func TestASecondPlatformIsServedOnlyFromTheFolderThatComesFirst(t *testing.T) {
+	const reference = "a.test/dns:v1"
+	native, further := t.TempDir(), t.TempDir()
+	images := map[string]v1.Image{}
+	for _, arch := range []string{"amd64", "arm64"} {
+		image, err := random.Image(64, 1)
+		must(t, err)
+		images[arch] = image
+	}
+	must(t, Shelf(native+"/a").AddImage(reference, images["amd64"]))
+	must(t, Shelf(further+"/a").AddPlatform(Mirror(native), reference, "arm64", images["arm64"]))
+	for m, served := range map[Mirror]string{Mirror(native): "amd64", Mirror(further + ":" + native): "amd64 arm64"} {
+		server := httptest.NewServer(m.Registry())
+		defer server.Close()
+		tag, err := name.NewTag(server.Listener.Addr().String() + "/" + reference)
+		must(t, err)
+		for arch, image := range images {
+			pulled, err := remote.Image(tag, remote.WithPlatform(v1.Platform{OS: "linux", Architecture: arch}))
+			if (err == nil) != strings.Contains(served, arch) {
+				t.Fatalf("a mirror of %s gave %v for %s", served, err, arch)
+			}
+			if err == nil {
+				must(t, compare.Images(pulled, image))
+			}
+		}
 	}
 }
 

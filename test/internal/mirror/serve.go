@@ -13,18 +13,21 @@ import (
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 )
 
-// Mirror is a folder of shelves. It is read at each request, so a shelf added later is served at once.
+// Mirror is a folder of shelves, or a list of such folders like PATH, of which the first that has a name serves it.
+// It is read at each request, so a shelf added later is served at once.
 type Mirror string
 
 func (m Mirror) find(kind, name string) (string, bool) {
 	if !fs.ValidPath(name) {
 		return "", false
 	}
-	shelves, _ := os.ReadDir(string(m))
-	for _, shelf := range shelves {
-		file := filepath.Join(string(m), shelf.Name(), kind, name)
-		if info, err := os.Stat(file); err == nil && info.Mode().IsRegular() {
-			return file, true
+	for _, folder := range filepath.SplitList(string(m)) {
+		shelves, _ := os.ReadDir(folder)
+		for _, shelf := range shelves {
+			file := filepath.Join(folder, shelf.Name(), kind, name)
+			if info, err := os.Stat(file); err == nil && info.Mode().IsRegular() {
+				return file, true
+			}
 		}
 	}
 	return "", false

@@ -3,7 +3,9 @@ package mirror
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -28,6 +30,24 @@ func (s Shelf) AddFile(address string, content io.Reader) error {
 
 // AddImage stores an image as the amd64 entry of an index, under a reference HOST/REPO:TAG.
 func (s Shelf) AddImage(reference string, image v1.Image) error {
+	return s.addToIndex(reference, "amd64", image, nil)
+}
+
+// AddPlatform stores an image under a reference, in an index that also lists what the other mirror has under it.
+func (s Shelf) AddPlatform(other Mirror, reference, arch string, image v1.Image) error {
+	colon := strings.LastIndexByte(reference, ':')
+	_, file, ok := other.resolve(reference[:colon], reference[colon+1:])
+	if !ok {
+		return fmt.Errorf("the mirror has no image %s", reference)
+	}
+	index, err := decode[v1.IndexManifest](file)
+	if err != nil {
+		return err
+	}
+	return s.addToIndex(reference, arch, image, index.Manifests)
+}
+
+func (s Shelf) addToIndex(reference, arch string, image v1.Image, others []v1.Descriptor) error {
 	layers, err := image.Layers()
 	if err != nil {
 		return err
@@ -37,12 +57,17 @@ func (s Shelf) AddImage(reference string, image v1.Image) error {
 			return err
 		}
 	}
-	index := mutate.AppendManifests(empty.Index, mutate.IndexAddendum{
+	index, err := mutate.AppendManifests(empty.Index, mutate.IndexAddendum{
 		Add:        image,
-		Descriptor: v1.Descriptor{Platform: &v1.Platform{OS: "linux", Architecture: "amd64"}},
-	})
+		Descriptor: v1.Descriptor{Platform: &v1.Platform{OS: "linux", Architecture: arch}},
+	}).IndexManifest()
+	if err != nil {
+		return err
+	}
+	index.Manifests = append(others, index.Manifests...)
+	rawIndex := func() ([]byte, error) { return json.Marshal(index) }
 	var digest v1.Hash
-	for _, document := range []func() ([]byte, error){image.RawConfigFile, image.RawManifest, index.RawManifest} {
+	for _, document := range []func() ([]byte, error){image.RawConfigFile, image.RawManifest, rawIndex} {
 		data, err := document()
 		if err != nil {
 			return err
