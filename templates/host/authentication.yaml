@@ -1,5 +1,5 @@
 # Requests with no login reach only the probes, and the list of masters that the VIP pods get and watch. RBAC still applies.
-apiVersion: apiserver.config.k8s.io/v1beta1
+apiVersion: apiserver.config.k8s.io/v1
 kind: AuthenticationConfiguration
 anonymous:
   enabled: true

@@ -18,7 +18,9 @@ apiServer:
   certSANs: [{{list .SANs}}]
   extraArgs:
     - {name: encryption-provider-config, value: /etc/kubernetes/pki/encryption.yaml}
+{{- if not .Documents.ReplacesAuditPolicy}}
     - {name: audit-policy-file, value: /etc/kubernetes/audit-policy.yaml}
+{{- end}}
     - {name: audit-log-path, value: /var/log/kubernetes/audit.log}
     - {name: audit-log-maxage, value: "30"}
     - {name: audit-log-maxbackup, value: "10"}
@@ -32,15 +34,16 @@ apiServer:
 {{- if .Hardening.VerifiesKubelets}}
     - {name: kubelet-certificate-authority, value: /etc/kubernetes/pki/ca.crt}
 {{- end}}
+{{- range .Documents.For "kube-apiserver"}}
+    - {name: {{.Flag}}, value: {{quote .Path}}}
+{{- end}}
 {{- if .Hardening.CIS}}
-    - {name: authentication-config, value: /etc/installer/api/authentication.yaml}
-    - {name: admission-control-config-file, value: /etc/installer/api/admission.yaml}
     - {name: enable-admission-plugins, value: "NodeRestriction,DenyServiceExternalIPs,EventRateLimit"}
     - {name: service-account-extend-token-expiration, value: "false"}
     - {name: tls-cipher-suites, value: {{quote (join .StrongCiphers ",")}}}
 {{- end}}
   extraVolumes:
-{{- if .Hardening.CIS}}
+{{- if .Documents.For "kube-apiserver"}}
     - {name: installer-api, hostPath: /etc/installer/api, mountPath: /etc/installer/api, readOnly: true, pathType: Directory}
 {{- end}}
     - name: audit-policy
@@ -65,9 +68,18 @@ controllerManager:
 {{- end}}
 {{- if .Hardening.On}}
     - {name: profiling, value: "false"}
+{{- end}}
+{{- if or .Hardening.On (.Documents.For "kube-scheduler")}}
 scheduler:
   extraArgs:
+{{- end}}
+{{- if .Hardening.On}}
     - {name: profiling, value: "false"}
+{{- end}}
+{{- range .Documents.For "kube-scheduler"}}
+    - {name: {{.Flag}}, value: {{quote .Path}}}
+  extraVolumes:
+    - {name: installer-api, hostPath: /etc/installer/api, mountPath: /etc/installer/api, readOnly: true, pathType: Directory}
 {{- end}}
 {{- with .Local}}
 dns:

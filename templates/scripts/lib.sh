@@ -112,6 +112,15 @@ note_made() {
 	put "$run/made" $made
 }
 
+# prune_documents: remove the files of earlier settings of the API server and the scheduler, which neither manifest names.
+prune_documents() {
+	for document in /etc/installer/api/*.yaml; do
+		# grep gives 2 if a manifest is missing, and what that one named is then unknown.
+		grep -qsF "$document" /etc/kubernetes/manifests/kube-apiserver.yaml /etc/kubernetes/manifests/kube-scheduler.yaml ||
+			[ $? -ne 1 ] || rm -f "$document"
+	done
+}
+
 # detours PATH...: print "link PATH TARGET" and "mount PATH" for each of the paths that is one.
 detours() {
 	for step; do [ ! -L "$step" ] || echo "link $step $(readlink "$step")"; done

@@ -11,6 +11,7 @@ phase etcd local
 phase control-plane all
 phase kubelet-start
 sync -f /etc/kubernetes /var/lib/kubelet
+prune_documents
 note_made "$@"
 write_stamps "$@"
 stamp untried yes

@@ -107,6 +107,7 @@ put_back() { if [ -e "$kept/files$1" ]; then put "$kept/files$1" "$1"; label "$1
 finish() {
 	rm -f "$stamps/updating" && sync -f "$stamps"
 	rm -rf "$kept"
+	prune_documents
 }
 
 # task NAME VALUE

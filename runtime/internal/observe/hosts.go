@@ -165,7 +165,9 @@ func (o *Observer) probeArgs() ([]string, error) {
 		return nil, err
 	}
 	paths, err := files.Paths().Probed()
-	return slices.Concat([]string{files.EtcdDir(), files.VIPDir()}, paths, o.Paths), err
+	// A master may have either settings. Where they name the same files, the first probe has asked for all.
+	inputs := lists.Union(render.ControlPlaneInputs(o.File), render.ControlPlaneInputs(o.settings()))
+	return slices.Concat([]string{files.EtcdDir(), files.VIPDir()}, paths, inputs, o.Paths), err
 }
 
 func (o *Observer) probe(ctx context.Context, hosts []*snapshot.Host) error {

@@ -55,7 +55,7 @@ func (o *Apply) Survey(c *cluster.View, b *plan.Builder) {
 
 // Plan creates, repairs or changes the cluster.
 func (o *Apply) Plan(c *cluster.View, b *plan.Builder) {
-	inPhases(c, b, o.admit, refuseDataLoss, refuseKeyFaults, useFileSettings, o.choose, checkUpgradePath, admitEtcd, admitKernels, renewEtcdClient, o.change, downloadFirst)
+	inPhases(c, b, o.admit, refuseDataLoss, refuseKeyFaults, useFileSettings, o.choose, checkUpgradePath, admitEtcd, admitKernels, admitNamedFiles, renewEtcdClient, o.change, downloadFirst)
 }
 
 func (o *Apply) change(c *cluster.View, b *plan.Builder) {

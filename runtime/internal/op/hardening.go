@@ -13,13 +13,21 @@ import (
 // warnOfHardening says what a stricter spec.hardening will block, which the changed flags alone do not tell.
 func warnOfHardening(c *cluster.View, b *plan.Builder) {
 	was, now := c.Live.Hardening, c.Files.Hardening
+	warnOfPodSecurity(c, b)
 	if now.CIS && !was.CIS {
-		b.Warn("spec.hardening: cis refuses new pods that do not meet Pod Security's restricted level, also a Deployment's next ones, unless their " +
-			"namespace is labelled otherwise; to find them: kubectl label --dry-run=server --overwrite namespace --all pod-security.kubernetes.io/enforce=restricted")
-		b.Warn("spec.hardening: cis also ends service account tokens after an hour, closes anonymous access, and refuses Services with externalIPs")
+		b.Warn("spec.hardening: cis ends service account tokens after an hour, closes anonymous access, and refuses Services with externalIPs")
 	}
 	if strangers := strangeNodes(c); now.VerifiesKubelets && !was.VerifiesKubelets && len(strangers) > 0 {
 		b.Warn("logs and exec will fail on %s until their kubelets serve a certificate of the cluster's CA; see docs/kubeadm.md", lists.Join(strangers))
+	}
+}
+
+// warnOfPodSecurity says what a stricter level from spec.hardening or an AdmissionConfiguration will block.
+func warnOfPodSecurity(c *cluster.View, b *plan.Builder) {
+	levels := []string{"privileged", "baseline", "restricted"}
+	if was, now := c.Live.Documents.PodSecurity(), c.Files.Documents.PodSecurity(); slices.Index(levels, now) > slices.Index(levels, was) {
+		b.Warn("Pod Security will refuse new pods that do not meet its %s level, also a Deployment's next ones, unless their namespace is labelled "+
+			"otherwise or exempt; to find them: kubectl label --dry-run=server --overwrite namespace --all pod-security.kubernetes.io/enforce=%[1]s", now)
 	}
 }
 

@@ -149,6 +149,7 @@ func survey(c *cluster.View, b *plan.Builder, admit, settings, choose phase) {
 		choose(c, b)
 		admitEtcd(c, b)
 		admitKernels(c, b)
+		admitNamedFiles(c, b)
 	}
 }
 

@@ -66,7 +66,13 @@ func findDamage(h *cluster.Host, change *step.Change) []string {
 	if h.Disk().Differs(render.AuditPolicy()) {
 		change.Groups, damage = []render.GroupName{render.Audit}, append(damage, render.AuditPolicyPath)
 	}
-	return damage
+	for _, f := range h.Disk().Files.Documents.Files() {
+		// One that a master with other settings lacks comes with its update.
+		if h.Disk().Differs(f) && (h.Facts.Has(f.Path) || !h.Disk().Outdated(render.ControlPlaneComponent)) {
+			change.Documents = append(change.Documents, f.Path)
+		}
+	}
+	return append(damage, change.Documents...)
 }
 
 // addPending adds the file's changes to a repair, but for a restart of an etcd that works, which waits for its turn.

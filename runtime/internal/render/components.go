@@ -104,7 +104,7 @@ func (c *Cluster) Diff(earlier *Cluster) (lines []string) {
 			show("+ ", now)
 		}
 	}
-	return lines
+	return append(lines, c.Documents.diff(earlier.Documents)...)
 }
 
 // flatten gives the settings of kubeadm's documents and of containerd, as a nameless host of each role would get them.

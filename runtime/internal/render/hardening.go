@@ -8,11 +8,7 @@ import (
 	"time"
 
 	"github.com/installer/installer/pkg/clusterfile"
-	"github.com/installer/installer/templates"
 )
-
-// APISettings is the group of files that only spec.hardening: cis gives the API servers.
-const APISettings GroupName = "api-settings"
 
 // Hardening is what spec.hardening comes to, beside the user's kubeadm documents.
 type Hardening struct {
@@ -63,19 +59,12 @@ func checkBesideCIS(api component) error {
 	switch {
 	case slices.ContainsFunc(api.ExtraArgs, func(arg variable) bool { return strings.HasPrefix(arg.Name, "oidc") }):
 		return errors.New("spec.hardening: cis closes anonymous access with authentication-config, and the API server takes no oidc flag beside that\n" +
-			"  put the OIDC settings into a file of your own for that flag; see docs/security.md")
+			"  put the OIDC settings into an AuthenticationConfiguration document; see docs/api-server.md")
 	case api.flag("admission-control-config-file") != "" && api.flag("enable-admission-plugins") == "":
 		return errors.New("your admission-control-config-file replaces the one with which spec.hardening: cis sets up PodSecurity and EventRateLimit\n" +
-			"  set those up in yours, and name the plugins that you want in enable-admission-plugins; see docs/security.md")
+			"  write it as an AdmissionConfiguration document, or set those up in yours and name the plugins in enable-admission-plugins; see docs/api-server.md")
 	}
 	return nil
-}
-
-func apiSettings() Group {
-	file := func(name string) File {
-		return File{own + "/api/" + name, 0o600, []byte(templates.Text("host/" + name))}
-	}
-	return Group{APISettings, []File{file("authentication.yaml"), file("admission.yaml")}}
 }
 
 // StrongCiphers are those of TLS 1.2 with forward secrecy and authenticated encryption. TLS 1.3 has no others.

@@ -93,9 +93,6 @@ func (c *Cluster) Host(n Node) ([]Group, error) {
 	}
 	if n.Master {
 		groups = append(groups, Group{Audit, []File{AuditPolicy()}}, v.renewal())
-		if c.Hardening.CIS {
-			groups = append(groups, apiSettings())
-		}
 	} else {
 		config := indented(vip.Config{
 			Format: vip.Format, VIP: c.Spec.API.VIP, Port: APIPort, NodeIP: n.IP(), Mode: string(c.Spec.API.VIPMode),
@@ -110,7 +107,7 @@ func (c *Cluster) Host(n Node) ([]Group, error) {
 	return groups, nil
 }
 
-// AuditPolicy gives the API servers' audit policy.
+// AuditPolicy gives the audit policy that API servers have if the file has none.
 func AuditPolicy() File {
 	return File{AuditPolicyPath, 0o644, []byte(templates.Text("host/audit-policy.yaml"))}
 }

@@ -37,7 +37,7 @@ func (c *Cluster) Preview(n Node, founders []record.Peer) ([]File, error) {
 			return nil, err
 		}
 		files = append(files, local, Encryption("KEY-MADE-AT-INSTALL-TIME"), c.Kubeadm().MasterKubelet(n, []byte("CA-MADE-AT-INSTALL-TIME")))
-		files = append(files, c.etcd().client...)
+		files = slices.Concat(files, c.Documents.preview(), c.etcd().client)
 		files = append(files, c.Schedule(n).Files...)
 		made = slices.Concat(made, SharedSecrets()[1:], MasterSecrets(), []string{record.ClusterPath, KubeletCertPath})
 	} else {

@@ -37,12 +37,17 @@ type component struct {
 }
 
 func (c *Cluster) readComponents() (map[Program]component, error) {
-	var config struct{ APIServer, ControllerManager, Scheduler component }
+	var config struct {
+		APIServer, ControllerManager, Scheduler component
+		Etcd                                    struct{ Local component }
+	}
 	merged, err := c.settings.Merge([]byte("kind: ClusterConfiguration"))
 	if err == nil {
 		err = yaml.Unmarshal(merged, &config)
 	}
-	return map[Program]component{APIServer: config.APIServer, ControllerManager: config.ControllerManager, Scheduler: config.Scheduler}, err
+	return map[Program]component{
+		Etcd: config.Etcd.Local, APIServer: config.APIServer, ControllerManager: config.ControllerManager, Scheduler: config.Scheduler,
+	}, err
 }
 
 func (c component) flag(name string) (value string) {
@@ -80,6 +85,11 @@ func (ps Programs) SystemPods(master bool) []Program {
 
 // Readers lists the programs of the control plane that read a master's file only as they start.
 func (ps Programs) Readers(file string) (readers []Program) {
+	for _, d := range ps.cluster.Documents {
+		if d.Path == file {
+			return []Program{d.Program}
+		}
+	}
 	switch name, inKubernetes := strings.CutPrefix(file, Kubernetes); {
 	case !inKubernetes:
 	case slices.Contains(ControlPlane(), file):
@@ -112,21 +122,11 @@ func (ps Programs) Readers(file string) (readers []Program) {
 	return readers
 }
 
-// FlagFiles lists the user's files on a master that a program's flags name, apart from those that it writes.
+// FlagFiles lists the files on a master that a program's flags and documents name, apart from those that it writes.
 func (ps Programs) FlagFiles(program Program) (files []string) {
-	settings := ps.cluster.components[program]
-	for _, arg := range settings.ExtraArgs {
-		reads := strings.Contains(arg.Name, "file") || strings.Contains(arg.Name, "config")
-		if !reads || strings.HasPrefix(arg.Name, "log") || !path.IsAbs(arg.Value) {
-			continue
-		}
-		if _, inside := within(arg.Value, Kubernetes+"pki"); inside {
-			files = append(files, path.Clean(arg.Value))
-		}
-		for _, volume := range settings.ExtraVolumes {
-			if rest, inside := within(arg.Value, volume.MountPath); inside {
-				files = append(files, path.Join(volume.HostPath, rest))
-			}
+	for _, f := range ps.NamedFiles() {
+		if f.Program == program && f.OnHost != "" {
+			files = append(files, f.OnHost)
 		}
 	}
 	return files
@@ -155,7 +155,8 @@ func ListenerOf(program Program, address, port string) string {
 func (ps Programs) ElectsAsUsual(program Program) bool {
 	settings := ps.cluster.components[program]
 	return settings.flag("leader-elect") != "false" &&
-		settings.flag("leader-elect-resource-name")+settings.flag("leader-elect-resource-namespace")+settings.flag("config") == ""
+		settings.flag("leader-elect-resource-name")+settings.flag("leader-elect-resource-namespace")+settings.flag("config") == "" &&
+		(program != Scheduler || ps.cluster.Documents.electsAsUsual())
 }
 
 // PodTrafficCheck names the checks from inside pods in spec.preflight.ignore, for clusters whose policies forbid them.

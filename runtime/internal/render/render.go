@@ -57,6 +57,7 @@ type Cluster struct {
 	// SwapOff is false if the user lets kubelet run with swap.
 	SwapOff   bool
 	Hardening Hardening
+	Documents Documents
 
 	settings    *clusterfile.Cluster
 	ownResolver bool
@@ -80,6 +81,9 @@ func New(settings *clusterfile.Cluster) (*Cluster, error) {
 		ownResolver: kubelet.ResolvConf != nil,
 	}
 	if c.components, err = c.readComponents(); err != nil {
+		return nil, err
+	}
+	if c.Documents, err = readDocuments(settings, c.components); err != nil {
 		return nil, err
 	}
 	if c.Hardening, err = readHardening(c, kubelet); err != nil {

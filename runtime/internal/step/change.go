@@ -39,6 +39,8 @@ type Change struct {
 	NotReady bool
 	// Keys are keys, certificates and kubeconfigs to write anew.
 	Keys []string
+	// Documents are the paths of damaged ones to write anew.
+	Documents []string
 	// Hooks run first.
 	Hooks []Hook
 	// Reloads restart, since they read a file that changes. Watches restart if theirs turns out to.
@@ -133,10 +135,11 @@ func (c *Change) kept(t *Target) ([]string, error) {
 	return slices.Concat(items, labelled("save", saved), labelled("reload", c.Reloads), labelled("file", paths)), err
 }
 
-// repaired gives the keys, certificates, kubeconfigs and audit policy that the change writes anew. No rollback takes them back.
+// repaired gives the keys, certificates, kubeconfigs, documents and audit policy that the change writes anew. No rollback takes them back.
 func (c *Change) repaired(t *Target) (files []render.File, err error) {
+	files = lists.Filter(t.Files.Documents.Files(), func(f render.File) bool { return slices.Contains(c.Documents, f.Path) })
 	if slices.Contains(c.Groups, render.Audit) {
-		files = []render.File{render.AuditPolicy()}
+		files = append(files, render.AuditPolicy())
 	}
 	if len(c.Keys) == 0 {
 		return files, nil
@@ -175,6 +178,10 @@ func (c *Change) sources(t *Target) (files []render.File, err error) {
 		files, err = t.kubeadmFiles(t.sealedEtcd(c.EtcdTag))
 	default:
 		files, err = t.Files.Kubeadm().WorkerKubelet(t.Node.Node)
+	}
+	if c.Makes(render.ControlPlaneComponent) {
+		// They need no keeping: new content has a new name.
+		files = append(files, t.Files.Documents.Files()...)
 	}
 	if err != nil || !c.Renews {
 		return files, err

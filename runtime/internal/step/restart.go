@@ -3,6 +3,7 @@ package step
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"time"
@@ -130,7 +131,11 @@ func (r restart) podWorks(ctx context.Context, pod staticPod, certificate []byte
 		if err != nil {
 			return fmt.Errorf("%s does not listen at %s", pod.name, address)
 		}
-		return conn.Close()
+		defer conn.Close()
+		// Its port is open before it has read all its settings, and a handshake ends only afterwards. Nothing is sent over this.
+		if tls.Client(conn, &tls.Config{InsecureSkipVerify: true}).HandshakeContext(ctx) != nil {
+			return fmt.Errorf("%s does not answer at %s", pod.name, address)
+		}
 	}
 	return nil
 }
