@@ -43,9 +43,9 @@ func TestReconfigure(t *testing.T) {
 		l.rolledBack("failCgroupV1: false", "failCgroupV1: false\nimageGCLowThresholdPercent: 101", "imageGCLowThresholdPercent")
 	})
 	l.step("a setting that only a leading controller manager refuses leaves one that works", func(l lab) {
-		l.write("bad", l.replaced(l.read("Clusterfile"), "apiServer:\n", "controllerManager: {extraArgs: [{name: cluster-signing-cert-file, value: /missing}]}\napiServer:\n"))
+		l.write("bad", l.replaced(l.read("Clusterfile"), "apiServer:\n", "controllerManager: {extraArgs: [{name: cluster-signing-cert-file, value: /etc/kubernetes/pki/sa.pub}]}\napiServer:\n"))
 		l.mentions("the error", l.installer(failed, "apply", "--yes", "-f", "bad").output(), "m3 (", "kube-controller-manager", "old files were put back")
-		l.equal("the flag on m3", l.sh("m3", "grep -c /missing /etc/kubernetes/manifests/kube-controller-manager.yaml || true"), "0")
+		l.equal("the flag on m3", l.sh("m3", "grep -c signing-cert-file=/etc/kubernetes/pki/sa.pub /etc/kubernetes/manifests/kube-controller-manager.yaml || true"), "0")
 	})
 	l.step("changed settings show as a diff, and reach every host", func(l lab) {
 		l.create(pod("steady", "n1", ""))

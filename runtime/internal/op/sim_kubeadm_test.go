@@ -61,6 +61,9 @@ func (c call) makeControlPlane() {
 	if strings.Contains(c.m.Files[render.KubeadmLocalPath], badFlag) {
 		manifest += badFlag
 	}
+	for _, path := range documentPath.FindAllString(c.m.Files[render.KubeadmLocalPath], -1) {
+		manifest += " " + path
+	}
 	c.m.put(manifest, render.ControlPlane()[1:]...)
 	c.m.Broken = false
 	if c.r.External != nil {

@@ -141,7 +141,7 @@ func (m *machine) unseal() {
 }
 
 func (m *machine) apiCrashes() bool {
-	return m.Broken || strings.Contains(m.Files[render.APIManifest], badFlag)
+	return m.Broken || strings.Contains(m.Files[render.APIManifest], badFlag) || m.refusesDocument()
 }
 
 // ca tells the cluster CAs apart.

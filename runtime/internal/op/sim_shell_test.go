@@ -281,7 +281,7 @@ func (c call) endStart() {
 
 func (c call) startMaster() effects {
 	c.never(!c.m.has(render.SharedSecrets()...) || c.m.ca() != string(c.r.steps.Keys.CACert()), "the control plane would start without the CA")
-	return effects{c.beginStart(), c.all(c.receive()), c.startEtcd, func() { c.makeControlPlane(); c.makeKubelet() }, c.endStart}
+	return effects{c.beginStart(), c.all(c.receive()), c.startEtcd, func() { c.makeControlPlane(); c.makeKubelet(); c.m.pruneDocuments() }, c.endStart}
 }
 
 func (c call) joinWorker() effects {

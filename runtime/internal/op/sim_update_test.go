@@ -83,7 +83,11 @@ func (m *machine) putBack(path string) {
 	}
 }
 
-func (m *machine) finishUpdate() { delete(m.Stamps, "updating"); m.Kept, m.RestartPods = nil, false }
+func (m *machine) finishUpdate() {
+	delete(m.Stamps, "updating")
+	m.Kept, m.RestartPods = nil, false
+	m.pruneDocuments()
+}
 
 func (c call) update() (all effects) {
 	m := c.m
