@@ -99,6 +99,20 @@ func TestWhatWouldBreakAStaticPodIsRefused(t *testing.T) {
 	}
 }
 
+func TestWhatKubelet138AddsAndRemovesFollowsTheFilesRelease(t *testing.T) {
+	for _, c := range []struct{ body, before, from string }{
+		{"serverCertificateKeyAlgorithm: RSA-3072", "until you have upgraded", ""},
+		{"clientCertificateKeyAlgorithm: RSA-1024", "until you have upgraded", "RSA-2048"},
+		{"serverCertificateKeyAlgorithm: ML-DSA-65", "until you have upgraded", "cannot check or approve"},
+		{"systemReserved: {hugepages-2Mi: 512Mi}", "ephemeral-storage", ""},
+		{"systemReserved: {hugepages-many: 512Mi}", "ephemeral-storage", "ephemeral-storage"},
+		{"featureGates: {NodeSwap: true}", "", "no longer has"},
+	} {
+		wantOnLine12(t, overlayFor("v1.37.3", "Kubelet", c.body), c.before)
+		wantOnLine12(t, overlayFor("v1.38.0", "Kubelet", c.body), c.from)
+	}
+}
+
 func TestAPoolIsJudgedWithTheSharedDocument(t *testing.T) {
 	for shared, want := range map[string]string{"imageGCHighThresholdPercent: 95": "", "maxPods: 9": "f:8: spec.pools[0].kubelet.imageGCLow"} {
 		text := strings.Replace(withOverlay("Kubelet", shared), "---", "  pools: [{name: a, kubelet: {imageGCLowThresholdPercent: 90}}]\n---", 1)

@@ -35,6 +35,7 @@ func (r kubeletReview) all() {
 	r.logs()
 	r.taints()
 	r.ciphers()
+	r.keyAlgorithms()
 	r.clusterDNS()
 	r.enforcement()
 	r.reserves()

@@ -35,7 +35,7 @@ func describe(kind string) (reflect.Type, []string) {
 	case Join:
 		return reflect.TypeFor[joinConfiguration](), kubeadm
 	case Kubelet:
-		return reflect.TypeFor[kubelet.KubeletConfiguration](), []string{kubelet.SchemeGroupVersion.String()}
+		return reflect.TypeFor[kubeletConfiguration](), []string{kubelet.SchemeGroupVersion.String()}
 	}
 	return reflect.TypeFor[kubeproxy.KubeProxyConfiguration](), []string{kubeproxy.SchemeGroupVersion.String()}
 }

@@ -54,7 +54,9 @@ func (r kubeletReview) enforcement() {
 
 func (r kubeletReview) reserves() {
 	for _, n := range slices.Concat(entries(r.doc.Get("systemReserved")), entries(r.doc.Get("kubeReserved"))) {
-		r.oneOf(n.With(tree.String, n.Key), "cpu", "memory", "ephemeral-storage", "pid")
+		if size, huge := strings.CutPrefix(n.Key, "hugepages-"); !huge || !isQuantity(size) || r.Minor < 38 {
+			r.oneOf(n.With(tree.String, n.Key), "cpu", "memory", "ephemeral-storage", "pid")
+		}
 		if !isQuantity(n.Text) {
 			r.Fault(n, "must be an amount, such as 500m or 1Gi")
 		}
