@@ -13,6 +13,18 @@ unset HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY http_proxy https_proxy all_proxy
 
 have() { command -v "$1" >/dev/null 2>&1; }
 
+# need PROGRAM...: end if any is missing, with a line from which the installer words the command that installs them.
+need() {
+	lacking=
+	for program; do have "$program" || lacking="$lacking $program"; done
+	[ -n "$lacking" ] || return 0
+	# shellcheck source=/dev/null
+	system=$(. /etc/os-release && echo "${VERSION_ID:--} ${ID:-} ${ID_LIKE:-}") || system=-
+	for program in apt-get dnf tdnf yum zypper transactional-update pacman; do ! have $program || system="$system $program"; done
+	echo "lacks$lacking on $system" >&2
+	exit 1
+}
+
 # value KIND ITEM...: print the value of each item that reads KIND:VALUE.
 value() {
 	wanted=$1 && shift

@@ -4,9 +4,7 @@
 . ./lib.sh
 token=$1 holder=$2 turn=$3
 
-for program in flock timeout head readlink; do
-	have "$program" || { echo "the host lacks the program $program; install it" >&2 && exit 1; }
-done
+need flock timeout head readlink
 
 beat_at_start=$(cat "$run/beat" 2>/dev/null || true)
 tries=0

@@ -1,8 +1,8 @@
 #!/bin/sh
 # preflight-probe.sh KEY=VALUE...: print facts about this host, one a line, and "end".
 # What cannot be read is left out. It writes no file and loads no module, which rules out ss and iptables.
-# The caller defines the functions firewall, stop_listeners and sysctl_files from firewall.sh, preflight-stop.sh
-# and preflight-sysctl.sh.
+# The caller defines the functions firewall, stop_listeners, sysctl_files and host_setup from firewall.sh, preflight-stop.sh,
+# preflight-sysctl.sh and preflight-host.sh.
 PATH=$PATH:/usr/local/sbin:/usr/local/bin:/usr/sbin:/sbin
 role='' address='' token='' lifetime='' interface='' ports='' listen='' programs='' openings='' resolver='' existing=''
 for arg; do
@@ -219,6 +219,7 @@ sysctl_files /etc/sysctl.conf /etc/sysctl.d/*.conf /run/sysctl.d/*.conf /usr/loc
 network
 settings
 runtimes
+host_setup "$@"
 # Not in a condition, where the shell would ignore the script's set -e.
 # shellcheck disable=SC2086 # a list of ports and subnets
 firewall missing "interface=$interface" $openings

@@ -42,9 +42,7 @@ traits() {
 	echo "trait confines"
 }
 
-for program in base64 sha256sum grep uname ip; do
-	have "$program" || { echo "the host lacks the program $program; install it" >&2 && exit 1; }
-done
+need base64 sha256sum grep uname ip awk sed
 uname -nm | lines system
 grep -s . /etc/machine-id | lines machine-id
 grep -s . /sys/class/dmi/id/product_uuid | lines product-uuid

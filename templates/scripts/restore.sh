@@ -94,7 +94,12 @@ in_image() {
 on_source() {
 	tool=etcdutl command=$1
 	shift
-	in_image etcdutl version >/dev/null 2>&1 || tool=etcdctl
+	if ! said=$(in_image etcdutl version 2>&1); then
+		case $image in
+		*:3.5.*) tool=etcdctl ;;
+		*) printf '%s\n' "$said" "etcdutl does not run from $image; if the image lacks it, as those before 3.6.5 may, name a later one in spec.versions.etcd" >&2 && exit 1 ;;
+		esac
+	fi
 	in_image $tool snapshot "$command" "/source/${source##*/}" "$@"
 }
 

@@ -6,7 +6,16 @@ receive
 use_our_certificates
 
 phase() { kubeadm init phase "$@" --config /etc/installer/kubeadm-local.yaml; }
-[ -e /etc/kubernetes/manifests/etcd.yaml ] || [ -e /etc/kubernetes/manifests/kube-apiserver.yaml ] || phase preflight
+preflight() {
+	# shellcheck source=/dev/null
+	. /etc/installer/host.env
+	# kubeadm would take a disk of etcd's own for a folder with data.
+	if [ -d "${ETCD_DIR:-}" ] && [ "$(ls -A "$ETCD_DIR/")" = lost+found ]; then
+		set -- --ignore-preflight-errors "DirAvailable-$(printf %s "$ETCD_DIR" | tr / -)"
+	fi
+	phase preflight "$@"
+}
+[ -e /etc/kubernetes/manifests/etcd.yaml ] || [ -e /etc/kubernetes/manifests/kube-apiserver.yaml ] || preflight
 phase etcd local
 phase control-plane all
 phase kubelet-start

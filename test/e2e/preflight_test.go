@@ -29,7 +29,29 @@ func defects() []defect {
 			`sed 's/^MemTotal:.*/MemTotal: 1000000 kB/' /proc/meminfo | cover /proc/meminfo`},
 		{"a small disk for containerd", "n1", "disk", "fail", "/var/lib/containerd",
 			`mkdir /var/lib/containerd; mount -t tmpfs -o size=10m small /var/lib/containerd`},
-		{"no losetup", "n1", "programs", "fail", "losetup", `rm /usr/sbin/losetup`},
+		{"no losetup", "n1", "programs", "fail", "apt-get install mount", `rm /usr/sbin/losetup`},
+		{"/usr/local mounted read-only", "m1", "disk", "fail", "/usr/local/bin: /usr/local is mounted read-only",
+			`mount --bind /usr/local /usr/local; mount -o remount,bind,ro /usr/local`},
+		{"/opt mounted with noexec", "n2", "disk", "fail", "/opt/cni/bin: /opt is mounted with noexec", `mount -t tmpfs -o noexec opt /opt`},
+		{"a link to nothing", "n1", "disk", "fail", "/etc/cni is a file, or a link", `ln -s /mnt/gone /etc/cni`},
+		{"no forwarding for new links", "n1", "sysctl", "fail", "default/forwarding",
+			`sysctl -qw net.ipv4.ip_forward=1; sysctl -qw net.ipv4.conf.default.forwarding=0`},
+		{"a file that sorts after ours", "n3", "sysctl", "warn", "zz-cis.conf line 1", `echo net.ipv4.ip_forward=0 >/etc/sysctl.d/zz-cis.conf`},
+		{"a strict rp_filter and another way back", "n3", "sysctl", "warn", "rp_filter", `sysctl -qw net.ipv4.conf.all.rp_filter=1 net.ipv4.conf.eth0.rp_filter=0
+			ip link add name other0 up type bridge; ip route add 198.18.1.2 dev other0`},
+		{"k3s's bridge", "n1", "leftovers", "fail", "cni0", `ip link add cni0 type bridge; ip address add 10.42.0.1/24 dev cni0`},
+		{"k3s's unit", "n1", "leftovers", "fail", "k3s-agent.service", `ln -s ../k3s-agent.service /etc/systemd/system/multi-user.target.wants/`},
+		{"Cilium's links", "n2", "leftovers", "fail", "Cilium", `ip link add cilium_host type veth peer name cilium_net`},
+		{"Calico's rules", "n3", "leftovers", "warn", "cali-FORWARD", `iptables -N cali-FORWARD`},
+		{"Weave's rules in legacy iptables", "n3", "leftovers", "warn", "Weave", `iptables-legacy -t nat -N WEAVE`},
+		{"a forward chain of nftables that drops", "n2", "netfilter", "fail", "nft insert rule inet mine forward ip saddr 100.64.0.0/16 accept",
+			`nft 'add table inet mine; add chain inet mine forward { type filter hook forward priority 0; policy drop; }
+				add rule inet mine forward ct state established,related accept'`},
+		{"a last rule of iptables that rejects", "n1", "netfilter", "fail", "FORWARD of iptables-nft", `iptables -A FORWARD -j REJECT`},
+		{"legacy iptables that drops", "m1", "netfilter", "fail", "FORWARD of iptables-legacy", `iptables-legacy -P FORWARD DROP`},
+		{"a master that lets in only hosts", "m1", "netfilter", "warn", "from its API server", `iptables -A INPUT ! -s 198.18.0.0/16 -i cni+ -j DROP`},
+		{"nftables.service", "n3", "netfilter", "warn", "flush ruleset (in /etc/nftables.conf", `systemctl enable nftables`},
+		{"rules that the next boot loads", "n3", "netfilter", "warn", "after a boot", `sed -i '/hook forward/s/$/ policy drop;/' /etc/nftables.conf`},
 		{"3.10 by a stand-in uname", "n1", "kernel", "fail", "3.10",
 			`stand_in /usr/bin/uname '[ "$*" = -r ] && echo 3.10.0 || exec uname.real "$@"'`},
 		{"no memory controller by a bind mount", "n1", "cgroups", "fail", "memory",
@@ -73,7 +95,7 @@ func (l lab) findings(code int, file string) []finding {
 func (l lab) finds(all []finding, d defect) bool {
 	return slices.ContainsFunc(all, func(f finding) bool {
 		return strings.Contains(f.Host, l.ip(d.host)) && f.Check == d.check && f.Severity == d.severity &&
-			strings.Contains(f.Message, d.says) && f.Remedy != ""
+			strings.Contains(f.Message+" "+f.Remedy, d.says) && f.Remedy != ""
 	})
 }
 
@@ -109,6 +131,19 @@ func TestPreflight(t *testing.T) {
 		if found := l.findings(failed, "proxied"); !l.finds(found, defect{host: "n3", check: "proxy", severity: "fail", says: gateway}) {
 			l.failf("got %+v", found)
 		}
+	})
+	l.check("another network's CNI file is refused", func(l lab) {
+		l.harm(hostSpoilt, "n3", "mkdir -p /etc/cni/net.d; echo {} >/etc/cni/net.d/05-cilium.conflist")
+		defer l.sh("n3", "rm -r /etc/cni")
+		if found := l.findings(failed, "Clusterfile"); !l.finds(found, defect{host: "n3", check: "files", severity: "fail", says: "05-cilium.conflist"}) {
+			l.failf("got %+v", found)
+		}
+	})
+	l.check("a program that even the lock or the probe needs is named with its package", func(l lab) {
+		l.harm(hostSpoilt, "n3", "mv /usr/bin/flock /usr/bin/ip /root/")
+		defer l.sh("n3", "mv /root/flock /root/ip /usr/bin/")
+		l.mentions("the report", l.installer(failed, "check").output(), "apt-get install iproute2")
+		l.mentions("the refusal", l.installer(refused, "apply").output(), "apt-get install util-linux")
 	})
 
 	for _, d := range defects() {

@@ -14,6 +14,7 @@ import (
 	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/pkg/remote"
 	"github.com/installer/installer/runtime/internal/cluster"
+	"github.com/installer/installer/runtime/internal/distro"
 	"github.com/installer/installer/runtime/internal/fleet"
 	"github.com/installer/installer/runtime/internal/gateway"
 	"github.com/installer/installer/runtime/internal/lists"
@@ -127,6 +128,9 @@ func fail(h *snapshot.Host, err error) {
 	h.Failure, h.Refused = "", false
 	if err != nil {
 		h.Facts, h.Failure, h.Refused = nil, err.Error(), !errors.Is(err, remote.ErrUnreachable)
+	}
+	if exit, ok := errors.AsType[*remote.ExitError](err); ok {
+		h.Failure = cmp.Or(distro.Explain(exit.Tail), h.Failure)
 	}
 }
 

@@ -16,6 +16,7 @@ func Again(ctx context.Context, cluster *clusterfile.Cluster, hosts []Host, conc
 		return nil
 	}
 	s := newSurvey(cluster, hosts)
+	s.only = names
 	for _, h := range s.hosts {
 		h.Examine, h.Claimed = true, true
 	}

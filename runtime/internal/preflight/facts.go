@@ -15,6 +15,7 @@ import (
 type facts struct {
 	// read names the lists that were read whole, so that being empty means something.
 	read map[string]bool
+	setup
 
 	// clock is the host's time at some moment between asked and answered, which are ours.
 	clock, asked, answered time.Time
@@ -125,7 +126,7 @@ func parseFacts(output string) (*facts, error) {
 		return nil, err
 	}
 	f := &facts{
-		read: map[string]bool{}, disks: map[string]disk{}, features: map[string]featureState{},
+		setup: newSetup(), read: map[string]bool{}, disks: map[string]disk{}, features: map[string]featureState{},
 		busy: map[port]string{}, resolvers: map[string][]netip.Addr{},
 	}
 	for _, line := range lines {
@@ -219,6 +220,8 @@ func (f *facts) add(key string, values []string) {
 		f.criSELinux = first
 	case "systemd-cgroup":
 		f.systemdCgroup = first
+	default:
+		f.setup.add(key, first, rest)
 	}
 }
 

@@ -71,6 +71,7 @@ func probeScript() string {
 	return "firewall() (\n" + templates.Text("scripts/firewall.sh") + ")\n" +
 		"stop_listeners() (\n" + templates.Text("scripts/preflight-stop.sh") + ")\n" +
 		"sysctl_files() (\n" + templates.Text("scripts/preflight-sysctl.sh") + ")\n" +
+		"host_setup() (\n" + templates.Text("scripts/preflight-host.sh") + ")\n" +
 		templates.Text("scripts/preflight-probe.sh")
 }
 
@@ -89,7 +90,7 @@ func (s *survey) probe(ctx context.Context, h *subject, token string, lifetime t
 		"lifetime=" + strconv.Itoa(int(lifetime.Seconds())),
 		"ports=" + strings.Join(words(boundPorts(s.spec, h.Master)), " "),
 		"listen=" + strings.Join(words(s.listenOn(h)), " "),
-		"programs=" + strings.Join(append(neededPrograms(), "iptables", "nft", "modprobe", "ctr", "restorecon"), " "),
+		"programs=" + strings.Join(append(neededPrograms(), "iptables", "nft", "modprobe", "ctr", "restorecon", "bash"), " "),
 		"existing=" + strconv.FormatBool(s.spec.Containerd.Existing),
 	}
 	// A peer's firewall matters only if the installer is to open it: a trial that it stops is then no fault.
@@ -101,6 +102,9 @@ func (s *survey) probe(ctx context.Context, h *subject, token string, lifetime t
 	}
 	for _, dir := range dataDirs(s.spec, h.Master) {
 		args = append(args, "dir."+dir.name+"="+dir.path)
+	}
+	if h.Examine {
+		args = append(args, s.setupArgs(h)...)
 	}
 	asked := time.Now()
 	output, err := h.run(ctx, s.timeouts.command, nil, probeScript(), "preflight-probe", args...)

@@ -143,7 +143,11 @@ func judgeOverlap(h *subject, field string, ours netip.Prefix) []Finding {
 				return fail(fmt.Sprintf("%s overlaps %s, which another cluster left behind", name, n), "remove it with ip link delete "+n.device)
 			}
 		case inside || n.own || (!n.far && !ours.IsSingleIP()):
-			return fail(fmt.Sprintf("%s overlaps %s", name, n), "set "+field+" to something that your network does not use")
+			remedy := "set " + field + " to something that your network does not use"
+			if others := h.facts.leftovers(); others != nil && !h.Claimed {
+				remedy = "reboot the host if " + others[0].name + " left that behind, or " + remedy
+			}
+			return fail(fmt.Sprintf("%s overlaps %s", name, n), remedy)
 		case findings == nil && (!n.far || !ours.IsSingleIP()):
 			findings = warn(fmt.Sprintf("%s lies within %s, and will hide any machines there", name, n), "change "+field+" if your network uses those addresses")
 		}

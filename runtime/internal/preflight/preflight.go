@@ -4,6 +4,7 @@
 package preflight
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"net/netip"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/pkg/remote"
+	"github.com/installer/installer/runtime/internal/record"
 	"github.com/installer/installer/runtime/internal/render"
 	"github.com/installer/installer/runtime/internal/snapshot"
 )
@@ -33,6 +35,8 @@ type Host struct {
 	Interface string
 	Master    bool
 	Traits    snapshot.Traits
+	// Record lists what the installer owns there, or will.
+	Record record.Host
 	// Examine asks for this host to be checked. Others are only peers, for reachability and duplicates.
 	Examine bool
 	// Claimed says that the installer has begun to install the host, so what it puts there is no fault.
@@ -76,6 +80,10 @@ type survey struct {
 	kubelet  render.KubeletSettings
 	hosts    []*subject
 	timeouts timeouts
+	// only, if set, names the checks that are to run.
+	only []string
+	// ownVolumePlugins says that the controller manager is given another folder for them.
+	ownVolumePlugins bool
 	// usualMTU remembers the answer of usualMTUHost.
 	usualMTU *subject
 }
@@ -95,6 +103,8 @@ type subject struct {
 func newSurvey(cluster *clusterfile.Cluster, hosts []Host) *survey {
 	kubelet, _ := render.ReadKubeletSettings(cluster) // A bad document is for validation to report.
 	s := &survey{spec: cluster.Spec, kubelet: kubelet, timeouts: timeouts{command: time.Minute, stop: 10 * time.Second, listeners: time.Minute}}
+	config, _ := cluster.Merge([]byte("kind: ClusterConfiguration"))
+	s.ownVolumePlugins = bytes.Contains(config, []byte("flex-volume-plugin-dir"))
 	for _, h := range hosts {
 		s.hosts = append(s.hosts, &subject{Host: h})
 	}
@@ -111,9 +121,11 @@ func checks() []check {
 		{"cpu", judgeCPU},
 		{"memory", judgeMemory},
 		{"disk", judgeDisk},
+		{"disk", judgeFolders},
 		{"programs", judgePrograms},
 		{"kernel", judgeKernel},
 		{"sysctl", judgeSysctl},
+		{"sysctl", judgeLiveSysctls},
 		{"cgroups", judgeCgroups},
 		{"swap", judgeSwap},
 		{"clock", judgeClock},
@@ -122,9 +134,11 @@ func checks() []check {
 		{"reachability", judgeReachability},
 		{"mtu", judgeMTU},
 		{"routes", judgeRoutes},
+		{"leftovers", judgeLeftovers},
 		{"resolver", judgeResolver},
 		{"proxy", judgeProxy},
 		{"firewall", judgeFirewall},
+		{"netfilter", judgeNetfilter},
 		{"flannel", judgeFlannel},
 		{"selinux", judgeSELinux},
 		{"runtime", judgeRuntime},

@@ -83,7 +83,7 @@ func TestTheScriptsFindFaultsOnARealNetwork(t *testing.T) {
 		s := patientSurvey(ranges+spec, hosts)
 		s.gather(t.Context(), 2)
 		return slices.DeleteFunc(s.judge(checks()...), func(f Finding) bool {
-			return !slices.Contains([]string{"clock", "ports", "reachability", "mtu", "routes", "proxy", "firewall"}, f.Check) ||
+			return !slices.Contains([]string{"clock", "ports", "reachability", "mtu", "routes", "proxy", "firewall", "leftovers"}, f.Check) ||
 				strings.Contains(f.Message, "/etc/environment") || strings.Contains(f.Message, "too slowly to measure its clock")
 		})
 	}
@@ -97,7 +97,8 @@ func TestTheScriptsFindFaultsOnARealNetwork(t *testing.T) {
 
 	t.Run("sound hosts pass, also after a killed run, and keep no listener", func(t *testing.T) {
 		f := probe(hosts[0])
-		if len(f.listening) != 5 || f.cpus == 0 || f.memory == 0 || len(f.disks) != 4 || f.kernel == "" || len(f.features) != 7 || f.cgroups == 0 || !f.read["resolver"] || !f.read["sysctl"] {
+		if len(f.listening) != 5 || f.cpus == 0 || f.memory == 0 || len(f.disks) != 4 || f.kernel == "" || len(f.features) != 8 || f.cgroups == 0 || !f.read["resolver"] || !f.read["sysctl"] ||
+			len(f.settings) != 10 || len(f.links) < 2 {
 			t.Errorf("the probe missed facts: %+v", f)
 		}
 		expect(t, run(""), "")

@@ -31,7 +31,7 @@ type sysctlLine struct {
 
 func parseSysctlLine(file string, number int64, text string) sysctlLine {
 	key, value, _ := strings.Cut(text, "=")
-	// Dots and slashes differ only in the names of interfaces, and no needed key has one.
+	// Dots and slashes differ only in the names of interfaces, which are matched with dots.
 	key = strings.ReplaceAll(strings.Trim(key, "-/ "), "/", ".")
 	value = strings.TrimSpace(value)
 	if strings.ContainsAny(value, " #;") {
@@ -46,6 +46,7 @@ func (s *survey) neededSysctls(h *subject) [][]string {
 		{"net.ipv4.ip_forward", "net.ipv4.conf.all.forwarding"},
 		// ip_forward sets this too. It decides for the bridge and the pods' devices, which are made later.
 		{"net.ipv4.conf.default.forwarding"},
+		{"net.ipv4.conf." + h.Interface + ".forwarding"},
 		{"net.bridge.bridge-nf-call-iptables"},
 	}
 	if slices.ContainsFunc(h.NodeIP, netip.Addr.Is6) {

@@ -23,17 +23,19 @@ func judgePrograms(s *survey, h *subject) []Finding {
 	}
 	lacks := func(program string) bool { return slices.Contains(h.facts.lacks, program) }
 	missing := slices.DeleteFunc(neededPrograms(), func(program string) bool { return !lacks(program) })
-	if h.Traits.NFTablesOnly && lacks("nft") {
+	// iptables serves too, but every distribution has nft, and needs no further module for it.
+	if lacks("nft") && (h.Traits.NFTablesOnly || lacks("iptables")) {
 		missing = append(missing, "nft")
-	} else if lacks("iptables") && lacks("nft") {
-		missing = append(missing, "iptables or nft")
 	}
 	mustLoad := slices.ContainsFunc(s.kernelNeeds(h), func(n kernelNeed) bool { return n.state(h.facts) == loadable })
 	if mustLoad && lacks("modprobe") {
 		missing = append(missing, "modprobe")
 	}
+	if lacks("bash") && !h.Claimed && len(s.hosts) > 1 {
+		findings = append(findings, warn("lacks bash, without which its connections to other hosts cannot be tested", h.facts.distribution.InstallPrograms("bash"))...)
+	}
 	if len(missing) > 0 {
-		findings = append(findings, fail("lacks programs that the install needs: "+list(missing), "install them from the distribution's packages")...)
+		findings = append(findings, fail("lacks programs that the install needs: "+list(missing), h.facts.distribution.InstallPrograms(missing...))...)
 	}
 	return findings
 }
@@ -95,14 +97,14 @@ func judgeKernel(s *survey, h *subject) []Finding {
 	findings := s.judgeKernelVersion(h.facts.kernel)
 	if r, ok := parseRelease(h.facts.kernel); ok && r.before(5, 13) && h.Traits.NFTablesOnly && s.spec.Network.ProxyMode != clusterfile.NoProxy {
 		findings = fail(fmt.Sprintf("kernel %s lacks br_netfilter or iptables' modules, and is older than 5.13, which kube-proxy needs in order to do without", h.facts.kernel),
-			"install the running kernel's extra modules, or boot a newer kernel")
+			h.facts.distribution.InstallModules(h.facts.kernel))
 	}
 	for _, need := range s.kernelNeeds(h) {
 		what := fmt.Sprintf("%s, which %s needs", strings.Join(need.modules, " or "), need.user)
 		switch need.state(h.facts) {
 		case present, loadable:
 		case absent:
-			findings = append(findings, fail("the kernel lacks "+what, "install the running kernel's extra modules or boot a kernel that has it")...)
+			findings = append(findings, fail("the kernel lacks "+what, h.facts.distribution.InstallModules(h.facts.kernel))...)
 		case blocked:
 			findings = append(findings, fail("the host forbids loading "+what, "remove its install line from /etc/modprobe.d, or load it before kernel.modules_disabled is set")...)
 		default:

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/installer/installer/runtime/internal/artifacts"
 	"github.com/installer/installer/runtime/internal/certs"
 	"github.com/installer/installer/runtime/internal/cluster"
 	"github.com/installer/installer/runtime/internal/inputs"
@@ -26,7 +27,7 @@ func Read(ctx context.Context, s *session.Session) (*Report, error) {
 	// Without what the file refers to, the rest of the report still stands.
 	needs := new(op.Apply).Needs()
 	needs.Bundle = op.ToCompare
-	loaded, uncompared := s.Load(ctx, needs)
+	loaded, uncompared := s.Load(artifacts.Impatient(ctx), needs)
 	if err := s.Hosts(ctx, cluster.Listed(s.File), cluster.NotRemoved); err != nil {
 		return nil, err
 	}
