@@ -19,9 +19,11 @@ type Report struct {
 	ID         string `json:"id"`
 	Kubernetes string `json:"kubernetes"`
 	// Healthy says that there are no Problems. Drift alone does not make a cluster unhealthy.
-	Healthy bool         `json:"healthy"`
-	Hosts   []HostReport `json:"hosts"`
-	Etcd    []EtcdMember `json:"etcd"`
+	Healthy bool `json:"healthy"`
+	// Reachable says that etcd and the API answered. If not, drift and cordons are unknown.
+	Reachable bool         `json:"reachable"`
+	Hosts     []HostReport `json:"hosts"`
+	Etcd      []EtcdMember `json:"etcd"`
 	// ExternalEtcd takes the place of Etcd if the masters run none.
 	ExternalEtcd []EtcdEndpoint `json:"externalEtcd,omitempty"`
 	// Snapshots is empty if etcd is external.
@@ -49,6 +51,8 @@ type HostReport struct {
 	VIP *VIPStatus `json:"vip,omitempty"`
 	// LastSnapshot is when a master took its newest scheduled snapshot of etcd.
 	LastSnapshot time.Time `json:"lastSnapshot,omitzero"`
+	// Cordoned says that its Node takes no new pods.
+	Cordoned bool `json:"cordoned,omitempty"`
 }
 
 // Snapshots tells of the newest scheduled snapshot of etcd on any master that answered.
@@ -100,6 +104,11 @@ type EtcdMember struct {
 	Leader  bool       `json:"leader"`
 	Learner bool       `json:"learner"`
 	Healthy bool       `json:"healthy"`
+	// Alarm is NOSPACE or CORRUPT. The sizes of its database are 0 if unknown, and so is the quota if there is none.
+	Alarm      string `json:"alarm,omitempty"`
+	SizeBytes  int64  `json:"sizeBytes,omitempty"`
+	InUseBytes int64  `json:"inUseBytes,omitempty"`
+	QuotaBytes int64  `json:"quotaBytes,omitempty"`
 }
 
 // EtcdEndpoint is one endpoint of an external etcd.
@@ -123,12 +132,14 @@ func Status(ctx context.Context, file *clusterfile.Cluster, o Options) (*Report,
 
 func describeStatus(r *status.Report) *Report {
 	return &Report{
-		Name: r.Name, ID: r.ID, Kubernetes: r.Kubernetes, Healthy: len(r.Problems) == 0,
+		Name: r.Name, ID: r.ID, Kubernetes: r.Kubernetes, Healthy: len(r.Problems) == 0, Reachable: r.Reachable,
 		Drift: listed(r.Drift), Problems: listed(r.Problems), Warnings: r.Warnings, Snapshots: Snapshots(r.Snapshots),
 		Hosts: listed(lists.Map(r.Hosts, func(h status.Host) HostReport {
-			return HostReport{h.Address, h.Name, h.Role, h.State, h.Listed, h.Version, h.CertificatesExpire, describeVIP(h.VIP), h.LastSnapshot}
+			return HostReport{h.Address, h.Name, h.Role, h.State, h.Listed, h.Version, h.CertificatesExpire, describeVIP(h.VIP), h.LastSnapshot, h.Cordoned}
 		})),
-		Etcd:         listed(lists.Map(r.Etcd, func(m quorum.Member) EtcdMember { return EtcdMember{m.Name, m.IP, m.Leader, m.Learner, m.Healthy} })),
+		Etcd: listed(lists.Map(r.Etcd, func(m quorum.Member) EtcdMember {
+			return EtcdMember{m.Name, m.IP, m.Leader, m.Learner, m.Healthy, string(m.Alarm), m.Space.Size, m.Space.InUse, max(m.Space.Quota, 0)}
+		})),
 		ExternalEtcd: lists.Map(r.ExternalEtcd, func(e status.Endpoint) EtcdEndpoint { return EtcdEndpoint(e) }),
 	}
 }

@@ -7,8 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
-	"sync"
 	"time"
 
 	"github.com/installer/installer/pkg/clusterfile"
@@ -46,11 +44,11 @@ type SupportSummary struct {
 // Support writes a gzipped tar archive of the cluster's logs and state, without its secrets. It takes no lock and changes
 // nothing. What cannot be had is a gap in the summary, not an error.
 func Support(ctx context.Context, file *clusterfile.Cluster, w io.Writer, o SupportOptions) (*SupportSummary, error) {
-	var typed answers
-	o.Prompt = typed.noting(o.Prompt)
+	var typed support.Answers
+	o.Prompt = typed.Noting(o.Prompt)
 	return within(ctx, file, o.Options, func(ctx context.Context, s *session.Session) (*SupportSummary, error) {
 		now := time.Now().UTC().Truncate(time.Second)
-		c := support.Collect(ctx, s, w, "support-"+file.Metadata.Name+now.Format("-20060102T150405Z"), cmp.Or(o.Timeout, DefaultSupportTimeout), typed.all)
+		c := support.Collect(ctx, s, w, "support-"+file.Metadata.Name+now.Format("-20060102T150405Z"), cmp.Or(o.Timeout, DefaultSupportTimeout), typed.All)
 		if ctx.Err() != nil {
 			return nil, context.Cause(ctx)
 		}
@@ -73,30 +71,4 @@ func addJSON[T *SupportSummary | *Report | HostCertificates](archive *support.Ar
 	data, err := json.MarshalIndent(value, "", "  ")
 	archive.Add(name, string(data)+"\n")
 	return err
-}
-
-// answers are the secrets that the operator has typed.
-type answers struct {
-	mu    sync.Mutex
-	typed []string
-}
-
-// noting wraps a prompt. Where there is none, it gives none.
-func (a *answers) noting(ask func(string) (string, error)) func(string) (string, error) {
-	if ask == nil {
-		return nil
-	}
-	return func(question string) (string, error) {
-		answer, err := ask(question)
-		a.mu.Lock()
-		defer a.mu.Unlock()
-		a.typed = append(a.typed, answer)
-		return answer, err
-	}
-}
-
-func (a *answers) all() []string {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return slices.Clone(a.typed)
 }

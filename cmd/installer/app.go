@@ -3,7 +3,6 @@ package main
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -27,6 +26,13 @@ import (
 // sourceLimit is a little past the largest Clusterfile, so that the parser sees enough to refuse it by name.
 const sourceLimit = 4<<20 + 1
 
+// The values of --output.
+const (
+	formatText       = "text"
+	formatJSON       = "json"
+	formatPrometheus = "prometheus"
+)
+
 // app is one run of the program: its streams, the flags that commands share, and what it has opened.
 type app struct {
 	// ctx ends with the first signal.
@@ -49,6 +55,7 @@ type app struct {
 	traceFile *os.File
 	// clusterID is known once an operation has reached the cluster.
 	clusterID string
+	document  document
 }
 
 func (a *app) globalFlags(root *cobra.Command) {
@@ -84,9 +91,11 @@ func (a *app) waitFlag(command *cobra.Command) {
 }
 
 func (a *app) checkFlags(command *cobra.Command) error {
-	formats := []string{"text", "json"}
+	formats := []string{formatText, formatJSON}
 	switch {
-	case !slices.Contains(formats, a.output):
+	case !slices.Contains(formats, a.output) && hasMetrics(command) && a.output != formatPrometheus:
+		return usage("--output is text, json or prometheus, not %q", a.output)
+	case !slices.Contains(formats, a.output) && !hasMetrics(command):
 		return usage("--output is text or json, not %q%s", a.output, meantOut(command))
 	case !slices.Contains(formats, a.logFormat):
 		return usage("--log-format is text or json, not %q", a.logFormat)
@@ -147,6 +156,7 @@ func (a *app) load() (*clusterfile.Cluster, error) {
 	file, err := a.parse(source)
 	if err == nil {
 		a.warn(file.Warnings...)
+		a.document.know(file)
 	}
 	return file, err
 }
@@ -178,20 +188,18 @@ func (a *app) options() runtime.Options {
 	return o
 }
 
-// result prints a command's result as JSON or as text, once progress has stopped drawing.
-func result[T any](a *app, value T, text func(io.Writer)) error {
+// result prints a command's result as text, once progress has stopped drawing, or keeps it as JSON for the end of the run.
+func result[T any](a *app, value T, text func(io.Writer)) (err error) {
 	if a.view != nil {
 		a.view.Close()
 	}
-	if a.output == "json" {
-		encoder := json.NewEncoder(a.stdout)
-		encoder.SetIndent("", "  ")
-		encoder.SetEscapeHTML(false)
-		return encoder.Encode(value)
+	if a.output == formatJSON {
+		a.document.body, err = encode(value)
+		return err
 	}
 	var out bytes.Buffer
 	text(&out)
 	cols, _ := size(a.stdout)
-	_, err := io.WriteString(a.stdout, foldMessage(remote.Clean(out.String()), cols))
+	_, err = io.WriteString(a.stdout, foldMessage(remote.Clean(out.String()), cols))
 	return err
 }

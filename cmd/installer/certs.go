@@ -55,11 +55,32 @@ works once certificates have expired.`,
 			return err
 		}
 		if err = result(a, report, func(w io.Writer) { printCertificates(w, report, *days, time.Now()) }); err == nil && !report.OK {
+			blameCertificates(&a.document, report)
 			return exit{code: exitFailed}
 		}
 		return err
 	}
 	return command
+}
+
+func blameCertificates(d *document, r *runtime.CertificateReport) {
+	for _, h := range r.Hosts {
+		for _, c := range h.Certificates {
+			p := runtime.Problem{Kind: "certificate", Host: h.Address, Node: h.Name, Message: c.Path + " is " + c.State, Remedy: "have its issuer replace it"}
+			switch {
+			case c.State == "ok":
+				continue
+			case c.State == "early":
+				p.Message, p.Remedy = c.Path+" is not valid yet", "check the clocks"
+			case c.Kind == "ca":
+				p.Remedy = "see docs/certificates.md"
+			case c.Renewable:
+				p.Remedy = "run: installer certs renew"
+			}
+			d.problems = append(d.problems, p)
+		}
+	}
+	d.blame("access", r.Problems...)
 }
 
 func printCertificates(w io.Writer, r *runtime.CertificateReport, days int, now time.Time) {

@@ -62,8 +62,12 @@ func (a *app) confirm(p *runtime.Plan, question string, agrees func(string) bool
 
 // report prints what a planned command did, or would do, and passes its error on.
 func (a *app) report(done *runtime.Result, failure error, headline string) error {
-	if done == nil || exitCode(failure) == exitRefused {
+	if done == nil {
 		return failure
+	}
+	if exitCode(failure) == exitRefused {
+		// People have seen the plan that was not confirmed, and a program has not.
+		return errors.Join(failure, result(a, done, func(io.Writer) {}))
 	}
 	if done.Plan.Changes && !a.dryRun {
 		a.noteSlowest()

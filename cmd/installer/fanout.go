@@ -42,6 +42,7 @@ host. It exits 1 if the command fails anywhere.`,
 		Args: arguments("COMMAND..."),
 	}
 	command.Flags().SetInterspersed(false)
+	a.outputFlag(command)
 	selection := a.fanOutFlags(command)
 	command.RunE = func(command *cobra.Command, args []string) error {
 		file, on, err := selection()
@@ -50,6 +51,11 @@ host. It exits 1 if the command fails anywhere.`,
 		}
 		if len(args) == 1 {
 			args = []string{"sh", "-c", args[0]}
+		}
+		if a.output == formatJSON {
+			kept := &captures{streams: map[string][2]*capture{}}
+			outcomes, err := runtime.Exec(command.Context(), file, on, args, kept.of, a.options())
+			return kept.report(a, outcomes, err)
 		}
 		var mu sync.Mutex
 		var writers []*prefixed

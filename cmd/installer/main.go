@@ -54,11 +54,23 @@ func run(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	command, err := root.ExecuteContextC(ctx)
 	switch {
 	case err != nil && ctx.Err() != nil:
-		err = errors.New("interrupted; run the same command again to finish")
+		err = errInterrupted
 	case err != nil && !a.started:
 		err = misuse(command, err)
 	}
 	if failure := a.closeTrace(); failure != nil {
+		err = errors.Join(err, failure)
+	}
+	if a.view != nil {
+		a.view.Close()
+	}
+	if !a.started {
+		a.output = askedFormat(args)
+	}
+	if a.output == formatPrometheus && !hasMetrics(command) {
+		a.output = formatText
+	}
+	if failure := a.document.print(a.stdout, a.output, err); !unread(failure) {
 		err = errors.Join(err, failure)
 	}
 	return a.finish(err)
@@ -91,11 +103,11 @@ and run the same command again.`,
 		commands []*cobra.Command
 	}{
 		{"Files", []*cobra.Command{a.initCommand(), a.validateCommand(), a.renderCommand(), a.convertCommand(), a.schemaCommand()}},
-		{"Change a cluster", []*cobra.Command{a.applyCommand(), a.joinCommand(), a.deleteCommand(), a.certsCommand(), a.resetCommand()}},
+		{"Change a cluster", []*cobra.Command{a.applyCommand(), a.joinCommand(), a.deleteCommand(), a.certsCommand(), defragCommand(a), a.resetCommand()}},
 		{"Back up and restore", []*cobra.Command{a.backupCommand(), a.restoreCommand()}},
-		{"Offline sites", []*cobra.Command{a.bundleCommand(), a.imagesCommand()}},
+		{"Offline sites", []*cobra.Command{a.bundleCommand(), a.imagesCommand(), cacheCommand(a)}},
 		{"Look at and reach a cluster", []*cobra.Command{
-			a.checkCommand(), a.statusCommand(), a.kubeconfigCommand(), a.recoverCommand(), a.execCommand(), a.copyCommand(),
+			a.checkCommand(), a.statusCommand(), logsCommand(a), a.kubeconfigCommand(), a.recoverCommand(), a.execCommand(), a.copyCommand(),
 			a.supportCommand(),
 		}},
 	} {
@@ -113,9 +125,6 @@ and run the same command again.`,
 // finish reports the error, if there is one, and gives the exit code.
 func (a *app) finish(err error) int {
 	code := exitCode(err)
-	if a.view != nil {
-		a.view.Close()
-	}
 	if err != nil && err.Error() != "" {
 		text := remote.Clean(advised(err))
 		if a.log != nil {

@@ -81,7 +81,7 @@ func unknownCommand(under *cobra.Command, word string) error {
 	const edit = "set spec.kubernetes in the Clusterfile, then run: installer apply"
 	advice := map[string]string{
 		"upgrade": edit, "update": edit, "plan": "run: installer apply --dry-run", "diff": "run: installer apply --dry-run",
-		"info": "run: installer status", "logs": "run: installer support", "ssh": "run: installer exec", "rm": "run: installer delete",
+		"info": "run: installer status", "ssh": "run: installer exec", "rm": "run: installer delete",
 	}[word]
 	if advice == "" || under.HasParent() {
 		return fmt.Errorf("%s has no command %q%s", under.Name(), word, suggest(under, word, under.CommandPath()+" "))

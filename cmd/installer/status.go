@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -41,6 +42,7 @@ func (a *app) checkCommand() *cobra.Command {
 					count(len(file.Spec.Masters)+len(file.Spec.Nodes), "host"), count(failed, "failure"), len(findings)-failed)
 			})
 			if err == nil && failed > 0 {
+				blameFindings(&a.document, findings)
 				return exit{code: exitFailed}
 			}
 			return err
@@ -51,12 +53,26 @@ func (a *app) checkCommand() *cobra.Command {
 	return command
 }
 
+func blameFindings(d *document, findings []runtime.Finding) {
+	for _, f := range findings {
+		if !f.Fails() {
+			continue
+		}
+		// A finding names its host as people read it.
+		p := runtime.Problems(errors.New(f.Host+": fails"), d.hosts...)[0]
+		p.Kind, p.Message, p.Remedy = f.Check, f.Message, f.Remedy
+		d.problems = append(d.problems, p)
+	}
+}
+
+func hasMetrics(command *cobra.Command) bool { return command.CommandPath() == "installer status" }
+
 func (a *app) statusCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:     "status",
 		Short:   "Show hosts, etcd, the VIP, certificates and drift",
-		Long:    "Show the cluster's state, however degraded. It exits 1 unless all is healthy.",
-		Example: "  installer status -o json",
+		Long:    "Show the cluster's state, however degraded. It exits 1 unless all is healthy.\nWith -o prometheus it prints metrics, also if it reaches no host.",
+		Example: "  installer status -o json\n  installer status -o prometheus",
 		Args:    arguments(),
 		RunE: func(command *cobra.Command, _ []string) error {
 			file, err := a.load()
@@ -67,13 +83,20 @@ func (a *app) statusCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if err = result(a, report, func(w io.Writer) { printStatus(w, report) }); err == nil && !report.Healthy {
+			if a.output == formatPrometheus {
+				a.document.body = metricsOf(report.Name, report)
+			} else {
+				err = result(a, report, func(w io.Writer) { printStatus(w, report) })
+			}
+			if err == nil && !report.Healthy {
+				a.document.blame("health", report.Problems...)
 				return exit{code: exitFailed}
 			}
 			return err
 		},
 	}
 	a.outputFlag(command)
+	command.Flags().Lookup("output").Usage = "the result's `format`: text, json or prometheus"
 	return command
 }
 
@@ -102,10 +125,13 @@ func printStatus(w io.Writer, r *runtime.Report) {
 			}
 			vip = fmt.Sprintf("%s %d/%d", h.VIP.Mode, routed, len(h.VIP.Backends))
 		}
+		if h.Cordoned {
+			h.State += ",cordoned"
+		}
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\t%s\n", cmp.Or(h.Name, "-"), h.Address, h.Role, h.State, cmp.Or(h.Version, "-"), until, vip)
 	}
 	if len(r.Etcd) > 0 {
-		fmt.Fprintln(table, "\nETCD\tADDRESS\tROLE\tHEALTHY")
+		fmt.Fprintln(table, "\nETCD\tADDRESS\tROLE\tHEALTHY\tSIZE\tIN USE\tQUOTA")
 	}
 	for _, m := range r.Etcd {
 		role := "voter"
@@ -114,7 +140,7 @@ func printStatus(w io.Writer, r *runtime.Report) {
 		} else if m.Learner {
 			role = "learner"
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%t\n", cmp.Or(m.Name, "-"), m.Address, role, m.Healthy)
+		fmt.Fprintf(table, "%s\t%s\t%s\t%t\t%s\n", cmp.Or(m.Name, "-"), m.Address, role, m.Healthy, spaceColumns(m))
 	}
 	if len(r.ExternalEtcd) > 0 {
 		fmt.Fprintln(table, "\nEXTERNAL ETCD\tVERSION\tHEALTHY")
@@ -128,6 +154,17 @@ func printStatus(w io.Writer, r *runtime.Report) {
 	printList(w, "Drift", r.Drift)
 	printList(w, "Warnings", r.Warnings)
 	printList(w, "Problems", r.Problems)
+}
+
+func spaceColumns(m runtime.EtcdMember) string {
+	mib := func(bytes int64) string { return fmt.Sprintf("%d MiB", (bytes+1<<19)>>20) }
+	switch {
+	case m.SizeBytes == 0:
+		return "-\t-\t-"
+	case m.QuotaBytes == 0:
+		return mib(m.SizeBytes) + "\t" + mib(m.InUseBytes) + "\tnone"
+	}
+	return fmt.Sprintf("%s\t%s\t%d%% of %s", mib(m.SizeBytes), mib(m.InUseBytes), m.SizeBytes*100/m.QuotaBytes, mib(m.QuotaBytes))
 }
 
 func printSnapshots(w io.Writer, s runtime.Snapshots) {

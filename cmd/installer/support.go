@@ -56,6 +56,7 @@ answers.`,
 			fmt.Fprintln(w, "Secrets were removed by value and by pattern. Look through it before sharing.")
 			printList(w, "Missing", done.Gaps)
 		}); err == nil && done.Answered == 0 {
+			a.document.blame("access", done.Gaps...)
 			return exit{code: exitFailed}
 		}
 		return err

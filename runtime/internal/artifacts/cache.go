@@ -210,10 +210,13 @@ type record struct {
 // lookUp finds the blob of that name. A record that cannot be read is as good as none.
 func (c *cache) lookUp(name string) (Blob, bool) {
 	var r record
-	data, err := os.ReadFile(c.path("names", checksum.Of([]byte(name))))
+	path := c.path("names", checksum.Of([]byte(name)))
+	data, err := os.ReadFile(path)
 	if err != nil || json.Unmarshal(data, &r) != nil || r.Name != name {
 		return Blob{}, false
 	}
+	// A record's time is that of its last use, for pruning. A cache that cannot be written is not pruned either.
+	_ = os.Chtimes(path, time.Time{}, time.Now())
 	return c.blob(r.SHA256, r.Size)
 }
 

@@ -39,6 +39,9 @@ func upstreamOf(p Package, version string, arch Arch) (upstream, error) {
 	case Runc:
 		dir := github("opencontainers/runc")
 		return upstream{"github.com", dir + "runc." + string(arch), dir + "runc.sha256sum", false}, nil
+	case Crictl:
+		file := github("kubernetes-sigs/cri-tools") + fmt.Sprintf("crictl-v%s-linux-%s.tar.gz", version, arch)
+		return upstream{"github.com", file, file + ".sha256", true}, nil
 	case CNI:
 		file := github("containernetworking/plugins") + fmt.Sprintf("cni-plugins-linux-%s-v%s.tgz", arch, version)
 		return upstream{"github.com", file, file + ".sha256", true}, nil

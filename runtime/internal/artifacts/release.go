@@ -32,6 +32,7 @@ const (
 	RuncVersion       = "1.4.5"
 	CNIVersion        = "1.9.1"
 	RegistryVersion   = "3.1.5"
+	CrictlVersion     = "1.37.0"
 	FlannelVersion    = "0.28.11"
 )
 
@@ -131,6 +132,7 @@ const (
 	Runc       Package = "runc"
 	CNI        Package = "cni"
 	VIP        Package = "vip"
+	Crictl     Package = "crictl"
 )
 
 // IsRuntime says whether the package runs containers.
@@ -147,6 +149,8 @@ func (r Release) VersionOf(p Package) string {
 		return r.Runc
 	case CNI:
 		return CNIVersion
+	case Crictl:
+		return CrictlVersion
 	case VIP:
 		return vip.Version
 	}
@@ -157,7 +161,7 @@ func (r Release) VersionOf(p Package) string {
 func (p Package) Paths() []string {
 	const bin, cni = "/usr/local/bin/", "/opt/cni/bin/"
 	switch p {
-	case Kubeadm, Kubelet, Kubectl, Runc:
+	case Kubeadm, Kubelet, Kubectl, Runc, Crictl:
 		return []string{bin + string(p)}
 	case Containerd:
 		return []string{bin + "containerd", bin + "ctr", bin + "containerd-shim-runc-v2"}

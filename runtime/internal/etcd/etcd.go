@@ -147,16 +147,19 @@ func examine(ctx context.Context, client *clientv3.Client, m *quorum.Member) err
 	if status.Header.MemberId != m.ID || status.Leader == 0 {
 		return errors.New("it is another member, or has no leader")
 	}
-	m.Leader, m.Alarm = status.Leader == m.ID, alarmIn(status.Errors)
-	if len(status.Errors) > 0 {
+	m.Leader, m.Space = status.Leader == m.ID, quorum.Space{Size: status.DbSize, InUse: status.DbSizeInUse, Quota: status.DbSizeQuota}
+	alarm := alarmIn(status.Errors)
+	// A member that is cut off, or far behind, still names a leader. This read needs a quorum's word, and all before it applied.
+	// Neither a learner nor a corrupt member serves it.
+	if !m.Learner && alarm != quorum.Corrupt {
+		if _, err := client.Get(ctx, "health", clientv3.WithCountOnly()); err != nil {
+			return err
+		}
+	}
+	if m.Alarm = alarm; len(status.Errors) > 0 {
 		return errors.New("it reports errors")
 	}
-	if m.Learner {
-		return nil // It serves no such read.
-	}
-	// A member that is cut off, or far behind, still names a leader. This read needs a quorum's word, and all before it applied.
-	_, err = client.Get(ctx, "health", clientv3.WithCountOnly())
-	return err
+	return nil
 }
 
 // alarmIn picks the graver alarm. Every member reports all of the cluster's.

@@ -70,6 +70,7 @@ func describe(node *corev1.Node) snapshot.Node {
 		Ready:   condition(node, corev1.NodeReady).Status == corev1.ConditionTrue,
 		Managed: strings.Fields(node.Annotations[managedAnnotation]), Draining: node.Annotations[drainingAnnotation] != "",
 	}
+	n.Cordoned = node.Spec.Unschedulable
 	n.Silent = condition(node, corev1.NodeReady).Status == corev1.ConditionUnknown
 	for _, t := range node.Spec.Taints {
 		n.Marks.Taints = append(n.Marks.Taints, clusterfile.Taint{Key: t.Key, Value: t.Value, Effect: string(t.Effect)})

@@ -57,7 +57,7 @@ func collect(ctx context.Context, s *session.Session, architectures []string) (b
 	if err = errors.Join(err, s.Inputs.LoadHooks(new(op.Apply).Needs().Hooks...), s.Inputs.LoadCAs()); err != nil {
 		return c, err
 	}
-	packages := lists.Union(files.Packages(true), files.Packages(false))
+	packages := lists.Union(files.Packages(true), files.Packages(false), []artifacts.Package{artifacts.Crictl})
 	refs := files.AllImages(slices.Concat(addons, upgradeImages(ctx, s, files, architectures)))
 	c.Packages, c.Images = make([]bundle.Package, len(architectures)*len(packages)), make([]bundle.Image, len(architectures)*len(refs))
 	var group errgroup.Group

@@ -61,6 +61,10 @@ func (e external) admitRecovery() {
 		Fix("use that etcd's own tools, and keep a copy of a master's /etc/kubernetes/pki, which has the key to the Secrets"))
 }
 
+func (e external) admitDefrag() {
+	e.b.Refuse(refusal.EtcdData.Because("etcd is external, so its members are not the installer's to pause").Fix("use that etcd's own tools"))
+}
+
 // clients lists the masters that have, and will keep, an API server.
 func (e external) clients() []*cluster.Host {
 	return lists.Filter(e.c.Masters(), func(h *cluster.Host) bool { return h.Kept() && h.MayHaveRun() && !h.Deleted() })

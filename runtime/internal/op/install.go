@@ -39,7 +39,8 @@ func (in installer) prepareHost(h *cluster.Host) []plan.Step {
 		in.claim(h),
 		in.hooks.onInstall(h, clusterfile.BeforeInstall),
 		in.firewalls.onInstall(h),
-		in.install(h),
+		in.install(h, tools(in.planning).packages(h)...),
+		tools(in.planning).write(h),
 		in.importAndConfigure(h),
 		registries(in.planning).set(h),
 	)
@@ -53,7 +54,8 @@ func (in installer) wipeFirst(h *cluster.Host) []plan.Step {
 
 func (in installer) claim(h *cluster.Host) []plan.Step {
 	// A record from an earlier try names another CA, which would make the host look foreign once it has joined.
-	outdated := in.ownsMore(h) || !h.Ours() || h.Facts.Record.Cluster != in.b.Record.Cluster
+	ownsTools := tools(in.planning).own(h)
+	outdated := in.ownsMore(h) || ownsTools || !h.Ours() || h.Facts.Record.Cluster != in.b.Record.Cluster
 	if files := h.Disk().Files; h.Record.ProxyImage != "" || files.ProxyLeavesState() {
 		// A wipe must find the image, and those of earlier releases may be collected.
 		outdated = outdated || h.Record.ProxyImage != files.Release.Proxy()
@@ -98,12 +100,13 @@ func isTool(pkg artifacts.Package) bool {
 }
 
 // install leaves the programs that a member runs to its rollout. A host that starts anew gets the cluster's kubelet.
-func (in installer) install(h *cluster.Host) []plan.Step {
+func (in installer) install(h *cluster.Host, further ...artifacts.Package) []plan.Step {
 	starts := !h.Running() && (!h.Started() || !h.Registered() || in.c.Converges && !h.Rolls())
 	packages := lists.Filter(h.Disk().Packages(), func(pkg artifacts.Package) bool {
 		missing := h.Facts.Stamps.PackageVersion(string(pkg)) == "" || !h.Facts.Has(pkg.Paths()...)
 		return missing || h.Disk().OtherVersion(pkg) && (isTool(pkg) || pkg == artifacts.Kubelet && starts)
 	})
+	packages = append(packages, further...)
 	return plan.When(len(packages) > 0, h.Step(step.Install{Packages: packages}))
 }
 

@@ -13,6 +13,7 @@ type membership interface {
 	// admit keeps a cluster with its data, and away from another's. admitRecovery comes before a backup or restore.
 	admit()
 	admitRecovery()
+	admitDefrag()
 	// renewClient brings running masters new files to log in to etcd with.
 	renewClient()
 	// beforeCreate precedes the start of a founder, and seal follows that of any master that had no data.

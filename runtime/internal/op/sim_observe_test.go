@@ -112,7 +112,7 @@ func (c command) operation() op.Operation {
 		"join":   &op.Join{Hosts: targets},
 		"delete": &op.Delete{Hosts: targets, Drain: op.Drain{Force: c.force}},
 		"reset":  &op.Reset{Force: c.force},
-		"renew":  op.Renew{}, "push": op.Push{}, "backup": new(op.Backup), "restore": restore,
+		"renew":  op.Renew{}, "push": op.Push{}, "defrag": op.Defrag{}, "backup": new(op.Backup), "restore": restore,
 	}[c.name]
 }
 
@@ -262,7 +262,7 @@ func (t *tunnel) Members(context.Context) (quorum.Members, error) {
 	if t.ca != t.w.CA || !slices.ContainsFunc(t.masters, t.w.healthy) {
 		return nil, errNoQuorum
 	}
-	return slices.Clone(t.w.Etcd), nil
+	return t.w.reported(), nil
 }
 
 var errNoQuorum = errors.New("etcd has no quorum")

@@ -62,6 +62,8 @@ func (s shell) Stream(ctx context.Context, script string, _ io.Reader, stdout io
 		switch script + " " + args[0] {
 		case "update look":
 			out = s.look()
+		case "free-space /var/lib/etcd":
+			out = freeSpace
 		case "update journal":
 			out = s.journal()
 		case "registry-blobs " + dataDir + "/registry":

@@ -14,6 +14,7 @@ type stacked planning
 
 func (stacked) admit()                                 {}
 func (stacked) admitRecovery()                         {}
+func (stacked) admitDefrag()                           {}
 func (stacked) renewClient()                           {}
 func (stacked) warnOfReset()                           {}
 func (stacked) beforeCreate(*cluster.Host) []plan.Step { return nil }

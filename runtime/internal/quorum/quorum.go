@@ -24,6 +24,7 @@ type Member struct {
 	CutFrom []netip.Addr
 	// Alarm is set if an alarm of the cluster is all that keeps the member from being healthy.
 	Alarm Alarm
+	Space Space
 }
 
 // Alarm is a state in which etcd refuses writes, until someone disarms it.
@@ -40,8 +41,12 @@ func (m Member) Readable() bool { return !m.Learner && (m.Healthy || m.Alarm == 
 
 // CheckAlarms fails if a member reports an alarm.
 func (ms Members) CheckAlarms() error {
-	if i := slices.IndexFunc(ms, func(m Member) bool { return m.Alarm != "" }); i >= 0 {
-		return fmt.Errorf("etcd has raised the alarm %s, and takes no writes\n  fix its cause and disarm it; see docs/recovery.md", ms[i].Alarm)
+	const raised = "etcd has raised the alarm %s, and takes no writes\n  %s"
+	switch {
+	case ms.Raised(Corrupt):
+		return fmt.Errorf(raised, Corrupt, "restore a backup from before it; see docs/recovery.md")
+	case ms.Raised(NoSpace):
+		return fmt.Errorf(raised, NoSpace, "delete what fills it, then run: installer defrag")
 	}
 	return nil
 }

@@ -160,7 +160,7 @@ func withParents(paths []string) []string {
 // Probed lists every path that a plan may ask about, for a host of either role.
 func (ps Paths) Probed() ([]string, error) {
 	paths := slices.Concat(ps.dataDirs(true), ps.scratchDirs(), rivals(), []string{halfClaim, KubeadmPath, VIPCAPath})
-	paths = slices.Concat(paths, SchedulePaths(), KubeletComponent.Paths())
+	paths = slices.Concat(paths, ToolPaths(), SchedulePaths(), KubeletComponent.Paths())
 	paths = append(paths, ps.cluster.Registry().KubeletLogins())
 	for _, master := range []bool{true, false} {
 		files, err := ps.files(Node{Master: master, MaskSwap: true, Traits: snapshot.Traits{Confines: true}, IPs: clusterfile.Addresses{ps.cluster.Spec.API.VIP}})
@@ -178,8 +178,10 @@ func (ps Paths) Probed() ([]string, error) {
 // Writes says whether the path is one that the installer itself keeps on some host.
 func (ps Paths) Writes(path string) bool {
 	paths, _ := ps.Probed() // The planner reports that failure when it renders the host's files.
-	// A hook may place kubelet's logins, unless spec.registry does.
-	paths = lists.Filter(paths, func(probed string) bool { return probed != ps.cluster.Registry().KubeletLogins() })
+	// A hook may place kubelet's logins, unless spec.registry does, and tools of its own.
+	paths = lists.Filter(paths, func(probed string) bool {
+		return probed != ps.cluster.Registry().KubeletLogins() && !slices.Contains(ToolPaths(), probed)
+	})
 	for _, f := range ps.cluster.Registry().HostFiles(Credentials{}) {
 		paths = append(paths, f.Path)
 	}

@@ -34,7 +34,7 @@ func (ps Paths) Rebuilt(m record.Member, cluster record.Identity, f *snapshot.Fa
 		r.Registries = append(r.Registries, DefaultHosts)
 	}
 	r.Registries = slices.DeleteFunc(lists.Union(r.Registries, f.Stamps.RegistryFiles()), func(path string) bool { return !f.Has(path) })
-	r.Files = append(r.Files, r.Registries...)
+	r.Files = slices.Concat(r.Files, r.Registries, ownTools(f))
 	// An earlier release wrote fewer of these.
 	if f.Has(SchedulePaths()[0]) {
 		r.Files = append(r.Files, slices.DeleteFunc(SchedulePaths(), func(path string) bool { return !f.Has(path) })...)

@@ -100,6 +100,8 @@ type Node struct {
 	Managed []string
 	// Draining says that the installer cordoned the node.
 	Draining bool
+	// Cordoned says that it takes no new pods, whoever asked for that.
+	Cordoned bool
 }
 
 // Marks are a node's labels and taints.

@@ -23,6 +23,7 @@ import (
 // Report is a cluster's state. runtime.Report describes the fields.
 type Report struct {
 	Name, ID, Kubernetes      string
+	Reachable                 bool
 	Hosts                     []Host
 	Etcd                      quorum.Members
 	ExternalEtcd              []Endpoint
@@ -33,7 +34,7 @@ type Report struct {
 // Host is one host's state.
 type Host struct {
 	Address, Name, Role, State, Version string
-	Listed                              bool
+	Listed, Cordoned                    bool
 	CertificatesExpire, LastSnapshot    time.Time
 	VIP                                 *vip.Status
 }
@@ -52,7 +53,8 @@ func (r *Report) problem(format string, args ...any) {
 func NewReport(in op.Input, v Verdict, found []certs.Host) *Report {
 	file, snap := in.File, in.Snap
 	identity, _ := snap.Identify(file.Metadata.Name) // NoCluster reports hosts that disagree.
-	r := &Report{Name: file.Metadata.Name, ID: identity.ID, Etcd: snap.Etcd, Warnings: v.warnings}
+	r := &Report{Name: file.Metadata.Name, ID: identity.ID, Warnings: v.warnings, Reachable: snap.API != nil && snap.Outage == ""}
+	r.addEtcd(snap)
 	var named []string
 	if snap.Record == nil {
 		reason := cluster.NoCluster(file, snap)
@@ -96,7 +98,7 @@ func (r *Report) addHost(snap *snapshot.Snapshot, identity record.Identity, h *s
 		node = snap.API.Nodes[host.Name]
 	}
 	label, ours := snap.Label(h), snap.Ours(h, identity)
-	host.Version = node.Version
+	host.Version, host.Cordoned = node.Version, node.Cordoned
 	switch {
 	case member.State == record.Abandoned && (ours || !h.Listed):
 		host.State = "abandoned"

@@ -130,6 +130,8 @@ type Etcd interface {
 	MoveLeaderOff(context.Context, netip.Addr) error
 	Remove(context.Context, netip.Addr) error
 	ConfirmGone(context.Context, netip.Addr) error
+	Defragment(context.Context, netip.Addr) error
+	ClearNoSpace(ctx context.Context, via netip.Addr) error
 	// Read gives use the data of a healthy member other than avoid.
 	Read(ctx context.Context, avoid netip.Addr, use func(EtcdData) error) error
 }
