@@ -21,7 +21,7 @@ prepare() {
 	umask 022
 }
 receive() {
-	said=$(dd of="$1" bs=65536 count="$4" iflag=fullblock,count_bytes 2>&1) || die "cannot write $2: $(echo "$said" | head -n 1)"
+	said=$(dd of="$1" bs=65536 count="$4" iflag=fullblock,count_bytes status=none 2>&1) || die "cannot write $2: $(echo "$said" | head -n 1)"
 }
 check() {
 	size=$(wc -c <"$1")

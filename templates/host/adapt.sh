@@ -103,13 +103,9 @@ TransmitChecksumOffload=no" || return 0
 # Without br_netfilter, packets between this host's pods must pass its routing, and no redirect may tell the pods otherwise.
 redirects() {
 	[ "${NFTABLES_ONLY:-}" = yes ] && [ -n "${FLANNEL:-}" ] || return 0
-	nft -f - <<-EOF
-		add table inet installer-pods
-		add chain inet installer-pods output { type filter hook output priority 0; }
-		flush chain inet installer-pods output
-		add rule inet installer-pods output oifname cni0 icmp type redirect drop
-		add rule inet installer-pods output oifname cni0 icmpv6 type nd-redirect drop
-	EOF
+	chain='inet installer-pods output'
+	nft "add table inet installer-pods; add chain $chain { type filter hook output priority 0; }; flush chain $chain
+		add rule $chain oifname cni0 icmp type redirect drop; add rule $chain oifname cni0 icmpv6 type nd-redirect drop"
 }
 
 undo() {

@@ -64,7 +64,7 @@ restart() {
 }
 
 # label PATH...: give each the label that SELinux's policy has for its name. A new file has its folder's, and a moved one its old one.
-label() { [ $# = 0 ] || [ ! -e /sys/fs/selinux/enforce ] || restorecon -i "$@" || true; }
+label() { [ $# = 0 ] || [ ! -e /sys/fs/selinux/enforce ] || restorecon -i "$@" 8>&- || true; }
 
 # missing_folders PATH: print those above it that do not exist.
 missing_folders() {
