@@ -101,8 +101,8 @@ func TestProxy(t *testing.T) {
 		"  artifacts:\n", fmt.Sprintf("  proxy: {http: %[1]q, https: %[1]q}\n  registry: {external: [{address: '%s:5443', ca: outside.crt}]}\n  artifacts:\n", proxy, outside),
 	).Replace(l.read("Clusterfile")))
 
-	l.check("a wrong login for the proxy is named", func(l lab) {
-		r := l.exits(l.try(viaProxy(strings.Replace(proxy, password, "wrong", 1), "apply")...), failed, refused)
+	l.check("a proxy that wants a login is named", func(l lab) {
+		r := l.exits(l.try(viaProxy("http://"+l.ip(server)+":3128", "apply")...), failed, refused)
 		l.mentions("the error", r.output(), "the proxy wants another login")
 		l.blank("m1", "n1")
 	})
