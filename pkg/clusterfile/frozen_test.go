@@ -11,8 +11,6 @@ import (
 	"testing"
 
 	"sigs.k8s.io/yaml"
-
-	"github.com/installer/installer/pkg/clusterfile/internal/overlay"
 )
 
 // Users and masters keep files like those in testdata/v1, so these are never edited. Beside each is a list of every
@@ -43,14 +41,14 @@ func TestFilesOfV1MeanWhatTheyMeant(t *testing.T) {
 	}
 }
 
-// valuesOf lists a cluster's values, and those of its kubeadm documents, as "path = JSON".
+// valuesOf lists a cluster's values, and those of its further documents, as "path = JSON".
 func valuesOf(t *testing.T, c *Cluster) []string {
 	data, err := json.Marshal(c)
 	if err != nil {
 		t.Fatal(err)
 	}
 	values := leaves(clusterKind, data)
-	for _, kind := range overlay.Kinds() {
+	for _, kind := range furtherKinds() {
 		if data, err = c.Merge([]byte("kind: " + kind)); err == nil {
 			data, err = yaml.YAMLToJSON(data)
 		}
