@@ -9,6 +9,7 @@ import (
 	"github.com/installer/installer/pkg/remote"
 	"github.com/installer/installer/runtime/internal/fleet"
 	"github.com/installer/installer/runtime/internal/render"
+	"github.com/installer/installer/runtime/internal/scrub"
 	"github.com/installer/installer/runtime/internal/wait"
 )
 
@@ -62,5 +63,10 @@ func LastLines(ctx context.Context, host *fleet.Host, programs ...render.Program
 		args = append(args, string(program))
 	}
 	out, _ := host.Read(ctx, "last-logs", args...)
-	return strings.TrimRight("\n"+remote.Clean(string(out)), "\n")
+	text := remote.Clean(string(out))
+	if slices.Contains(programs, render.Scheduler) {
+		// From verbosity 2 on it logs its extenders as it starts, with their logins and keys.
+		text = new(scrub.Scrubber).Text(text)
+	}
+	return strings.TrimRight("\n"+text, "\n")
 }
