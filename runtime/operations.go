@@ -23,6 +23,8 @@ type ApplyOptions struct {
 	Prune bool
 	// MaxUnavailable is how many workers are upgraded or restarted at once. The default is one.
 	MaxUnavailable int
+	// Only, unless it is the zero value, are the hosts to change. The others and what all share stay as they are. It excludes Prune.
+	Only Selection
 }
 
 // DeleteOptions are the options of Delete.
@@ -46,7 +48,7 @@ type Hosts struct {
 // Apply makes the cluster match the file: it creates it, adds and repairs hosts, rolls out changed settings and a new
 // version, and verifies it.
 func Apply(ctx context.Context, file *clusterfile.Cluster, o ApplyOptions) (*Result, error) {
-	apply := &op.Apply{Prune: o.Prune, MaxUnavailable: o.MaxUnavailable, Drain: o.allowed()}
+	apply := &op.Apply{Prune: o.Prune, MaxUnavailable: o.MaxUnavailable, Drain: o.allowed(), Only: cluster.Selection(o.Only)}
 	return perform(ctx, file, o.Options, run.Request{Operation: apply, Drain: o.drain()})
 }
 

@@ -67,7 +67,8 @@ func Render(file *clusterfile.Cluster) ([]File, error) {
 
 // supposedNode guesses what a probe of the file's i-th host would find.
 func supposedNode(file *clusterfile.Cluster, h clusterfile.Host, i int) render.Node {
-	n := render.Node{Master: i < len(file.Spec.Masters), Interface: "INTERFACE", MTU: 1500, Taints: h.Taints}
+	pool, _ := file.Spec.Pool(h.Pool)
+	n := render.Node{Master: i < len(file.Spec.Masters), Interface: "INTERFACE", MTU: 1500, Pool: h.Pool, Taints: pool.Complete(h).Taints}
 	n.Name = cmp.Or(h.Name, fmt.Sprintf("hostname-%d", i+1))
 	ssh, _ := netip.ParseAddr(h.Address) // A name gives the zero address, which is of neither family.
 	for _, subnet := range file.Spec.Network.ServiceSubnet {

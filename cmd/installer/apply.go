@@ -23,9 +23,13 @@ func (a *app) applyCommand() *cobra.Command {
 		Long: `Create the cluster, add the hosts that it lacks, repair those that were
 reimaged or half joined, set labels and taints, and roll out changed settings
 or a new spec.kubernetes. After any failure, run it again. It asks before it
-removes or restarts anything.`,
+removes or restarts anything.
+
+To try a change first, choose hosts with --hosts, --pool, --masters-only or
+--nodes-only. Only those change; the rest shows as drift until a plain apply.`,
 		Example: `  installer apply -f Clusterfile
   installer apply --dry-run --exit-code
+  installer apply --hosts worker-1
   installer apply --max-unavailable 20% --delete-emptydir-data`,
 		Args: arguments(),
 	}
@@ -34,10 +38,18 @@ removes or restarts anything.`,
 	command.Flags().BoolVar(&o.Prune, "prune", false, "remove members and add-ons that the file no longer lists")
 	command.Flags().BoolVar(&exitCode, "exit-code", false, "with --dry-run, exit 4 if anything would change")
 	command.Flags().StringVar(&unavailable, "max-unavailable", "1", "workers to update at once, as `N` or N%")
+	chosen := selectionFlags(command)
 	removal := removalFlags(command, "in a drain, delete pods with no controller")
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		if exitCode && !a.dryRun {
 			return usage("--exit-code goes with --dry-run")
+		}
+		var err error
+		if o.Only, err = chosen.parse(); err != nil {
+			return err
+		}
+		if o.Prune && chosen.given() {
+			return usage("--prune is for the whole cluster, so it does not go with a choice of hosts\n  to remove single hosts, run: installer delete")
 		}
 		file, err := a.load()
 		if err != nil {
@@ -54,6 +66,9 @@ removes or restarts anything.`,
 		headline := "Cluster " + file.Metadata.Name + " is ready."
 		if file.Spec.Network.CNI == clusterfile.NoCNI && !slices.ContainsFunc(file.Spec.Addons, func(a clusterfile.Addon) bool { return a.PodNetwork }) {
 			headline = "Cluster " + file.Metadata.Name + " is up. Its nodes and DNS work once it has your pod network."
+		}
+		if chosen.given() {
+			headline = "The chosen hosts of cluster " + file.Metadata.Name + " are done. To see what is left, run: installer apply --dry-run"
 		}
 		if err = a.report(done, err, headline); err == nil && exitCode && (done.Plan.Changes || len(done.Plan.Unlisted) > 0) {
 			return exit{code: exitDrift}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -18,22 +19,29 @@ func (a *app) joinCommand() *cobra.Command {
 		Aliases: []string{"add", "scale-up"},
 		Short:   "Add hosts to the cluster and to the file",
 		Long: `Add hosts at the cluster's live version and settings, and write them into the
-file with the SSH flags given. After any failure, run it again.`,
-		Example: "  installer join --masters 192.0.2.12,192.0.2.13 --nodes 192.0.2.21-192.0.2.29",
-		Args:    arguments(),
+file with the pool and the SSH flags given. After any failure, run it again.`,
+		Example: `  installer join --masters 192.0.2.12,192.0.2.13 --nodes 192.0.2.21-192.0.2.29
+  installer join --nodes 192.0.2.31 --pool gpu`,
+		Args: arguments(),
 	}
 	a.changeFlags(command)
 	a.waitFlag(command)
 	lists, login := hostFlags(command), loginFlags(command)
 	require(command, "masters", "nodes")
+	pool := command.Flags().String("pool", "", "put the hosts in the file's pool of this `name`")
 	foreign := foreignFlags(command)
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		_, hosts, err := a.loadForEdit(lists, foreign)
+		before, hosts, err := a.loadForEdit(lists, foreign)
 		if err != nil {
 			return err
 		}
 		if err := login.applyTo(hosts.Masters, hosts.Nodes); err != nil {
 			return err
+		}
+		if command.Flags().Changed("pool") {
+			if err := putInPool(before, *pool, hosts); err != nil {
+				return err
+			}
 		}
 		add := func(source []byte) ([]byte, error) { return clusterfile.AddHosts(source, hosts.Masters, hosts.Nodes) }
 		_, edited, err := a.edit(add)
@@ -59,6 +67,24 @@ file with the SSH flags given. After any failure, run it again.`,
 		return a.report(done, err, fmt.Sprintf("Joined %s to cluster %s.", count(len(hosts.Masters)+len(hosts.Nodes), "host"), file.Metadata.Name))
 	}
 	return command
+}
+
+// putInPool refuses a host that the file has in another pool, since only apply moves hosts.
+func putInPool(file *clusterfile.Cluster, pool string, hosts runtime.Hosts) error {
+	if err := file.Spec.CheckPool(pool); err != nil {
+		return usage("--pool: %w", err)
+	}
+	listed := slices.Concat(file.Spec.Masters, file.Spec.Nodes)
+	for _, role := range [][]clusterfile.Host{hosts.Masters, hosts.Nodes} {
+		for i, h := range role {
+			role[i].Pool = pool
+			id := file.Complete(h).ID()
+			if slices.ContainsFunc(listed, func(l clusterfile.Host) bool { return strings.EqualFold(l.ID(), id) && l.Pool != pool }) {
+				return usage("the file lists %s already, and not in the pool %s\n  to move it, set its pool in the file and run: installer apply", id, pool)
+			}
+		}
+	}
+	return nil
 }
 
 func (a *app) deleteCommand() *cobra.Command {

@@ -39,3 +39,5 @@ func (s *selection) parse() (on runtime.Selection, err error) {
 	on.Hosts, err = parseHosts("--hosts", s.hosts...)
 	return on, err
 }
+
+func (s *selection) given() bool { return s.masters || s.nodes || len(s.hosts)+len(s.pools) > 0 }

@@ -128,6 +128,9 @@ func TestTheSchemaAgreesWithTheDecoder(t *testing.T) {
 	var keys []string
 	walk(docs[0], func(n *tree.Node) {
 		keys = append(keys, n.Key)
+		if n.Parent.Key == "kubelet" {
+			return // The schema lets a pool's fields pass, as it does the kubeadm documents.
+		}
 		old := *n
 		*n = *n.With(tree.List, "")
 		n.Kids = []*tree.Node{{Kind: tree.List, Kids: []*tree.Node{tree.Str("a")}}}

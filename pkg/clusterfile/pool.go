@@ -2,10 +2,12 @@ package clusterfile
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	"sigs.k8s.io/yaml"
 
+	"github.com/installer/installer/pkg/clusterfile/internal/overlay"
 	"github.com/installer/installer/pkg/clusterfile/internal/tree"
 )
 
@@ -95,4 +97,30 @@ func checkPools(d *decoder) {
 				"cannot be applied, since containerd.existing leaves containerd's files alone; set it in the hosts' own containerd")
 		}
 	}
+}
+
+// Complete gives the host with the pool's labels and taints. Where both have a key, the host's own wins.
+func (p Pool) Complete(h Host) Host {
+	if len(p.Labels) > 0 {
+		labels := maps.Clone(p.Labels)
+		maps.Copy(labels, h.Labels)
+		h.Labels = labels
+	}
+	own := h.Taints
+	h.Taints = slices.Clone(own)
+	for _, t := range p.Taints {
+		if !slices.ContainsFunc(own, func(o Taint) bool { return o.Key == t.Key && o.Effect == t.Effect }) {
+			h.Taints = append(h.Taints, t)
+		}
+	}
+	return h
+}
+
+// Merge returns base, a KubeletConfiguration, as YAML with the fields merged over it. With no fields, base stays as it is.
+func (k KubeletFields) Merge(base []byte) ([]byte, error) {
+	fields := k.node()
+	if fields == nil {
+		return base, nil
+	}
+	return overlay.Merge(base, map[string]string{overlay.Kubelet: fields.Put("kind", tree.Str(overlay.Kubelet)).Block("")})
 }

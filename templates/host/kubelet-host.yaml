@@ -6,3 +6,6 @@ resolvConf: {{quote .}}
 {{- if .Reserved.MilliCPUs}}
 kubeReserved: {cpu: {{.Reserved.MilliCPUs}}m, memory: {{.Reserved.MemoryMiB}}Mi, pid: "2000"}
 {{- end}}
+{{- if .Pool.PullsInParallel}}
+serializeImagePulls: false
+{{- end}}

@@ -95,6 +95,7 @@ fi
 blob host-record /etc/installer/host.json
 blob cluster-record /etc/installer/cluster.json
 blob ca /etc/kubernetes/pki/ca.crt
+[ ! -e "$stamps/containerd" ] || [ ! -f /etc/containerd/config.toml ] || blob containerd-config /etc/containerd/config.toml
 echo "serving-certificate $(sed -n '/BEGIN CERTIFICATE/,/END CERTIFICATE/p' "$(serving_certificate)" 2>/dev/null | sed '/PRIVATE KEY/,$d' | base64 -w0)"
 blob vip-masters "$vip/masters.json"
 blob registry-held "${vip%/*}/registry/held.json"

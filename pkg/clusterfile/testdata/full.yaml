@@ -20,6 +20,7 @@ spec:
   nodes:
     - address: gpu.example.com:22
       name: gpu
+      pool: gpu
       nodeIP: [198.51.100.9, "2001:db8::9"]
       labels: {example.com/gpu: true, empty: , "on": 1.10}
       taints: ["gpu=true:NoSchedule", {key: spot, effect: NoExecute}]
@@ -63,8 +64,10 @@ spec:
     - {name: network, manifest: network.yaml, podNetwork: true, images: [example.com/agent:1]}
     - {name: web, chart: charts/web, values: [web.yaml], namespace: web, timeout: 10m}
     - {name: db, repository: "https://charts.example.com/db", version: 1.2.3}
+  pools:
+    - {name: gpu, labels: {a: b}, taints: ["a=b:NoSchedule"], kubelet: {maxPods: 30}, containerd: {config: "oom_score = 1"}}
   hooks:
-    - {name: disks, when: before-install, role: node, script: disks.sh, timeout: 1m, files: [{source: a, target: /etc/a, mode: "0644"}]}
+    - {name: disks, when: before-install, role: node, pool: gpu, script: disks.sh, timeout: 1m, files: [{source: a, target: /etc/a, mode: "0644"}]}
   proxy: {http: "http://proxy.example.com:3128", https: "http://proxy.example.com:3128", noProxy: [.example.com, 10.0.0.0/8]}
   preflight: {ignore: [swap, NumCPU], openFirewall: true}
 ---

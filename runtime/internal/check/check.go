@@ -85,7 +85,7 @@ func (c checker) preflight(ctx context.Context, examine cluster.Pick) []prefligh
 }
 
 func preflightHost(s *session.Session, n plan.Node) preflight.Host {
-	return preflight.Host{Label: n.Label(), Name: n.Name, NodeIP: n.IPs, Interface: n.Interface, Record: n.Record, Master: n.Master, Traits: n.Traits, Shell: s.Fleet.Host(n.ID)}
+	return preflight.Host{Label: n.Label(), Name: n.Name, NodeIP: n.IPs, Interface: n.Interface, Record: n.Record, Master: n.Master, Pool: n.Pool, Traits: n.Traits, Shell: s.Fleet.Host(n.ID)}
 }
 
 // heed gives the findings that fail as reasons, and warns of the others.

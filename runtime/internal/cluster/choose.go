@@ -48,6 +48,7 @@ func (c *View) Choose(wants, removes Pick) (reasons refusal.Reasons) {
 
 // List fills in the hosts for a plan that installs none, and needs no settings.
 func (c *View) List() {
+	c.pools = PoolsByHost(c.Snap.Live)
 	c.Hosts = lists.Map(c.Snap.Hosts, func(seen *snapshot.Host) *Host { return c.known(seen, false) })
 }
 
@@ -56,6 +57,10 @@ func (c *View) known(seen *snapshot.Host, leaving bool) *Host {
 	h := &Host{view: c, Seen: seen, Node: plan.Node{ID: seen.ID()}}
 	h.Member, _ = c.Snap.Record.Member(h.ID)
 	h.Name, h.Master = c.Snap.Name(seen), seen.Role == record.Master
+	h.Pool = seen.Spec.Pool
+	if pool, settled := c.pools[h.ID]; settled {
+		h.Pool = pool
+	}
 	if c.Snap.Foreign(seen, c.Identity) == "" {
 		h.Facts = seen.Facts
 	}
@@ -123,13 +128,13 @@ func checkIdentity(h *Host) error {
 // settlePaths gives a blank host the record of what the installer will own there.
 func settlePaths(h *Host) error {
 	f, files := h.Facts, h.Disk().Files
-	h.Arch, h.HasZstd, h.Resolver, h.Taints = artifacts.Arch(f.Arch), f.Zstd, f.Resolver, h.Seen.Spec.Taints
+	h.Arch, h.HasZstd, h.Resolver, h.Taints = artifacts.Arch(f.Arch), f.Zstd, f.Resolver, h.Disk().Pool().Complete(h.Seen.Spec).Taints
 	h.Size, h.Traits = render.Size{CPUs: f.CPUs, MemoryMiB: f.MemoryMiB}, f.Traits
 	if h.Ours() {
 		h.MaskSwap, h.Record.NodeIP = slices.Contains(h.Record.Files, render.SwapMask), h.IPs
 		return nil
 	}
-	h.MaskSwap = f.Swap && files.SwapOff && !f.Has(render.SwapMask)
+	h.MaskSwap = f.Swap && h.Disk().Pool().SwapOff() && !f.Has(render.SwapMask)
 	owned, inTheWay, err := files.Paths().Owned(h.Node.Node, f)
 	h.Record = owned
 	if err != nil || len(inTheWay) == 0 {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"sync"
 
 	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/runtime/internal/lists"
@@ -15,7 +16,7 @@ import (
 
 // Use makes these the settings of the view.
 func (c *View) Use(settings *clusterfile.Cluster) (err error) {
-	c.Settings = settings
+	c.Settings, c.pools = settings, PoolsByHost(settings)
 	if c.Files, err = render.New(settings); err != nil {
 		return err
 	}
@@ -29,6 +30,7 @@ func (c *View) FileSettings() *clusterfile.Cluster {
 	if live := c.Snap.Live; live != nil {
 		settings.Spec.Masters = c.WithDropped(c.File.Spec.Masters, live.Spec.Masters)
 		settings.Spec.Nodes = c.WithDropped(c.File.Spec.Nodes, live.Spec.Nodes)
+		KeepPools(&settings, live)
 	}
 	return &settings
 }
@@ -42,35 +44,49 @@ func (c *View) LiveSettings() *clusterfile.Cluster {
 	settings := c.StoredSettings()
 	now, was := file.Spec, &settings.Spec
 	was.SSH, was.Proxy, was.Artifacts, was.Preflight, was.Masters, was.Nodes = now.SSH, now.Proxy, now.Artifacts, now.Preflight, now.Masters, now.Nodes
-	return settings
+	return WithTriedPools(c, settings, NoneYet)
 }
 
-// StoredSettings are the record's. The passwords in containerd's config, which it leaves out, are put back if all else there is the file's.
+// StoredSettings are the record's. The passwords in a config of containerd, which it leaves out, are put back if all else there is the file's.
 func (c *View) StoredSettings() *clusterfile.Cluster {
-	live, asked := *c.Snap.Live, c.File.Spec.Containerd.Config
-	if asked == live.Spec.Containerd.Config {
-		return &live
-	}
+	live := *c.Snap.Live
+	live.Spec.Pools = slices.Clone(live.Spec.Pools)
+	asked := containerdConfigs(c.File)
 	// A record may be of a release that left out less.
-	if wanted, ok := storedContainerd(c.File); ok {
-		if held, _ := storedContainerd(&live); held == wanted {
-			live.Spec.Containerd.Config = asked
+	stored := sync.OnceValues(func() (wanted, held map[string]*string) {
+		return storedContainerd(c.File), storedContainerd(c.Snap.Live)
+	})
+	for pool, config := range containerdConfigs(&live) {
+		if asked[pool] == nil || *asked[pool] == *config {
+			continue
+		}
+		if wanted, held := stored(); wanted != nil && held != nil && *wanted[pool] == *held[pool] {
+			*config = *asked[pool]
 		}
 	}
 	return &live
 }
 
-// storedContainerd gives containerd's config as a record keeps it. Settings that cannot be stored fail where they are saved.
-func storedContainerd(c *clusterfile.Cluster) (string, bool) {
+// containerdConfigs points at each pool's, and under the empty name at the shared one.
+func containerdConfigs(c *clusterfile.Cluster) map[string]*string {
+	configs := map[string]*string{"": &c.Spec.Containerd.Config}
+	for i, p := range c.Spec.Pools {
+		configs[p.Name] = &c.Spec.Pools[i].Containerd.Config
+	}
+	return configs
+}
+
+// storedContainerd gives those as a record keeps them, or nil for settings that cannot be stored, which fail where they are saved.
+func storedContainerd(c *clusterfile.Cluster) map[string]*string {
 	text, err := c.Marshal()
 	if err != nil {
-		return "", false
+		return nil
 	}
 	stored, err := (&record.Cluster{Clusterfile: string(text)}).Live()
 	if err != nil {
-		return "", false
+		return nil
 	}
-	return stored.Spec.Containerd.Config, true
+	return containerdConfigs(stored)
 }
 
 // WithDropped adds to the listed hosts those of live that the file has nowhere.

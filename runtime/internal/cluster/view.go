@@ -61,6 +61,8 @@ type View struct {
 	NextVersions map[string]string
 	// Converges says that Settings are the file's, and that running hosts are brought to them.
 	Converges bool
+	// Partial says that only the hosts which the operator chose are, and that what all hosts share stays as it is.
+	Partial bool
 	// EnforcerUnbundled says that File has network.policy: none only because the bundle lacks the enforcer.
 	EnforcerUnbundled bool
 	// Rebuilds says that the control plane is made anew from other data, so that no master counts as running.
@@ -75,6 +77,8 @@ type View struct {
 
 	// sums are those of Settings, for masters and for workers.
 	sums map[bool]render.Sums
+	// pools has the pool of each host in Settings.
+	pools map[string]string
 }
 
 // New gives a view with no settings and no hosts yet.

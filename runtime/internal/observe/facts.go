@@ -14,10 +14,12 @@ import (
 	"github.com/installer/installer/internal/vip"
 	"github.com/installer/installer/pkg/remote"
 	"github.com/installer/installer/runtime/internal/artifacts"
+	"github.com/installer/installer/runtime/internal/checksum"
 	"github.com/installer/installer/runtime/internal/format"
 	"github.com/installer/installer/runtime/internal/pki"
 	"github.com/installer/installer/runtime/internal/record"
 	"github.com/installer/installer/runtime/internal/registry"
+	"github.com/installer/installer/runtime/internal/render"
 	"github.com/installer/installer/runtime/internal/snapshot"
 )
 
@@ -152,6 +154,8 @@ func parseBlob(f *snapshot.Facts, key, encoded string) error {
 	case "registry-held":
 		f.Held, err = registry.DecodeHeld(data)
 		return err
+	case "containerd-config":
+		f.ContainerdSettings = checksum.Of(render.SameLayout(data)) // The file may hold passwords, so no more is kept.
 	case "ca":
 		f.CA, _ = pki.Fingerprint(data)
 	case "serving-certificate":

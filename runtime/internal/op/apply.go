@@ -9,6 +9,7 @@ import (
 	"github.com/installer/installer/runtime/internal/lists"
 	"github.com/installer/installer/runtime/internal/plan"
 	"github.com/installer/installer/runtime/internal/record"
+	"github.com/installer/installer/runtime/internal/refusal"
 	"github.com/installer/installer/runtime/internal/render"
 	"github.com/installer/installer/runtime/internal/snapshot"
 )
@@ -20,6 +21,9 @@ type Apply struct {
 	// MaxUnavailable is how many workers are updated at once.
 	MaxUnavailable int
 	Drain          Drain
+	// Only, unless it is the zero value, are the hosts to change. IDs are theirs, which Observe finds.
+	Only cluster.Selection
+	IDs  []string
 }
 
 // Needs is everything.
@@ -30,6 +34,9 @@ func (*Apply) Needs() Needs {
 // Observe looks at every listed host, and at the other members if they are to be pruned or their firewalls must follow.
 func (o *Apply) Observe(ctx context.Context, w Observer, in Input) error {
 	look := func() error {
+		if !o.Only.All() {
+			return o.lookAtChosen(ctx, w, in)
+		}
 		unlistedToo := o.Prune || in.File.Spec.Preflight.OpenFirewall
 		return w.Hosts(ctx, cluster.Listed(in.File), func(m record.Member) bool { return unlistedToo && cluster.Active(m) })
 	}
@@ -38,30 +45,45 @@ func (o *Apply) Observe(ctx context.Context, w Observer, in Input) error {
 	}
 	w.ExternalEtcd(ctx, true)
 	return w.Losses(ctx, func(h *snapshot.Host) bool {
-		if !h.Listed {
-			return o.Prune
+		if !o.Installs(h) {
+			return o.Prune && !h.Listed
 		}
 		return h.Facts != nil && h.Facts.Stamps.Started() && h.Facts.Stamps.Release(string(render.KubeletComponent)) != in.File.Spec.Kubernetes.String()
 	})
 }
 
-// Installs is true of every listed host.
-func (*Apply) Installs(h *snapshot.Host) bool { return h.Listed }
+// Installs is true of every listed host, or of the chosen ones.
+func (o *Apply) Installs(h *snapshot.Host) bool {
+	return h.Listed && (o.Only.All() || slices.Contains(o.IDs, h.ID()))
+}
 
 // Survey serves the preflight, and the command check.
 func (o *Apply) Survey(c *cluster.View, b *plan.Builder) {
-	survey(c, b, o.admit, useFileSettings, o.choose)
+	survey(c, b, o.admit, o.useSettings, o.choose)
 }
 
 // Plan creates, repairs or changes the cluster.
 func (o *Apply) Plan(c *cluster.View, b *plan.Builder) {
-	inPhases(c, b, o.admit, refuseDataLoss, refuseKeyFaults, useFileSettings, o.choose, checkUpgradePath, admitEtcd, admitKernels, admitNamedFiles, renewEtcdClient, o.change, downloadFirst)
+	inPhases(c, b, o.admit, refuseDataLoss, refuseKeyFaults, o.useSettings, o.choose, checkUpgradePath, admitEtcd, admitKernels, admitNamedFiles, renewEtcdClient, o.change, downloadFirst, refuseUnchosen)
+}
+
+func (o *Apply) useSettings(c *cluster.View, b *plan.Builder) {
+	switch {
+	case o.Only.All():
+		useFileSettings(c, b)
+	case o.Prune:
+		b.Refuse(refusal.Settings.Because("an apply to chosen hosts removes nothing, so it cannot prune").Fix(applyToAll))
+	default:
+		useCanarySettings(c, b)
+	}
 }
 
 func (o *Apply) change(c *cluster.View, b *plan.Builder) {
 	switch {
 	case len(interrupted(c)) > 0:
 		settleUpdates(c, b)
+	case c.Answers() && c.Partial:
+		o.changeChosen(c, b)
 	case c.Answers():
 		o.changeLive(c, b)
 	case revivesByEtcdClient(c, b):
@@ -102,6 +124,7 @@ func (o *Apply) changeLive(c *cluster.View, b *plan.Builder) {
 	fillRegistry(c, b)
 	addons{planning{c, b}, o.Prune}.stage()
 	newRemoval(c, b, o.Drain).stage()
+	forgetPools(c, b)
 	grow.firewalls.narrow()
 	verify(c, b)
 	o.reportStrangers(c, b)
@@ -115,7 +138,7 @@ func (o *Apply) prunes(c *cluster.View) cluster.Pick {
 	}
 }
 
-func (o *Apply) choose(c *cluster.View, b *plan.Builder) { chooseHosts(c, b, cluster.All, o.prunes(c)) }
+func (o *Apply) choose(c *cluster.View, b *plan.Builder) { chooseHosts(c, b, o.Installs, o.prunes(c)) }
 
 func (o *Apply) admit(c *cluster.View, b *plan.Builder) {
 	prunes := o.prunes(c)
@@ -123,8 +146,10 @@ func (o *Apply) admit(c *cluster.View, b *plan.Builder) {
 		switch {
 		case prunes(a.Host):
 			a.refuseRemoval()
-		case a.Listed:
+		case o.Installs(a.Host):
 			a.leaveOut()
+		default:
+			a.bystander()
 		}
 	})
 	if !identified || !slices.ContainsFunc(c.Snap.Hosts, prunes) {

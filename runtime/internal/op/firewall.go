@@ -105,7 +105,7 @@ func (f firewalls) staysWide(h *cluster.Host) bool {
 
 // follows says whether the host is one whose firewall the plan may change.
 func (f firewalls) follows(h *cluster.Host) bool {
-	return h.Wanted() || h.Active() && (h.Seen.Listed || !f.c.Relisted(h.Member))
+	return h.Wanted() || !f.c.Partial && h.Active() && (h.Seen.Listed || !f.c.Relisted(h.Member))
 }
 
 // toOpen gives the members whose firewall runs.

@@ -38,7 +38,14 @@ func (g guard) around(h *cluster.Host, steps []plan.Step) []plan.Step {
 	check := step.CheckMasters{StopsEtcd: slices.ContainsFunc(steps, risksEtcd)}
 	// A master whose API server is down takes only its vote away, and must not wait for others that wait for it.
 	if h.Serves() {
-		check.Others = cluster.Nodes(lists.Filter(g.c.Masters(), func(other *cluster.Host) bool { return other != h && slices.Contains(voters, other.IP()) }))
+		others := lists.Filter(slices.Concat(g.c.Masters(), heldMasters(g.c)), func(other *cluster.Host) bool {
+			return other != h && slices.Contains(voters, other.IP())
+		})
+		check.Others = cluster.Nodes(others)
+		if down := lists.Filter(others, func(other *cluster.Host) bool { return !other.Wanted() && !other.Serves() }); len(down) > 0 {
+			g.b.Refuse(refusal.Health.On(h.Label(), "cannot be restarted while etcd or the API server is down on %s", namesOf(down)).
+				Fix("choose that master too, so that it is repaired first"))
+		}
 	}
 	if check.StopsEtcd {
 		g.mustSpare(h)

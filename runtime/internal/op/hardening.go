@@ -33,7 +33,7 @@ func warnOfPodSecurity(c *cluster.View, b *plan.Builder) {
 
 // checkRoom precedes a step that may give a kubelet its reserve while its pods run on.
 func checkRoom(h *cluster.Host, groups []render.GroupName) []plan.Step {
-	reserved := h.Disk().Files.Hardening.Reserve(h.Size)
+	reserved := h.Disk().Pool().Reserve(h.Size)
 	drop, changes := h.Disk().Files.Kubeadm().HostKubelet(h.Node.Node), slices.Contains(groups, render.Kubelet)
 	due := changes && reserved != render.Reserved{} && h.Disk().Differs(drop) && h.Started() && h.Registered()
 	return plan.When(due, h.Step(step.CheckRoom{Reserved: reserved}))

@@ -32,7 +32,7 @@ func (k hooks) of(h *cluster.Host) []step.Hook {
 	if k.c.Inputs == nil || h.Facts == nil {
 		return nil
 	}
-	all := lists.Filter(k.c.Inputs.Hooks, func(hook step.Hook) bool { return h.Takes(hook.Role) })
+	all := lists.Filter(k.c.Inputs.Hooks, func(hook step.Hook) bool { return h.Takes(hook.Hook) })
 	// What has drifted stays so until its own hook has run again.
 	var intact []string
 	for _, hook := range all {

@@ -18,9 +18,9 @@ const (
 	excludeFromLoadBalancers = "node.kubernetes.io/exclude-from-external-load-balancers"
 )
 
-// wantedMarks gives the file's labels and taints for a host, and a master's own.
+// wantedMarks gives the file's labels and taints for a host, its pool's, and a master's own.
 func wantedMarks(c *cluster.View, h *cluster.Host) snapshot.Marks {
-	spec := h.Seen.Spec
+	spec := h.Disk().Pool().Complete(h.Seen.Spec)
 	marks := snapshot.Marks{Labels: h.Traits.Labels(), Taints: slices.Clone(spec.Taints)}
 	if h.Master {
 		marks.Labels[controlPlaneRole] = ""

@@ -136,10 +136,14 @@ func recordOutdated(c *cluster.View, b *plan.Builder) bool {
 		return true
 	}
 	next, err := b.Record.With(cmp.Or(b.Earlier, c.Settings))
-	if err != nil || !c.Converges {
+	if err != nil || !c.Converges && !slices.ContainsFunc(c.Wanted, func(h *cluster.Host) bool { return !h.Registered() }) {
 		return err != nil
 	}
 	described, err := next.Live()
+	if err == nil && !c.Converges {
+		// A join that failed is run again, and the file may have been corrected.
+		return !cluster.SamePools(described, c.Snap.Live)
+	}
 	return err != nil || !cluster.SameDescription(described, c.Snap.Live)
 }
 

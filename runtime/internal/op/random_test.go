@@ -1,6 +1,7 @@
 package op_test
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 	"slices"
@@ -20,6 +21,7 @@ type history struct {
 	listed  []string
 	version string
 	backup  source
+	pools   pools
 }
 
 func TestNoPlanDoesHarmWhateverHasHappened(t *testing.T) {
@@ -33,26 +35,34 @@ func TestNoPlanDoesHarmWhateverHasHappened(t *testing.T) {
 			}
 			c := past.drawCommand(rt, w.External != nil)
 			p, err := w.plan(c)
-			if err != nil {
+			if err != nil && strings.Contains(err.Error(), "it was not chosen") {
+				rt.Fatalf("the plan reached beyond %v: %v", c.targets, err)
+			} else if err != nil {
 				continue
 			}
 			for _, s := range p.Steps() {
 				drawn[kind(s)]++
+				if change := step.ChangeOf(s); change.Canary && change.RestartsKubelet() && s.Node.Pool != "" {
+					drawn["a canary in a pool"]++
+				}
 				if step.ChangeOf(s).OneWay {
 					drawn["a new minor of etcd"]++
 				}
 			}
-			w.tryWithFault(rt, p)
+			if w.tryWithFault(rt, p) && c.name == "apply" && len(p.Problems) == 0 {
+				w.wantPools(rt, past.pools, cmp.Or(strings.Join(c.targets, " "), c.listed()))
+			}
 		}
 	})
-	for _, wanted := range []string{"wipe", "drain", "a new minor of etcd", "renew-certificates", "restore-etcd"} {
+	for _, wanted := range []string{"wipe", "drain", "a new minor of etcd", "renew-certificates", "restore-etcd", "a canary in a pool"} {
 		if drawn[wanted] == 0 {
 			t.Errorf("no plan had %s", wanted)
 		}
 	}
 }
 
-func (w *world) tryWithFault(t *rapid.T, p planned) {
+// tryWithFault says whether the command has done all its work.
+func (w *world) tryWithFault(t *rapid.T, p planned) bool {
 	c := p.from.command
 	f := fault{rapid.IntRange(-len(p.Steps()), len(p.Steps())).Draw(t, "step"), rapid.IntRange(0, 8).Draw(t, "effects")}
 	_, err := w.try(t, p, f, rapid.SampledFrom([]int{1, 32}).Draw(t, "concurrency"))
@@ -66,17 +76,21 @@ func (w *world) tryWithFault(t *rapid.T, p planned) {
 	case err != nil && !errors.Is(err, errInjected) && c.name == "apply":
 		t.Fatalf("apply cannot finish: %v\n%s", err, show(p))
 	}
+	return err == nil && !p.Again
 }
 
 func drawCluster(t *testing.T, rt *rapid.T) (*world, *history) {
 	listed := rapid.SampledFrom([]string{"", "m1", "m1 m2 w1", three, three, "m1 m2 m3 m4 m5 w1 w2"}).Draw(rt, "cluster")
 	w, past := built(t, listed), &history{listed: strings.Fields(listed), version: "v1.37.2"}
-	switch kind := rapid.SampledFrom([]string{"current", "current", "older", "older", "external"}).Draw(rt, "kind"); {
+	switch kind := rapid.SampledFrom([]string{"current", "current", "older", "older", "external", "pools", "pools"}).Draw(rt, "kind"); {
 	case kind == "external":
 		installedOutside(listed)(rt, w)
 		return w, past
 	case listed == "":
 		return w, past
+	case kind == "pools":
+		past.pools = somePools()
+		w = remembered(t, "pools "+listed, func(w *world) { w.do(rt, past.pools.in(apply(listed))) })
 	case kind == "older":
 		past.version = "v1.36.3"
 		w = remembered(t, "older "+listed, func(w *world) { installed(past.version, listed)(rt, w) })
@@ -108,7 +122,11 @@ func (w *world) suffer(t *rapid.T, name string) {
 
 // drawCommand also edits the file as an operator would for that command.
 func (h *history) drawCommand(t *rapid.T, external bool) command {
-	name := rapid.SampledFrom([]string{"apply", "upgrade", "apply", "upgrade", "join", "delete", "delete", "renew", "restore", "reset"}).Draw(t, "command")
+	name := rapid.SampledFrom([]string{"apply", "upgrade", "apply", "upgrade", "canary", "canary", "canary", "join", "delete", "delete", "renew", "restore", "reset"}).Draw(t, "command")
+	canary := name == "canary"
+	if canary {
+		name = rapid.SampledFrom([]string{"apply", "upgrade"}).Draw(t, "canary")
+	}
 	if name == "upgrade" {
 		name, h.version = "apply", "v1.37.2"
 	}
@@ -124,10 +142,14 @@ func (h *history) drawCommand(t *rapid.T, external bool) command {
 	if len(h.listed) == 0 || h.listed[0][0] != 'm' {
 		h.listed = slices.Insert(h.listed, 0, "m1")
 	}
-	c := at(h.version, strings.Join(h.listed, " "))
+	h.pools.drawEdits(t)
+	c := h.pools.in(apply(strings.Join(h.listed, " ")), "v1.37.2", h.version)
 	c.name, c.force, c.prune = name, rapid.Bool().Draw(t, "force"), name == "apply" && rapid.Bool().Draw(t, "prune")
 	if named {
 		c.targets = picked
+	}
+	if canary {
+		c.targets, c.prune = rapid.SliceOfNDistinct(rapid.SampledFrom(h.listed), 1, min(3, len(h.listed)), rapid.ID).Draw(t, "chosen"), false
 	}
 	if name == "restore" {
 		c.source = h.backup
@@ -136,7 +158,28 @@ func (h *history) drawCommand(t *rapid.T, external bool) command {
 		}
 	}
 	if external {
-		return outside(c)
+		return h.pools.in(outside(c), "  masters:", externalSection+"  masters:")
 	}
 	return c
+}
+
+// drawEdits adds, changes and drops pools, moves hosts, and changes the shared KubeletConfiguration.
+func (p *pools) drawEdits(t *rapid.T) {
+	if p.of == nil {
+		p.numbers, p.of = map[string]int{}, map[string]string{}
+	}
+	for range rapid.IntRange(0, 2).Draw(t, "edits") {
+		pool, number := rapid.SampledFrom([]string{"gpu", "web"}).Draw(t, "pool"), rapid.IntRange(30, 32).Draw(t, "number")
+		switch rapid.SampledFrom([]string{"move", "move", "change", "drop", "shared"}).Draw(t, "edit") {
+		case "move":
+			p.numbers[pool], p.of[rapid.SampledFrom(allNames).Draw(t, "mover")] = cmp.Or(p.numbers[pool], number), pool
+		case "change":
+			p.numbers[pool] = number
+		case "drop":
+			delete(p.numbers, pool)
+			maps.DeleteFunc(p.of, func(_, in string) bool { return in == pool })
+		case "shared":
+			p.shared = number
+		}
+	}
 }

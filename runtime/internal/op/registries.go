@@ -57,7 +57,7 @@ func (r registries) routes(h *cluster.Host, added []registry.Item) []string {
 func (r registries) placedByHooks(h *cluster.Host) (files []string) {
 	for _, hook := range r.c.File.Spec.Hooks {
 		for _, f := range hook.Files {
-			if h.Takes(hook.Role) {
+			if h.Takes(hook) {
 				files = append(files, f.Target)
 			}
 		}

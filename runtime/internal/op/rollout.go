@@ -36,7 +36,7 @@ func (r rollout) admit() {
 	c := r.c
 	// The masters that cannot be seen have the record's settings at best.
 	differs := func(component render.Component) bool {
-		return c.Live.HostSums(true)[component] != c.Files.HostSums(true)[component]
+		return !c.Partial && c.Live.HostSums(true)[component] != c.Files.HostSums(true)[component]
 	}
 	if c.Upgrading() || differs(render.EtcdComponent) || differs(render.ControlPlaneComponent) ||
 		slices.ContainsFunc(c.Wanted, func(h *cluster.Host) bool { return r.updates[h].onControlPlane() }) {
@@ -55,12 +55,26 @@ func (r rollout) holdsBack(h *cluster.Host) bool {
 	if _, inEtcd := r.c.Snap.Etcd.At(h.IP()); h.Master && inEtcd {
 		return false
 	}
-	return r.b.Earlier != nil || r.outdated(render.StoredComponent) ||
+	return r.b.Earlier != nil || r.clusterLags()
+}
+
+// clusterLags says that what a joining host gets from the cluster is missing, or not as the settings have it.
+func (r rollout) clusterLags() bool {
+	return r.outdated(render.StoredComponent) ||
 		slices.Concat(r.missing(render.StoredComponent), r.missing(render.ProxyComponent), r.missing(render.FlannelComponent)) != nil
 }
 
 // stage follows the order that the version skew policy demands.
 func (r rollout) stage(maxUnavailable int) {
+	saveShared, savePools := saveSettings(r.c, r.b)
+	r.masters()
+	// Workers take kubelet's settings from the cluster, which stores them only once the masters work with them.
+	r.cluster(saveShared)
+	r.nodes(r.c.Workers(), maxUnavailable)
+	r.b.Stage("Remember the pools", plan.ClusterLane(savePools...))
+}
+
+func (r rollout) masters() {
 	// One that is down already goes first: it costs nothing, and the others must wait for it anyway.
 	masters := lists.FirstThose(r.c.Masters(), func(h *cluster.Host) bool { return !h.Serves() })
 	masters = lists.FirstThose(masters, func(h *cluster.Host) bool { return !h.Votes() })
@@ -72,10 +86,7 @@ func (r rollout) stage(maxUnavailable int) {
 	plan.OneByOne(r.b, "Update the control plane on", masters, func(h *cluster.Host) []plan.Step {
 		return r.onMaster(h, r.updates[h].controlPlane, !r.updates[h].onNode())
 	})
-	// Workers take kubelet's settings from the cluster, which stores them only once the masters work with them.
 	r.nodes(masters, 1)
-	r.cluster()
-	r.nodes(r.c.Workers(), maxUnavailable)
 }
 
 func (r rollout) markLast(masters []*cluster.Host) {
@@ -115,7 +126,7 @@ func (r rollout) nodes(hosts []*cluster.Host, size int) {
 }
 
 // cluster stores the settings that joining hosts and workers' kubelets get, and updates the system's own pods.
-func (r rollout) cluster() {
+func (r rollout) cluster(save []plan.Step) {
 	if len(r.b.Via) == 0 {
 		return
 	}
@@ -127,7 +138,7 @@ func (r rollout) cluster() {
 	const rolling = "restarts its pods, a few at a time"
 	r.b.Stage("Update the cluster", plan.ClusterLane(slices.Concat(
 		update(render.StoredComponent, ""),
-		plan.When(r.b.Earlier != nil, plan.OnCluster(step.SaveRecord{Settings: withLivePolicy(r.c), Versions: r.c.NextVersions})),
+		save,
 		update(render.ProxyComponent, rolling),
 		update(render.FlannelComponent, rolling),
 		update(render.DNSComponent, rolling),

@@ -1,6 +1,8 @@
 package op
 
 import (
+	"slices"
+
 	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/runtime/internal/cluster"
 	"github.com/installer/installer/runtime/internal/plan"
@@ -9,15 +11,17 @@ import (
 )
 
 // useFileSettings has the plan bring the cluster to the file.
-func useFileSettings(c *cluster.View, b *plan.Builder) {
+func useFileSettings(c *cluster.View, b *plan.Builder) { convergeOn(c, b, c.FileSettings()) }
+
+func convergeOn(c *cluster.View, b *plan.Builder, settings *clusterfile.Cluster) {
 	c.Converges = true
-	asked := useSettings(c, b, c.FileSettings())
+	asked := useSettings(c, b, settings)
 	if asked == nil {
 		return
 	}
 	b.Refuse(c.FixedChanges()...)
 	// A first install that never had a working API has nothing to roll a change through, and simply takes it.
-	if diff := append(asked.Diff(c.Live), versionDiff(c)...); len(diff) > 0 && !c.Creating() {
+	if diff := slices.Concat(c.Files.Diff(c.Live), poolMoves(c), versionDiff(c)); len(diff) > 0 && !c.Creating() {
 		b.Earlier, b.Diff = c.LiveSettings(), diff
 	}
 }
@@ -37,7 +41,7 @@ func useSettings(c *cluster.View, b *plan.Builder, settings *clusterfile.Cluster
 	err := c.Use(settings)
 	if err == nil && c.Snap.Live != nil {
 		if c.Live, err = render.New(c.StoredSettings()); err == nil {
-			asked, err = render.New(c.File)
+			asked, err = render.New(c.FileSettings())
 		}
 	}
 	if err != nil {

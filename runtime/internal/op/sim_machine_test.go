@@ -188,7 +188,7 @@ func (m *machine) probe(etcdDir string, paths []string) []byte {
 	}
 	for key, path := range map[string]string{
 		"host-record": record.HostPath, "cluster-record": record.ClusterPath, "ca": caCert,
-		"serving-certificate": render.ServingCertPath, "vip-masters": vipList, "registry-held": heldList,
+		"serving-certificate": render.ServingCertPath, "vip-masters": vipList, "registry-held": heldList, "containerd-config": render.ContainerdConfig,
 	} {
 		if m.has(path) {
 			say(key, base64.StdEncoding.EncodeToString([]byte(m.Files[path])))

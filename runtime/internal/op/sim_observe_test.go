@@ -103,12 +103,13 @@ func (c command) operation() op.Operation {
 		role := map[byte]*[]clusterfile.Host{'m': &targets.Masters, 'w': &targets.Nodes}[name[0]]
 		*role = append(*role, clusterfile.Host{Address: id(name)})
 	}
+	only := cluster.Selection{Hosts: slices.Concat(targets.Masters, targets.Nodes)}
 	restore := new(op.Restore)
 	if c.source.survivor != "" {
 		restore.Survivor = &clusterfile.Host{Address: id(c.source.survivor)}
 	}
 	return map[string]op.Operation{
-		"apply":  &op.Apply{Prune: c.prune, MaxUnavailable: c.maxUnavailable, Drain: op.Drain{Force: c.force}},
+		"apply":  &op.Apply{Prune: c.prune, MaxUnavailable: c.maxUnavailable, Drain: op.Drain{Force: c.force}, Only: only},
 		"join":   &op.Join{Hosts: targets},
 		"delete": &op.Delete{Hosts: targets, Drain: op.Drain{Force: c.force}},
 		"reset":  &op.Reset{Force: c.force},

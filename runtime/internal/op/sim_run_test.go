@@ -190,6 +190,7 @@ func unless(ok bool, what string) error {
 // judge holds a step, as it starts, against the rules about asking, quorum and version skew.
 func (r *run) judge(ctx context.Context, s plan.Step) {
 	m, leaves := r.Hosts[s.Node.ID], slices.Contains(r.plan.Removes, s.Node.ID)
+	r.judgeCanary(ctx, s, m)
 	switch a := s.Action.(type) {
 	case step.CreatePKI:
 		for _, name := range strings.Fields(r.listed()) {
@@ -209,6 +210,17 @@ func (r *run) judge(ctx context.Context, s plan.Step) {
 	case *step.Update, *step.UpdateByHook:
 		r.judgeUpdate(ctx, s, m)
 	}
+}
+
+// judgeCanary lets an apply to chosen hosts change no other Node, and nothing that runs on all.
+func (r *run) judgeCanary(ctx context.Context, s plan.Step, m *machine) {
+	shared := plan.Is[step.UpdateCluster](s) || plan.Is[step.SetNetworkPolicy](s) || plan.Is[step.ApplyAddon](s) || plan.Is[step.DeleteNode](s)
+	r.never(ctx, r.isCanary() && (shared || s.Changes() && m != nil && !slices.Contains(r.targets, m.Hostname)), "it was not chosen")
+}
+
+// storesSettings says that kubeadm's ConfigMaps, from which workers take kubelet's settings, are those of the plan.
+func (r *run) storesSettings() bool {
+	return r.steps.Records.Cluster().Applied[string(render.StoredComponent)] == r.steps.Files.SharedSums()[render.StoredComponent]
 }
 
 func (r *run) judgeUpdate(ctx context.Context, s plan.Step, m *machine) {

@@ -117,6 +117,8 @@ func (s shell) admit(ctx context.Context, script string, files []render.File) {
 	s.r.never(ctx, s.Connect(ctx) != nil, "the host was not observed")
 	s.r.never(ctx, own == nil && (!claims || s.m.has(render.KubeletConf)), "the host is not ours")
 	s.r.never(ctx, own != nil && own.Cluster.Name != "prod", "the host is another cluster's")
+	onlyRecord := script == "write" && len(files) == 1 && files[0].Path == record.ClusterPath
+	s.r.never(ctx, s.r.isCanary() && !slices.Contains(s.r.targets, s.m.Hostname) && !onlyRecord, "the host was not chosen")
 	hook, _ := stepIn(ctx).Action.(step.RunHook)
 	s.r.never(ctx, s.m.Stamps["wiping"] != "" && script != "wipe" && script != "firewall" && hook.Hook.When != clusterfile.AfterRemove, "the host is half wiped")
 }
@@ -289,6 +291,7 @@ func (c call) startMaster() effects {
 func (c call) joinWorker() effects {
 	m := c.m
 	c.never(!c.r.Bootstrapped, "the cluster has no settings to join with")
+	c.never(c.r.isCanary() && !c.r.storesSettings(), "it would get other settings than its stamps say")
 	return effects{
 		c.beginStart(),
 		func() { m.stop("kubelet"); m.remove(render.KubeletConf, caCert, kubeletConfig); c.all(c.receive())() },

@@ -139,9 +139,12 @@ func (c call) task(name, value string) func() {
 		"make-etcd":           func() { c.makeEtcd(); c.never(!m.sealed(), "its etcd could start empty") },
 		"make-control-plane":  c.makeControlPlane,
 		"make-master-kubelet": c.makeKubelet,
-		"make-worker-kubelet": func() { m.put(byKubeadm, kubeletConfig) },
-		"stop-kubelet":        func() { m.stop("kubelet") },
-		"restart-kubelet":     func() { m.start("kubelet") },
+		"make-worker-kubelet": func() {
+			c.never(!c.r.storesSettings(), "it would get other settings than its stamps say")
+			m.put(byKubeadm, kubeletConfig)
+		},
+		"stop-kubelet":    func() { m.stop("kubelet") },
+		"restart-kubelet": func() { m.start("kubelet") },
 	}[name]
 }
 

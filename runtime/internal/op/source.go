@@ -175,6 +175,7 @@ func (s *source) useSettings(own, newest *record.Cluster, release clusterfile.Ve
 	was.SSH, was.Proxy, was.Artifacts, was.Preflight = now.SSH, now.Proxy, now.Artifacts, now.Preflight
 	was.Containerd, was.Registry, was.Hooks, was.Addons, was.Etcd.Backup = now.Containerd, now.Registry, now.Hooks, now.Addons, now.Etcd.Backup
 	was.Masters, was.Nodes, was.Versions = now.Masters, now.Nodes, restoredPins(now.Versions, was.Kubernetes)
+	was.Pools = now.Pools
 	switch order := compareVersions(was.Kubernetes, now.Kubernetes); {
 	case order > 0:
 		s.b.Warn("the control plane comes back at %s, as its data is, and the file says %s; set spec.kubernetes to %[1]s", was.Kubernetes, now.Kubernetes)
@@ -184,6 +185,7 @@ func (s *source) useSettings(own, newest *record.Cluster, release clusterfile.Ve
 		s.b.Warn("the control plane comes back with the settings of its data, and the file has others; afterwards see: installer apply --dry-run")
 	}
 	was.Nodes = s.c.WithDropped(now.Nodes, latest.Spec.Nodes)
+	cluster.KeepPools(settings, latest)
 	if err := s.c.Use(settings); err != nil {
 		s.b.Refuse(refusal.Settings.Of(err))
 		return

@@ -51,12 +51,18 @@ func (u updater) update(h *cluster.Host, change step.Change, restarted string) [
 	return []plan.Step{h.Step(&step.Update{Change: change}).Disrupting(u.guard.restarts(restarted, &change))}
 }
 
-// patchEtcd brings a member to a patch from which etcd allows the step to its next minor.
+// belowEtcdFloor says that the master's etcd is to take its next minor, which etcd does not allow from this patch.
+func belowEtcdFloor(c *cluster.View, h *cluster.Host) bool {
+	floor, exists := c.Files.Release.EtcdFloor()
+	return exists && h.Disk().Outdated(render.EtcdComponent) && artifacts.Older(h.Facts.EtcdTag, floor.Minimum) && !c.Ignores(EtcdVersionCheck)
+}
+
+// patchEtcd brings a member to a patch from which it does.
 func (u updater) patchEtcd(h *cluster.Host) []plan.Step {
-	floor, exists := u.c.Files.Release.EtcdFloor()
-	if !exists || !h.Disk().Outdated(render.EtcdComponent) || !artifacts.Older(h.Facts.EtcdTag, floor.Minimum) || u.c.Ignores(EtcdVersionCheck) {
+	if !belowEtcdFloor(u.c, h) {
 		return nil
 	}
+	floor, _ := u.c.Files.Release.EtcdFloor()
 	h.Planned.Images = []string{artifacts.Etcd(floor.Tag)}
 	return u.update(h, step.Change{EtcdTag: floor.Tag}, etcdRestart)
 }
@@ -83,7 +89,10 @@ func (u updater) controlPlane(h *cluster.Host) []plan.Step {
 
 // node changes kubelet, containerd, runc and the VIP's pod. Only a new kubelet needs the node drained.
 func (u updater) node(h *cluster.Host) []plan.Step {
-	disk, update := h.Disk(), &step.Update{Change: step.Change{NotReady: !h.Ready()}}
+	disk, update := h.Disk(), &step.Update{Change: step.Change{NotReady: !h.Ready(), Canary: u.c.Partial}}
+	if disk.Behind(render.KubeletComponent) && len(mastersBehind(u.c)) > 0 {
+		return nil
+	}
 	s := h.Step(update)
 	_, update.Groups = u.changedGroups(h)
 	s.Drift = disk.EditedIn(update.Groups)

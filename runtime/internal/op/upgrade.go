@@ -78,7 +78,7 @@ func requireAllMasters(c *cluster.View, b *plan.Builder) {
 	if c.UpgradeAhead() {
 		remedy = "set the cluster's present version and run installer apply to repair it, or remove it with installer delete"
 	}
-	masters := c.Masters()
+	masters := slices.Concat(c.Masters(), heldMasters(c))
 	for _, member := range c.Snap.Etcd {
 		i := slices.IndexFunc(masters, func(h *cluster.Host) bool { return h.IP() == member.IP })
 		if i < 0 {
@@ -97,6 +97,8 @@ func requireAllWorkers(c *cluster.View, b *plan.Builder) {
 				continue
 			}
 			fault = "is not Ready"
+		} else if c.Partial {
+			continue
 		}
 		if m.Role == record.Worker {
 			b.Refuse(refusal.Health.Because("%s %s, so the upgrade may leave it behind", snapshot.Label(m.Name, m.ID), fault).

@@ -97,7 +97,7 @@ func (s *survey) probe(ctx context.Context, h *subject, token string, lifetime t
 	if h.Examine || s.spec.Preflight.OpenFirewall {
 		args = append(args, "openings="+strings.Join(openings(s.spec, h.Master), " "))
 	}
-	if path := s.resolvConf(); path != defaultResolvConf {
+	if path := h.resolvConf(); path != defaultResolvConf {
 		args = append(args, "resolver="+path)
 	}
 	for _, dir := range dataDirs(s.spec, h.Master) {

@@ -156,7 +156,7 @@ func judgeOverlap(h *subject, field string, ours netip.Prefix) []Finding {
 }
 
 func judgeResolver(s *survey, h *subject) []Finding {
-	path := s.resolvConf()
+	path := h.resolvConf()
 	if path == "" {
 		return nil
 	}

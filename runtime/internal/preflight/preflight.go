@@ -34,6 +34,7 @@ type Host struct {
 	// Interface holds NodeIP.
 	Interface string
 	Master    bool
+	Pool      string
 	Traits    snapshot.Traits
 	// Record lists what the installer owns there, or will.
 	Record record.Host
@@ -77,7 +78,6 @@ func Run(ctx context.Context, cluster *clusterfile.Cluster, hosts []Host, concur
 // survey is all that is known about a cluster's hosts.
 type survey struct {
 	spec     clusterfile.Spec
-	kubelet  render.KubeletSettings
 	hosts    []*subject
 	timeouts timeouts
 	// only, if set, names the checks that are to run.
@@ -91,6 +91,7 @@ type survey struct {
 // subject is a host and its answers.
 type subject struct {
 	Host
+	kubelet render.KubeletSettings
 	// facts is nil if the host was not asked, or if err says why it did not answer.
 	facts *facts
 	err   error
@@ -101,12 +102,15 @@ type subject struct {
 }
 
 func newSurvey(cluster *clusterfile.Cluster, hosts []Host) *survey {
-	kubelet, _ := render.ReadKubeletSettings(cluster) // A bad document is for validation to report.
-	s := &survey{spec: cluster.Spec, kubelet: kubelet, timeouts: timeouts{command: time.Minute, stop: 10 * time.Second, listeners: time.Minute}}
+	s := &survey{spec: cluster.Spec, timeouts: timeouts{command: time.Minute, stop: 10 * time.Second, listeners: time.Minute}}
 	config, _ := cluster.Merge([]byte("kind: ClusterConfiguration"))
 	s.ownVolumePlugins = bytes.Contains(config, []byte("flex-volume-plugin-dir"))
+	kubelets := map[string]render.KubeletSettings{}
 	for _, h := range hosts {
-		s.hosts = append(s.hosts, &subject{Host: h})
+		if _, read := kubelets[h.Pool]; !read {
+			kubelets[h.Pool], _ = render.ReadKubeletSettings(cluster, h.Pool) // A bad document is for validation to report.
+		}
+		s.hosts = append(s.hosts, &subject{Host: h, kubelet: kubelets[h.Pool]})
 	}
 	return s
 }

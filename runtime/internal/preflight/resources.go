@@ -104,7 +104,7 @@ func judgeDisk(s *survey, h *subject) []Finding {
 }
 
 func judgeSwap(s *survey, h *subject) []Finding {
-	if s.kubelet.FailSwapOn != nil && !*s.kubelet.FailSwapOn {
+	if h.kubelet.FailSwapOn != nil && !*h.kubelet.FailSwapOn {
 		return nil
 	}
 	if !h.facts.read["swap"] {

@@ -111,9 +111,9 @@ func (s *survey) waives(kubeadmCheck string) bool {
 
 const defaultResolvConf = "/etc/resolv.conf"
 
-func (s *survey) resolvConf() string {
-	if s.kubelet.ResolvConf == nil {
+func (h *subject) resolvConf() string {
+	if h.kubelet.ResolvConf == nil {
 		return defaultResolvConf
 	}
-	return *s.kubelet.ResolvConf
+	return *h.kubelet.ResolvConf
 }

@@ -145,7 +145,7 @@ func judgeCgroups(s *survey, h *subject) []Finding {
 	switch h.facts.cgroups {
 	case 1:
 		needed = append(needed, "cpuacct", "devices", "freezer")
-		findings = s.judgeCgroupV1()
+		findings = s.judgeCgroupV1(h)
 	case 2:
 	default:
 		return unknown("cannot tell the cgroup version")
@@ -158,11 +158,11 @@ func judgeCgroups(s *survey, h *subject) []Finding {
 	return findings
 }
 
-func (s *survey) judgeCgroupV1() []Finding {
+func (s *survey) judgeCgroupV1(h *subject) []Finding {
 	strict := !release{s.spec.Kubernetes.Major, s.spec.Kubernetes.Minor}.before(1, 35)
 	kubeletRefuses := strict
-	if s.kubelet.FailCgroupV1 != nil {
-		kubeletRefuses = *s.kubelet.FailCgroupV1
+	if h.kubelet.FailCgroupV1 != nil {
+		kubeletRefuses = *h.kubelet.FailCgroupV1
 	}
 	var steps []string
 	if kubeletRefuses {

@@ -48,6 +48,9 @@ type KubeletSettings struct {
 	FailSwapOn   *bool   `json:"failSwapOn"`
 	ResolvConf   *string `json:"resolvConf"`
 
+	MaxParallelImagePulls int   `json:"maxParallelImagePulls"`
+	SerializeImagePulls   *bool `json:"serializeImagePulls"`
+
 	ServerTLSBootstrap *bool                      `json:"serverTLSBootstrap"`
 	TLSCertFile        string                     `json:"tlsCertFile"`
 	KubeReserved       map[string]json.RawMessage `json:"kubeReserved"`
@@ -55,11 +58,20 @@ type KubeletSettings struct {
 	ReservedSystemCPUs string                     `json:"reservedSystemCPUs"`
 }
 
-// ReadKubeletSettings gives the fields that the user has set.
-func ReadKubeletSettings(cluster *clusterfile.Cluster) (k KubeletSettings, err error) {
+// ReadKubeletSettings gives the fields that the user has set for the hosts of a pool, or with no name for those in none.
+func ReadKubeletSettings(cluster *clusterfile.Cluster, pool string) (k KubeletSettings, err error) {
+	own, _ := cluster.Spec.Pool(pool)
 	merged, err := cluster.Merge([]byte("kind: KubeletConfiguration"))
+	if err == nil {
+		merged, err = own.Kubelet.Merge(merged)
+	}
 	if err == nil {
 		err = yaml.Unmarshal(merged, &k)
 	}
 	return k, err
+}
+
+// reserves says that the user has chosen what hosts keep from their pods.
+func (k KubeletSettings) reserves() bool {
+	return k.KubeReserved != nil || k.SystemReserved != nil || k.ReservedSystemCPUs != ""
 }

@@ -128,6 +128,11 @@ func (c *Cluster) flatten() (values, error) {
 		return nil, fmt.Errorf("spec.containerd.config: %w", err)
 	}
 	flat.add("containerd", containerd)
+	for _, pool := range c.Spec.Pools {
+		if err := flat.addPool(pool); err != nil {
+			return nil, err
+		}
+	}
 	flat["network.policy"] = policySetting(c.Spec.Network)
 	// What only kubeadm's own checks read is no setting of the cluster.
 	const ignored = "Configuration.nodeRegistration.ignorePreflightErrors"

@@ -15,7 +15,10 @@ func (v view) EvictionFloor() string {
 	var percent float64
 	var bytes int64
 	for signal, usual := range map[string]string{"nodefs": "10%", "imagefs": "15%", "containerfs": ""} {
-		setting := func(kind string) string { return v.flat[kubeletDocument+kind+"."+signal+".available"] }
+		setting := func(kind string) string {
+			field := kind + "." + signal + ".available"
+			return cmp.Or(v.flat[poolPath(v.Node.Pool)+".kubelet."+field], v.flat[kubeletDocument+field])
+		}
 		for _, quoted := range strings.Fields(cmp.Or(setting("evictionHard"), usual) + " " + setting("evictionSoft")) {
 			text := strings.Trim(quoted, `"`)
 			// kubelet refuses what cannot be read, and takes 100% for no threshold.

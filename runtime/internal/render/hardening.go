@@ -41,8 +41,7 @@ func readHardening(c *Cluster, kubelet KubeletSettings) (h Hardening, err error)
 		On: true, CIS: c.Spec.Hardening == clusterfile.CIS,
 		VerifiesKubelets: kubelet.TLSCertFile == "" && !flagged("tls-cert-file"),
 		// A host's own file would win over the user's amounts.
-		Reserves: kubelet.KubeReserved == nil && kubelet.SystemReserved == nil && kubelet.ReservedSystemCPUs == "" &&
-			!flagged("kube-reserved", "system-reserved", "reserved-cpus"),
+		Reserves: !kubelet.reserves() && !flagged("kube-reserved", "system-reserved", "reserved-cpus"),
 	}
 	h.RotatesServing = h.VerifiesKubelets && (kubelet.ServerTLSBootstrap == nil || *kubelet.ServerTLSBootstrap)
 	if lifetime := c.Spec.Certificates.Lifetime; time.Duration(lifetime) != 365*24*time.Hour {

@@ -3,11 +3,8 @@ package render
 import (
 	"encoding/json"
 	"fmt"
-	"maps"
 	"net/netip"
 	"path"
-
-	"github.com/pelletier/go-toml/v2"
 
 	"github.com/installer/installer/internal/vip"
 	"github.com/installer/installer/runtime/internal/checksum"
@@ -81,13 +78,13 @@ func (c *Cluster) Host(n Node) ([]Group, error) {
 	}}}
 
 	if !c.Spec.Containerd.Existing {
-		config, err := mergeTOML(expand("host/containerd.toml", v), []byte(c.Spec.Containerd.Config))
+		config, err := v.containerdConfig()
 		if err != nil {
-			return nil, fmt.Errorf("spec.containerd.config: %w", err)
+			return nil, err
 		}
 		groups = append(groups, Group{Containerd, []File{
 			file(units+"containerd.service", "host/containerd.service"),
-			{"/etc/containerd/config.toml", 0o600, config},
+			{ContainerdConfig, 0o600, config},
 			{"/etc/installer/proxy.env", 0o600, expand("host/proxy.env", v)},
 		}})
 	}
@@ -133,30 +130,4 @@ func Access() []byte { return []byte(templates.Text("manifests/access.yaml")) }
 func indented[T vip.Config | vip.Masters | vip.Renewal](value T) []byte {
 	data, _ := json.MarshalIndent(value, "", "  ") // They hold only strings, numbers and addresses.
 	return append(data, '\n')
-}
-
-// table is a TOML table, whose values only the user's file can give types to.
-type table = map[string]any
-
-func mergeTOML(ours, theirs []byte) ([]byte, error) {
-	var base, over table
-	if err := toml.Unmarshal(ours, &base); err != nil {
-		return nil, err
-	}
-	if err := toml.Unmarshal(theirs, &over); err != nil {
-		return nil, err
-	}
-	return toml.Marshal(mergeTables(base, over))
-}
-
-func mergeTables(base, over table) table {
-	merged := maps.Clone(base)
-	for key, value := range over {
-		ours, bothTables := base[key].(table)
-		if theirs, isTable := value.(table); bothTables && isTable {
-			value = mergeTables(ours, theirs)
-		}
-		merged[key] = value
-	}
-	return merged
 }

@@ -89,9 +89,14 @@ func (k Kubeadm) documents(v view) ([][]byte, error) {
 	return documents, nil
 }
 
-// HostKubelet gives those of kubelet's settings that differ by host.
+// HostKubelet gives those of kubelet's settings that differ by host or by pool. kubelet merges them over the shared ones.
 func (k Kubeadm) HostKubelet(n Node) File {
-	return File{own + "/kubelet.d/10-host.conf", 0o644, expand("host/kubelet-host.yaml", view{Cluster: k.cluster, Node: n})}
+	v := view{Cluster: k.cluster, Node: n}
+	data, err := v.Pool().Kubelet.Merge(expand("host/kubelet-host.yaml", v))
+	if err != nil {
+		panic(err) // The template is ours, and New has merged the pool's fields before.
+	}
+	return File{own + "/kubelet.d/10-host.conf", 0o644, data}
 }
 
 // MasterKubelet gives kubelet.conf as kubeadm leaves it in the end: pointing at the certificate that rotates.

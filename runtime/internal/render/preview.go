@@ -4,6 +4,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/runtime/internal/record"
 )
 
@@ -60,7 +61,7 @@ func (c *Cluster) Preview(n Node, founders []record.Peer) ([]File, error) {
 	}
 	for _, hook := range c.Spec.Hooks {
 		for _, f := range hook.Files {
-			if n.Takes(hook.Role) {
+			if n.Takes(hook) {
 				files = append(files, File{f.Target, 0o600, []byte("a copy of " + f.Source + "\n")})
 			}
 		}
@@ -71,7 +72,7 @@ func (c *Cluster) Preview(n Node, founders []record.Peer) ([]File, error) {
 	return files, nil
 }
 
-// Takes says whether a hook for this role, or for any if it is empty, runs on the node.
-func (n Node) Takes(role string) bool {
-	return role == "" || (role == string(record.Master)) == n.Master
+// Takes says whether the hook runs on the node: it is of the hook's role and in its pool, where the hook names those.
+func (n Node) Takes(hook clusterfile.Hook) bool {
+	return (hook.Role == "" || (hook.Role == string(record.Master)) == n.Master) && (hook.Pool == "" || hook.Pool == n.Pool)
 }

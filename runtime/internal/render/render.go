@@ -43,6 +43,8 @@ type Node struct {
 	Size     Size
 	Traits   snapshot.Traits
 	Taints   []clusterfile.Taint
+	// Pool names the one whose settings it has, if any.
+	Pool string
 }
 
 // IP is the node's address in the cluster's primary family.
@@ -53,16 +55,15 @@ type Cluster struct {
 	Name string
 	Spec clusterfile.Spec
 	// Release has the settings' versions over the defaults. Planning may choose others; no file or sum depends on those.
-	Release artifacts.Release
-	// SwapOff is false if the user lets kubelet run with swap.
-	SwapOff   bool
+	Release   artifacts.Release
 	Hardening Hardening
+	// Pools has each by its name, and under the empty name what the hosts in no pool get.
+	Pools     map[string]Pool
 	Documents Documents
 
-	settings    *clusterfile.Cluster
-	ownResolver bool
-	flat        values
-	components  map[Program]component
+	settings   *clusterfile.Cluster
+	flat       values
+	components map[Program]component
 }
 
 // New prepares to render a cluster's files.
@@ -71,14 +72,12 @@ func New(settings *clusterfile.Cluster) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	kubelet, err := ReadKubeletSettings(settings)
+	kubelet, err := ReadKubeletSettings(settings, "")
 	if err != nil {
 		return nil, err
 	}
 	c := &Cluster{
 		Name: settings.Metadata.Name, Spec: settings.Spec, Release: release.With(Pinned(settings.Spec.Versions)), settings: settings,
-		SwapOff:     kubelet.FailSwapOn == nil || *kubelet.FailSwapOn,
-		ownResolver: kubelet.ResolvConf != nil,
 	}
 	if c.components, err = c.readComponents(); err != nil {
 		return nil, err
@@ -87,6 +86,9 @@ func New(settings *clusterfile.Cluster) (*Cluster, error) {
 		return nil, err
 	}
 	if c.Hardening, err = readHardening(c, kubelet); err != nil {
+		return nil, err
+	}
+	if c.Pools, err = readPools(settings, c.Hardening); err != nil {
 		return nil, err
 	}
 	c.flat, err = c.flatten()

@@ -29,4 +29,4 @@ func (h Hardening) Reserve(s Size) Reserved {
 }
 
 // Reserved is this host's.
-func (v view) Reserved() Reserved { return v.Hardening.Reserve(v.Node.Size) }
+func (v view) Reserved() Reserved { return v.Pool().Reserve(v.Node.Size) }

@@ -22,6 +22,8 @@ type view struct {
 	CAData       string
 	VIPConfigSum string
 	RegistrySum  string
+	// Registration is a worker's nodeRegistration, as JSON.
+	Registration string
 }
 
 type variable struct{ Name, Value string }
@@ -105,7 +107,7 @@ func (v view) ServiceRoutes() []string {
 
 // Resolver is the host's own resolv.conf for pods, unless the user chose one for all.
 func (v view) Resolver() string {
-	if v.ownResolver {
+	if v.Pool().Effective.ResolvConf != nil {
 		return ""
 	}
 	return v.Node.Resolver

@@ -27,6 +27,8 @@ type Change struct {
 	// RestartsPods says that kubelet changes its minor. A static pod's UID is a hash of kubelet's own type for pods,
 	// which grows with each minor, so the new kubelet replaces them all.
 	RestartsPods bool
+	// Canary says that the cluster does not store the settings yet, so that a worker cannot take kubelet's from there.
+	Canary bool
 	// Last says that no master has the old control plane after this one.
 	Last bool
 	// Unpin are the images of earlier releases, which kubelet may then collect.
@@ -176,6 +178,9 @@ func (c *Change) sources(t *Target) (files []render.File, err error) {
 		return nil, nil
 	case t.Node.Master:
 		files, err = t.kubeadmFiles(t.sealedEtcd(c.EtcdTag))
+	case c.Canary:
+		files = make([]render.File, 1)
+		files[0], err = t.Files.Kubeadm().CanaryKubelet(t.Node.Node)
 	default:
 		files, err = t.Files.Kubeadm().WorkerKubelet(t.Node.Node)
 	}

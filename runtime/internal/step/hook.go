@@ -40,7 +40,8 @@ func (k Hook) run(ctx context.Context, t *Target) error {
 	limit := cmp.Or(time.Duration(k.Timeout), 10*time.Minute)
 	return t.Host.Send(ctx, "hook", files, snapshot.HookStamp(k.Hook), k.Digest, fmt.Sprint(max(int(limit.Seconds()), 1)),
 		"INSTALLER_HOOK="+k.Name, "INSTALLER_WHEN="+string(k.When), "INSTALLER_CLUSTER="+t.Name,
-		"INSTALLER_NODE_NAME="+t.Node.Name, "INSTALLER_NODE_IP="+t.Node.IP().String(), "INSTALLER_ROLE="+string(t.Node.Record.Role))
+		"INSTALLER_NODE_NAME="+t.Node.Name, "INSTALLER_NODE_IP="+t.Node.IP().String(), "INSTALLER_ROLE="+string(t.Node.Record.Role),
+		"INSTALLER_POOL="+t.Node.Pool)
 }
 
 // RunHook runs a hook on a host that is joining or leaving.

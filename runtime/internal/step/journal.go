@@ -77,7 +77,7 @@ func (j journal) restartNode() []string {
 func (j journal) apply(c *Change, master bool) []string {
 	// A master's phase starts kubelet, and a worker's needs the VIP.
 	kubelet := append([]string{"make-worker-kubelet"}, j.endPods()...)
-	if master {
+	if master || c.Canary {
 		kubelet = append(j.endPods(), "make-master-kubelet")
 	}
 	etcd, controlPlane := j.restartsEtcd(), c.Makes(render.ControlPlaneComponent)

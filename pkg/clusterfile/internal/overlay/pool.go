@@ -17,6 +17,11 @@ func CheckPool(n *tree.Node, r *tree.Report) string {
 			c.Fault(header, "a pool has only the fields of a KubeletConfiguration; remove it")
 		}
 	}
+	for _, key := range []string{"serverTLSBootstrap", "tlsCertFile", "tlsPrivateKeyFile"} {
+		if field := fields.Take(key); field != nil {
+			c.Fault(field, "cannot differ by pool, since the API servers verify all kubelets in one way; set it in the KubeletConfiguration")
+		}
+	}
 	for _, rule := range rules(Kubelet) {
 		c.apply(rule, fields)
 	}
