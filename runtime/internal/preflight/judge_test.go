@@ -131,6 +131,8 @@ func TestEachCheckJudgesAHost(t *testing.T) {
 		{name: "a broken firewall is unknown", add: "firewall-exit 1", want: "unknown firewall"},
 		{name: "Docker is refused", add: "runtime containerd;runtime Docker", want: "fail runtime: already has a container runtime (containerd, Docker)"},
 		{name: "a fit containerd is reused", spec: existing, add: "runtime containerd;containerd v1.7.28;cri yes;systemd-cgroup yes"},
+		{name: "containerd 1 warns under 1.38", version: "v1.38.0", spec: existing, add: "containerd v1.7.28;cri yes;systemd-cgroup yes", want: "warn runtime"},
+		{name: "containerd 2 does not", version: "v1.38.0", spec: existing, add: "containerd v2.0.0;cri yes;systemd-cgroup yes"},
 		{name: "an unfit containerd is not", spec: existing, add: "containerd 1.6.20~ds1;cri no;systemd-cgroup no", want: "older than 1.7|CRI plugin|SystemdCgroup = true"},
 		{name: "a stopped containerd is not", spec: existing, want: "fail runtime: spec.containerd.existing is set, but no containerd answers"},
 	} {

@@ -205,7 +205,7 @@ func judgeIdentity(s *survey, h *subject) []Finding {
 
 func judgeRuntime(s *survey, h *subject) []Finding {
 	if s.spec.Containerd.Existing {
-		return judgeExistingContainerd(h.facts)
+		return judgeExistingContainerd(h.facts, release{s.spec.Kubernetes.Major, s.spec.Kubernetes.Minor})
 	}
 	if h.Claimed || len(h.facts.runtimes) == 0 {
 		return nil
@@ -217,7 +217,7 @@ func judgeRuntime(s *survey, h *subject) []Finding {
 	return fail(fmt.Sprintf("already has a container runtime (%s), which the installer never replaces", list(h.facts.runtimes)), remedy)
 }
 
-func judgeExistingContainerd(f *facts) []Finding {
+func judgeExistingContainerd(f *facts, kubernetes release) []Finding {
 	if slices.Contains(f.lacks, "ctr") {
 		return fail("spec.containerd.existing is set, but ctr is not on root's PATH", "install containerd with its ctr, or unset spec.containerd.existing")
 	}
@@ -229,6 +229,9 @@ func judgeExistingContainerd(f *facts) []Finding {
 		findings = unknown(fmt.Sprintf("cannot make sense of containerd's version %q", f.containerd))
 	} else if r.before(1, 7) {
 		findings = fail(fmt.Sprintf("containerd %s is older than 1.7", f.containerd), "upgrade containerd")
+	} else if r.before(2, 0) && !kubernetes.before(1, 38) {
+		// It lacks the CRI call RuntimeConfig. 1.38.0-rc.0 still does without, and says that 1.38 will not.
+		findings = warn(fmt.Sprintf("Kubernetes has announced that 1.38 ends its support for containerd %s", f.containerd), "upgrade containerd to 2.x")
 	}
 	switch f.cri {
 	case "yes":
