@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -113,6 +114,10 @@ func cacheTable(c *runtime.Cache) string {
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "KIND\tARCH\tSIZE\tLAST USED\tNAME")
 	for _, e := range c.Entries {
+		// Names are remembered for each mirror.
+		if slices.ContainsFunc(c.Entries, func(o runtime.CacheEntry) bool { return o.Name == e.Name && o.Source != e.Source }) {
+			e.Name += " from " + e.Source
+		}
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", e.Kind, cmp.Or(e.Arch, "-"), megabytes(e.Size), e.LastUsed.Format(time.DateOnly), e.Name)
 	}
 	table.Flush()

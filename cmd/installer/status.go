@@ -65,6 +65,17 @@ func blameFindings(d *document, findings []runtime.Finding) {
 	}
 }
 
+func blameStatus(d *document, r *runtime.Report) {
+	d.blame("health", r.Problems...)
+	for i, p := range d.problems {
+		remedy := "look for the cause with: installer logs"
+		if slices.ContainsFunc(r.Hosts, func(h runtime.HostReport) bool { return h.State == "unreachable" && (h.Address == p.Host || r.ID == "") }) {
+			d.problems[i].Kind, remedy = "access", "bring SSH to it back"
+		}
+		d.problems[i].Remedy = cmp.Or(p.Remedy, remedy)
+	}
+}
+
 func hasMetrics(command *cobra.Command) bool { return command.CommandPath() == "installer status" }
 
 func (a *app) statusCommand() *cobra.Command {
@@ -89,7 +100,7 @@ func (a *app) statusCommand() *cobra.Command {
 				err = result(a, report, func(w io.Writer) { printStatus(w, report) })
 			}
 			if err == nil && !report.Healthy {
-				a.document.blame("health", report.Problems...)
+				blameStatus(&a.document, report)
 				return exit{code: exitFailed}
 			}
 			return err

@@ -142,6 +142,10 @@ for path in "$@" /etc/containerd/certs.d /etc/containerd/certs.d/* /etc/containe
 		echo "path file $path"
 		# Programs are too large to read in every run.
 		case ${path#/usr/local/bin/} in kube* | containerd* | ctr | runc | installer-vip | /opt/cni/bin/*) continue ;; esac
+		case $path in
+		*/bin/crictl) continue ;;
+		*/bin/etcdctl) [ "$(stat -Lc %s "$path" 2>/dev/null || echo 0)" -lt 65536 ] || continue ;;
+		esac
 		[ ! -f "$path" ] || small="$small $path"
 	fi
 done

@@ -32,6 +32,7 @@ func (c *Cluster) Preview(n Node, founders []record.Peer) ([]File, error) {
 		files = append(files, g.Files...)
 	}
 	files = append(files, c.PodNetwork().NodeFiles(n, []string{"POD-SUBNET-OF-THE-NODE"})...)
+	files = append(append(files, CrictlSettings()), c.Programs().Etcdctl(n.Master)...)
 	if n.Master {
 		local, err := c.Kubeadm().Local(n, Local{Peers: founders, NewCluster: true, Token: "CLUSTER-ID"})
 		if err != nil {
