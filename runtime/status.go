@@ -40,7 +40,8 @@ type HostReport struct {
 	Address string `json:"address"`
 	Name    string `json:"name"`
 	Role    string `json:"role"`
-	// State is ready, not-ready, unknown (the API is down), unreachable, blank, incomplete, foreign, abandoned or superseded.
+	// State is ready, not-ready, unknown (the API is down), unreachable, blank, incomplete, foreign, abandoned, superseded
+	// or maintenance.
 	// A host is ready only if every health check passes on it.
 	State   string `json:"state"`
 	Listed  bool   `json:"listed"`

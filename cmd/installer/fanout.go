@@ -36,40 +36,39 @@ func (a *app) execCommand() *cobra.Command {
 		Short: "Run a command as root on many hosts",
 		Long: `Run a command on every host of the file, or on those chosen. Arguments arrive
 as they are; a single one is a line for sh. Each line of output starts with its
-host. It exits 1 if the command fails anywhere.`,
+host. It exits 1 if the command fails anywhere. With --rolling it takes the
+lock, runs on one host at a time and within quorum, and stops at the first
+failure or when the cluster turns unhealthy.`,
 		Example: `  installer exec --masters-only -- df -h /var/lib/etcd
-  installer exec -- 'journalctl -u kubelet | tail -n 3'`,
+  installer exec -- 'journalctl -u kubelet | tail -n 3'
+  installer exec --rolling -- systemctl restart containerd`,
 		Args: arguments("COMMAND..."),
 	}
 	command.Flags().SetInterspersed(false)
 	a.outputFlag(command)
+	rolling := command.Flags().Bool("rolling", false, "one host at a time, while the cluster stays healthy")
+	// Scripts give it to every command that changes something.
+	command.Flags().BoolP("yes", "y", false, "exec never asks")
+	command.Flags().Lookup("yes").Hidden = true
 	selection := a.fanOutFlags(command)
 	command.RunE = func(command *cobra.Command, args []string) error {
 		file, on, err := selection()
 		if err != nil {
 			return err
 		}
-		if len(args) == 1 {
-			args = []string{"sh", "-c", args[0]}
+		exec, o := runtime.Exec, a.options()
+		output := &hostLines{stdout: a.stdout, stderr: a.stderr}
+		if *rolling {
+			exec, output = runtime.ExecRolling, &hostLines{stdout: besideView{a.view, a.stdout}, stderr: besideView{a.view, a.stderr}}
 		}
 		if a.output == formatJSON {
 			kept := &captures{streams: map[string][2]*capture{}}
-			outcomes, err := runtime.Exec(command.Context(), file, on, args, kept.of, a.options())
+			outcomes, err := exec(command.Context(), file, on, commandWords(args), kept.of, o)
 			return kept.report(a, outcomes, err)
 		}
-		var mu sync.Mutex
-		var writers []*prefixed
-		outcomes, err := runtime.Exec(command.Context(), file, on, args, func(host string) (io.Writer, io.Writer) {
-			mu.Lock()
-			defer mu.Unlock()
-			stdout, stderr := &prefixed{mu: &mu, out: a.stdout, host: host}, &prefixed{mu: &mu, out: a.stderr, host: host}
-			writers = append(writers, stdout, stderr)
-			return stdout, stderr
-		}, a.options())
-		for _, w := range writers {
-			w.flush()
-		}
-		return errors.Join(err, a.reportOutcomes(outcomes, "run on"))
+		outcomes, err := exec(command.Context(), file, on, commandWords(args), output.of, o)
+		output.flush()
+		return errors.Join(a.reportOutcomes(outcomes, "run on"), err)
 	}
 	return command
 }

@@ -66,6 +66,8 @@ type Host struct {
 	Labels  map[string]string `json:"labels,omitempty" check:"labelValue" keys:"labelKey" doc:"Node labels."`
 	Taints  []Taint           `json:"taints,omitempty" doc:"Node taints, as key=value:Effect."`
 	SSH     SSH               `json:"ssh" doc:"Overrides spec.ssh."`
+
+	Maintenance bool `json:"maintenance,omitempty" doc:"Drain the host, and let it be away."`
 }
 
 // Addresses holds at most one address of each family, written "a" or "a,b".

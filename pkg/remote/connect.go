@@ -145,6 +145,8 @@ func diagnose(err error, w *wire, login *login) error {
 			s.refused = false
 		}
 		return &setback{errors.New("it is still booting"), down}
+	case strings.Contains(login.banner, "System is going down"):
+		return &setback{errors.New("it is shutting down"), down}
 	case said("too many authentication"): // x/crypto has no type for a disconnect
 		if login.resume() {
 			return &setback{err, outOfTry}

@@ -21,6 +21,7 @@ spec:
     - address: gpu.example.com:22
       name: gpu
       pool: gpu
+      maintenance: true
       nodeIP: [198.51.100.9, "2001:db8::9"]
       labels: {example.com/gpu: true, empty: , "on": 1.10}
       taints: ["gpu=true:NoSchedule", {key: spot, effect: NoExecute}]

@@ -43,6 +43,7 @@ func (c *View) Choose(wants, removes Pick) (reasons refusal.Reasons) {
 			reasons = append(reasons, c.Want(h)...)
 		}
 	}
+	c.discountMaintenance()
 	return append(reasons, c.twins()...)
 }
 

@@ -38,7 +38,8 @@ type Host struct {
 	// turn lets one script at a time change the host, so any other that runs there is a stray.
 	turn sync.Mutex
 	// locked says that a keeper holds the host's lock, or takes it again, until the fleet is closed.
-	locked atomic.Bool
+	locked  atomic.Bool
+	absence absence
 }
 
 // New makes a fleet with no hosts, which must be closed.

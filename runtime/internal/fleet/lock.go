@@ -55,8 +55,12 @@ func (h *Host) keep(ended <-chan struct{}, holder string, lost func(error)) {
 			return
 		case <-time.After(time.Second):
 		}
+		if away, _ := h.absence.state(); away {
+			continue
+		}
 		again, err := h.hold(ctx, holder, "again")
-		if busy := (*Busy)(nil); errors.As(err, &busy) {
+		_, justBack := h.absence.state()
+		if busy := (*Busy)(nil); errors.As(err, &busy) && !justBack {
 			lost(err)
 			return
 		}

@@ -86,13 +86,13 @@ func pinnedTo(node string, affinity *corev1.VolumeNodeAffinity) bool {
 }
 
 // Cordon keeps new pods off a node. A cordon that someone else set stays theirs.
-func (ns Nodes) Cordon(ctx context.Context, name string) error {
-	return ns.edit(ctx, name, func(node *corev1.Node) {
-		if !node.Spec.Unschedulable {
-			node.Spec.Unschedulable = true
-			metav1.SetMetaDataAnnotation(&node.ObjectMeta, drainingAnnotation, "true")
-		}
-	})
+func (ns Nodes) Cordon(ctx context.Context, name string) error { return ns.edit(ctx, name, cordon) }
+
+func cordon(node *corev1.Node) {
+	if !node.Spec.Unschedulable {
+		node.Spec.Unschedulable = true
+		metav1.SetMetaDataAnnotation(&node.ObjectMeta, drainingAnnotation, "true")
+	}
 }
 
 type reporter func(string)

@@ -71,6 +71,7 @@ func describe(node *corev1.Node) snapshot.Node {
 		Managed: strings.Fields(node.Annotations[managedAnnotation]), Draining: node.Annotations[drainingAnnotation] != "",
 	}
 	n.Cordoned = node.Spec.Unschedulable
+	n.Maintenance, n.BootID = node.Annotations[maintenanceAnnotation] != "", node.Status.NodeInfo.BootID
 	n.Silent = condition(node, corev1.NodeReady).Status == corev1.ConditionUnknown
 	for _, t := range node.Spec.Taints {
 		n.Marks.Taints = append(n.Marks.Taints, clusterfile.Taint{Key: t.Key, Value: t.Value, Effect: string(t.Effect)})
@@ -130,10 +131,7 @@ func mark(node *corev1.Node, wanted snapshot.Marks) {
 		node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: t.Key, Value: t.Value, Effect: corev1.TaintEffect(t.Effect)})
 	}
 	metav1.SetMetaDataAnnotation(&node.ObjectMeta, managedAnnotation, strings.Join(wanted.Keys(), " "))
-	if node.Annotations[drainingAnnotation] != "" {
-		delete(node.Annotations, drainingAnnotation)
-		node.Spec.Unschedulable = false
-	}
+	uncordon(node)
 }
 
 // DoubtReadiness marks a Node's state unknown, as the cluster would in time. kubeadm will not join beside a Ready Node

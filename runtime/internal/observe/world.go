@@ -54,5 +54,6 @@ type API interface {
 	Addons(context.Context) ([]record.Addon, error)
 	NetworkPolicies(context.Context) (snapshot.NetworkPolicies, error)
 	Missing(context.Context) (map[string][]string, error)
+	Reboots(context.Context) (record.Reboots, error)
 	Losses(ctx context.Context, node, selector string) ([]snapshot.Loss, error)
 }

@@ -65,6 +65,8 @@ func (a absent) leaveOut() {
 func (a absent) bystander() {
 	switch member, _ := a.c.Snap.Record.Member(a.ID()); {
 	case !a.Listed:
+	case a.c.Snap.InMaintenance(a.Host):
+		a.b.Warn("%s is in maintenance, and is left out", a.c.Snap.Label(a.Host))
 	case a.Role == record.Worker && member.State == record.Active:
 		a.b.Warn("%s: %s", a.c.Snap.Label(a.Host), cmp.Or(a.foreign, a.Failure))
 	case a.foreign != "" || a.Refused:

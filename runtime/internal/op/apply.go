@@ -46,14 +46,17 @@ func (o *Apply) Observe(ctx context.Context, w Observer, in Input) error {
 	w.ExternalEtcd(ctx, true)
 	return w.Losses(ctx, func(h *snapshot.Host) bool {
 		if !o.Installs(h) {
-			return o.Prune && !h.Listed
+			return o.Prune && !h.Listed || o.chosen(h) && awaitsMaintenance(in.Snap, h)
 		}
 		return h.Facts != nil && h.Facts.Stamps.Started() && h.Facts.Stamps.Release(string(render.KubeletComponent)) != in.File.Spec.Kubernetes.String()
 	})
 }
 
-// Installs is true of every listed host, or of the chosen ones.
-func (o *Apply) Installs(h *snapshot.Host) bool {
+// Installs leaves out the hosts in maintenance.
+func (o *Apply) Installs(h *snapshot.Host) bool { return o.chosen(h) && !h.Spec.Maintenance }
+
+// chosen is true of every listed host, or of those that the operator named.
+func (o *Apply) chosen(h *snapshot.Host) bool {
 	return h.Listed && (o.Only.All() || slices.Contains(o.IDs, h.ID()))
 }
 
@@ -64,7 +67,7 @@ func (o *Apply) Survey(c *cluster.View, b *plan.Builder) {
 
 // Plan creates, repairs or changes the cluster.
 func (o *Apply) Plan(c *cluster.View, b *plan.Builder) {
-	inPhases(c, b, o.admit, refuseDataLoss, refuseKeyFaults, o.useSettings, o.choose, checkUpgradePath, admitEtcd, admitKernels, admitNamedFiles, renewEtcdClient, o.change, downloadFirst, refuseUnchosen)
+	inPhases(c, b, o.admit, refuseDataLoss, refuseKeyFaults, o.useSettings, o.choose, checkUpgradePath, admitEtcd, admitKernels, admitNamedFiles, renewEtcdClient, o.change, downloadFirst, o.refuseUnchosen)
 }
 
 func (o *Apply) useSettings(c *cluster.View, b *plan.Builder) {
@@ -123,6 +126,7 @@ func (o *Apply) changeLive(c *cluster.View, b *plan.Builder) {
 	scheduleSnapshots(c, b)
 	fillRegistry(c, b)
 	addons{planning{c, b}, o.Prune}.stage()
+	stageMaintenance(c, b, o.Drain, o.chosen)
 	newRemoval(c, b, o.Drain).stage()
 	forgetPools(c, b)
 	grow.firewalls.narrow()
@@ -146,12 +150,14 @@ func (o *Apply) admit(c *cluster.View, b *plan.Builder) {
 		switch {
 		case prunes(a.Host):
 			a.refuseRemoval()
-		case o.Installs(a.Host):
+		case c.Snap.InMaintenance(a.Host):
+		case o.chosen(a.Host):
 			a.leaveOut()
 		default:
 			a.bystander()
 		}
 	})
+	refuseMarkedStrangers(c, b)
 	if !identified || !slices.ContainsFunc(c.Snap.Hosts, prunes) {
 		return
 	}

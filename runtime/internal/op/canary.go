@@ -39,7 +39,7 @@ func (o *Apply) lookAtChosen(ctx context.Context, w Observer, in Input) error {
 	o.IDs = cluster.IDs(chosen)
 	return w.Hosts(ctx, lists.Filter(cluster.Listed(in.File), func(h *snapshot.Host) bool {
 		member, _ := in.Snap.Record.Member(h.ID())
-		return o.Installs(h) || pools[h.Spec.Pool] && cluster.Active(member)
+		return o.chosen(h) || pools[h.Spec.Pool] && cluster.Active(member)
 	}), cluster.NoOthers)
 }
 
@@ -84,6 +84,7 @@ func (o *Apply) changeChosen(c *cluster.View, b *plan.Builder) {
 	k.roll.nodes(c.Workers(), max(o.MaxUnavailable, 1))
 	grow.stage(k.roll.holdsBack, k.roll.changes)
 	scheduleSnapshots(c, b)
+	stageMaintenance(c, b, o.Drain, o.chosen)
 	grow.firewalls.narrow()
 	k.savePools()
 	verify(c, b)
@@ -95,7 +96,7 @@ func (o *Apply) changeChosen(c *cluster.View, b *plan.Builder) {
 // heldMasters are the members that answer, and that the operator did not choose.
 func heldMasters(c *cluster.View) []*cluster.Host {
 	return lists.Filter(c.Hosts, func(h *cluster.Host) bool {
-		return c.Partial && h.Master && !h.Wanted() && h.Facts != nil && h.Member.State == record.Active
+		return c.Partial && h.Master && !h.Wanted() && !h.InMaintenance() && h.Facts != nil && h.Member.State == record.Active
 	})
 }
 
@@ -153,10 +154,9 @@ func (k canary) save(settings *clusterfile.Cluster) plan.Step {
 }
 
 // refuseUnchosen has the last word on a plan, whichever part made its steps.
-func refuseUnchosen(c *cluster.View, b *plan.Builder) {
-	wanted := lists.Map(c.Wanted, func(h *cluster.Host) string { return h.ID })
+func (o *Apply) refuseUnchosen(c *cluster.View, b *plan.Builder) {
 	for _, s := range b.Steps() {
-		if c.Partial && s.Changes() && s.Node.ID != "" && !slices.Contains(wanted, s.Node.ID) {
+		if c.Partial && s.Changes() && s.Node.ID != "" && !slices.Contains(o.IDs, s.Node.ID) {
 			b.Refuse(refusal.Settings.On(s.Node.Label(), "it was not chosen, and the plan would have to %s", s).Fix("choose it too, or " + applyToAll))
 			return
 		}

@@ -34,6 +34,11 @@ func (d Drain) step(p planning, h *cluster.Host, drain step.Drain, losses []snap
 	if !h.Registered() || !h.InCluster() || !h.Kept() {
 		return nil
 	}
+	return []plan.Step{d.allow(p, h, drain, losses)}
+}
+
+// allow refuses a drain that would lose what the operator has not agreed to.
+func (d Drain) allow(p planning, h *cluster.Host, drain step.Drain, losses []snapshot.Loss) plan.Step {
 	for _, loss := range losses {
 		switch reason := refusal.Drain.On(h.Label(), "would lose the %s", loss); {
 		case loss.Kind == snapshot.NoController && !d.Force:
@@ -44,5 +49,5 @@ func (d Drain) step(p planning, h *cluster.Host, drain step.Drain, losses []snap
 	}
 	s := h.Step(drain).Disrupting("evicts its pods")
 	s.Losses = losses
-	return []plan.Step{s}
+	return s
 }

@@ -48,7 +48,7 @@ func markNode(h *cluster.Host, marks snapshot.Marks) plan.Step {
 // remarkMaster taints a master that the plan is not about for the first worker, and frees it before the last goes.
 func remarkMaster(c *cluster.View, h *cluster.Host) []plan.Step {
 	node, registered := h.KubeNode()
-	if !h.Master || !registered || !h.Seen.Listed || !h.Stays() || h.Wanted() {
+	if !h.Master || !registered || !h.Seen.Listed || !h.Stays() || h.Wanted() || h.InMaintenance() {
 		return nil
 	}
 	marks, taint := wantedMarks(c, h), snapshot.TaintKey(controlPlaneRole, "NoSchedule")

@@ -80,6 +80,10 @@ type Observer interface {
 	ExternalEtcd(ctx context.Context, fromFile bool)
 	// Losses asks what a drain of these nodes would lose.
 	Losses(ctx context.Context, drained cluster.Pick) error
+	// Boots asks each host about its present boot, and the picked ones whether they need another.
+	Boots(ctx context.Context, ask cluster.Pick) error
+	// Reboots asks the API how far earlier rolling reboots have got.
+	Reboots(context.Context) error
 	// BackupTarget gives the file on this machine that a backup to path would replace or make.
 	BackupTarget(path string, force bool) (string, error)
 }

@@ -25,7 +25,8 @@ func chooseGateways(c *cluster.View, b *plan.Builder) {
 	}
 	// The new record would make a master from before a restore pass for a member.
 	b.Keepers = cluster.Nodes(lists.Filter(keepers, func(h *cluster.Host) bool { return !c.Snap.Superseded(h.Seen) }))
-	b.Record, b.Via = *c.Snap.Record, cluster.Nodes(lists.FirstThose(lists.Filter(masters, (*cluster.Host).Serves), (*cluster.Host).Stays))
+	lasts := func(h *cluster.Host) bool { return h.Stays() && !h.InMaintenance() }
+	b.Record, b.Via = *c.Snap.Record, cluster.Nodes(lists.FirstThose(lists.Filter(masters, (*cluster.Host).Serves), lasts))
 	if len(b.Via) == 0 {
 		b.Refuse(refusal.Health.Because("no master of cluster %s that answers has a healthy etcd and API server", c.Identity.Name).Fix("see: installer status"))
 	}

@@ -198,11 +198,11 @@ func (n nodes) edit(ctx context.Context, name string, change func(*snapshot.Node
 }
 
 func (n nodes) Mark(ctx context.Context, name string, wanted snapshot.Marks, _ map[string]string) error {
-	return n.edit(ctx, name, func(node *snapshot.Node) { node.Marks, node.Managed, node.Draining = wanted, wanted.Keys(), false })
+	return n.edit(ctx, name, func(node *snapshot.Node) { node.Marks, node.Managed = wanted, wanted.Keys(); uncordon(node) })
 }
 
 func (n nodes) Cordon(ctx context.Context, name string) error {
-	return n.edit(ctx, name, func(node *snapshot.Node) { node.Draining = true })
+	return n.edit(ctx, name, func(node *snapshot.Node) { node.Cordoned, node.Draining = true, node.Draining || !node.Cordoned })
 }
 
 func (n nodes) DeleteNode(ctx context.Context, name string) error {

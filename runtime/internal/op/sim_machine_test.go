@@ -50,6 +50,7 @@ type machine struct {
 	// Snapshot is one that a restore has sent.
 	Snapshot string
 	Firewall simFirewall
+	Boot     simBoot
 
 	recordText string
 	decoded    *record.Host

@@ -43,6 +43,8 @@ type command struct {
 	source     source
 	// swapped is a package or image that its mirror serves with other content.
 	swapped string
+	// own makes an operation that needs more than the fields above.
+	own func() op.Operation
 }
 
 // source is a backup, or else the name of a survivor.
@@ -98,6 +100,9 @@ func (c command) listed() string {
 }
 
 func (c command) operation() op.Operation {
+	if c.own != nil {
+		return c.own()
+	}
 	var targets cluster.Targets
 	for _, name := range c.targets {
 		role := map[byte]*[]clusterfile.Host{'m': &targets.Masters, 'w': &targets.Nodes}[name[0]]
@@ -223,6 +228,9 @@ func (r reader) Connect(context.Context) error {
 func (r reader) Peer() netip.Addr { return r.m.IP }
 
 func (r reader) Read(_ context.Context, script string, args ...string) ([]byte, error) {
+	if script == "reboot" {
+		return []byte(r.m.lookAtBoot(args)), nil
+	}
 	if script != "probe" {
 		return nil, errors.New("an observer ran " + script)
 	}

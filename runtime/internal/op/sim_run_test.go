@@ -200,7 +200,7 @@ func (r *run) judge(ctx context.Context, s plan.Step) {
 	case step.Wipe, step.SetAside, step.RestoreEtcd, step.Drain, step.DeleteNode, step.RemoveMember, step.RenewCertificates:
 		r.never(ctx, s.Disrupts == "", "the operator is not asked")
 		upgraded := m.Stamps["package-kubelet"] != "" && r.steps.Files != nil && !strings.HasPrefix(m.Stamps["kubelet-config"], r.steps.Files.Release.Kubernetes)
-		r.never(ctx, !leaves && (plan.Is[step.DeleteNode](s) || plan.Is[step.Drain](s) && !upgraded), "nobody asked for it")
+		r.never(ctx, !leaves && (plan.Is[step.DeleteNode](s) || plan.Is[step.Drain](s) && !upgraded && r.name != "reboot" && !r.marked(m)), "nobody asked for it")
 	case step.SetEtcdClient:
 		r.never(ctx, a.Restart && s.Disrupts == "", "the operator is not asked")
 	case step.TrimAddon, step.RemoveAddon:
@@ -232,7 +232,7 @@ func (r *run) judgeUpdate(ctx context.Context, s plan.Step, m *machine) {
 		return plan.Is[step.Drain](s) && r.Nodes[s.Node.Name].Draining && !slices.Contains(r.plan.Removes, s.Node.ID)
 	}))
 	resumes := m.Stamps["pod-network"] == "" || plan.Is[*step.UpdateByHook](s) && change.Hooks[0].When == clusterfile.AfterInstall && len(change.Reloads) == 0
-	othersDown := r.anyVoter(func(o *machine) bool { return o != m && !r.serves(o) })
+	othersDown := r.anyVoter(func(o *machine) bool { return o != m && !r.serves(o) && !r.marked(o) })
 	for what, happens := range map[string]bool{
 		"the operator is not asked":                 s.Disrupts == "" && !resumes,
 		"an earlier update is not settled":          m.Stamps["updating"] != "",
@@ -243,7 +243,7 @@ func (r *run) judgeUpdate(ctx context.Context, s plan.Step, m *machine) {
 		"another master is down":                    !change.Repairs && s.Node.Master && (change.Makes(render.ControlPlaneComponent) || change.StopsEtcd()) && othersDown,
 		"etcd would lose quorum":                    s.Node.Master && change.StopsEtcd() && r.healthy(m) && r.Etcd.CanRestart(m.IP) != nil,
 		"kubelet would be newer than an API server": kubelet && r.anyVoter(func(m *machine) bool { return m.apiVersion() != release.Kubernetes }),
-		"the node is not drained":                   kubelet && !r.Nodes[s.Node.Name].Draining,
+		"the node is not drained":                   kubelet && !r.Nodes[s.Node.Name].Cordoned,
 		"too many nodes are unavailable":            cordoned > max(r.maxUnavailable, 1) && !change.Repairs,
 	} {
 		r.never(ctx, happens, what)

@@ -64,6 +64,8 @@ func (s shell) Stream(ctx context.Context, script string, _ io.Reader, stdout io
 			out = s.look()
 		case "free-space /var/lib/etcd":
 			out = freeSpace
+		case "reboot look", "command follow":
+			out = s.readTurn(script, args)
 		case "update journal":
 			out = s.journal()
 		case "registry-blobs " + dataDir + "/registry":
@@ -145,6 +147,7 @@ func (c call) run(script string) error {
 			"reattach": c.reattach, "bootstrap": c.bootstrap, "pod-network": c.podNetwork, "store": c.receive,
 			"clear-policy-rules": c.clearPolicyRules,
 			"firewall":           c.closeFirewall, "open-firewall": c.openFirewall,
+			"reboot": c.reboot, "command": c.command,
 			"tried": func() effects { return effects{func() { delete(c.m.Stamps, "untried") }} },
 			"stop-kubelet": func() effects {
 				return effects{func() { delete(c.m.Stamps, "started"); c.m.stop("kubelet") }}

@@ -46,8 +46,9 @@ type stored struct {
 	Bootstrapped bool
 	Policies     snapshot.NetworkPolicies
 	// Fitted are the DaemonSets that suit nodes with traits.
-	Fitted []render.Component
-	Addons []record.Addon
+	Fitted  []render.Component
+	Addons  []record.Addon
+	Reboots record.Reboots
 }
 
 var (
@@ -156,6 +157,9 @@ func (w *world) settle() {
 			}
 		}
 		w.settleEnforcer(m)
+		if w.reports(m) {
+			node.BootID = m.bootID()
+		}
 		node.Ready = w.reports(m) && m.has(render.PodNetworkPath)
 		if registered && node.IPs[0] == m.IP {
 			w.Nodes[m.Hostname] = node

@@ -81,7 +81,12 @@ func requireAllMasters(c *cluster.View, b *plan.Builder) {
 	masters := slices.Concat(c.Masters(), heldMasters(c))
 	for _, member := range c.Snap.Etcd {
 		i := slices.IndexFunc(masters, func(h *cluster.Host) bool { return h.IP() == member.IP })
-		if i < 0 {
+		if away, _ := c.Etcd.At(member.IP); away.Maintenance {
+			// It takes changed settings when it returns, but must not return as an API server of an older release.
+			if c.Upgrading() {
+				b.Refuse(refusal.Health.Because("master %s is in maintenance, and an upgrade needs every master", member).Fix("end its maintenance first"))
+			}
+		} else if i < 0 {
 			b.Refuse(refusal.Health.Because("master %s does not answer or is not in the file, and masters change only all together", member).Fix("list it and %s", remedy))
 		} else if h := masters[i]; c.UpgradeAhead() && (!h.Rolls() || !h.Serves() || !h.Facts.Has(c.Files.StaticPods()...)) {
 			b.Refuse(refusal.Health.On(h.Label(), "its etcd or API server is not healthy, and an upgrade needs every master").Fix("%s", remedy))
@@ -97,7 +102,7 @@ func requireAllWorkers(c *cluster.View, b *plan.Builder) {
 				continue
 			}
 			fault = "is not Ready"
-		} else if c.Partial {
+		} else if seen := c.Snap.Host(m.ID); c.Partial || seen != nil && c.Snap.InMaintenance(seen) {
 			continue
 		}
 		if m.Role == record.Worker {

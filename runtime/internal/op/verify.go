@@ -12,7 +12,9 @@ import (
 // verify checks the hosts that the run is about, and that it harmed no master.
 func verify(c *cluster.View, b *plan.Builder) {
 	movesPods := func(s plan.Step) bool { return startsNode(s) || plan.Is[step.DeleteNode](s) || plan.Is[step.Drain](s) }
-	checked := lists.Filter(c.Hosts, func(h *cluster.Host) bool { return h.Wanted() || h.Stays() && h.Serves() && h.Ready() })
+	checked := lists.Filter(c.Hosts, func(h *cluster.Host) bool {
+		return h.Wanted() || h.Stays() && h.Serves() && h.Ready() && !h.InMaintenance()
+	})
 	stageVerify(c, b, !c.Created() || slices.ContainsFunc(b.Steps(), movesPods), checked)
 }
 

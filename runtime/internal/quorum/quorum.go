@@ -24,7 +24,9 @@ type Member struct {
 	CutFrom []netip.Addr
 	// Alarm is set if an alarm of the cluster is all that keeps the member from being healthy.
 	Alarm Alarm
-	Space Space
+	// Maintenance says that it counts as not healthy because it may go at any moment.
+	Maintenance bool
+	Space       Space
 }
 
 // Alarm is a state in which etcd refuses writes, until someone disarms it.
@@ -95,7 +97,9 @@ func (ms Members) Voters() []netip.Addr {
 func (ms Members) Down() []string {
 	var names []string
 	for _, m := range ms {
-		if !m.Learner && !m.Healthy {
+		if m.Maintenance {
+			names = append(names, m.String()+" in maintenance")
+		} else if !m.Learner && !m.Healthy {
 			names = append(names, m.String())
 		}
 	}

@@ -53,6 +53,7 @@ func (r *runner) perform(ctx context.Context, result *Result) error {
 	if err != nil {
 		return err
 	}
+	world.Commands = r.request.Commands
 	err = engine.Engine{Concurrency: r.Concurrency, Begin: r.Progress.Stage, Do: func(ctx context.Context, lane string, s plan.Step) error {
 		return r.performStep(ctx, world, lane, s)
 	}}.Run(ctx, p)

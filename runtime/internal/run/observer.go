@@ -36,6 +36,12 @@ func (o observer) Losses(ctx context.Context, drained cluster.Pick) error {
 	return o.Observer.Losses(ctx, lists.Map(lists.Filter(o.Snap.Hosts, drained), o.Snap.Name))
 }
 
+func (o observer) Boots(ctx context.Context, ask cluster.Pick) error {
+	return o.Observer.Boots(ctx, ask)
+}
+
+func (o observer) Reboots(ctx context.Context) error { return o.Observer.Reboots(ctx) }
+
 func (o observer) BackupTarget(path string, force bool) (string, error) {
 	target, err := backup.Target(path, o.Snap.Record.Cluster, force)
 	if err != nil {

@@ -26,8 +26,9 @@ const planLimit = 4
 type Request struct {
 	Operation op.Operation
 	// Approve is called before each plan is executed, with the lock held.
-	Approve func(*plan.Plan) error
-	Drain   kube.DrainOptions
+	Approve  func(*plan.Plan) error
+	Drain    kube.DrainOptions
+	Commands step.Commands
 	// Recipients encrypt a backup.
 	Recipients []age.Recipient
 	// Backup is the path of one to restore, and Unlock gives what opens it if it is encrypted.

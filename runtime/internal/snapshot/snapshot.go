@@ -61,6 +61,8 @@ type Host struct {
 	// Expiry is when the first of a master's own certificates ends, apart from kubelet's and those that end with their CA.
 	// It is zero if there is none.
 	Expiry time.Time
+	// Boot is known only to the operations that ask for it.
+	Boot Boot
 }
 
 // API is what the Kubernetes API told.
@@ -78,6 +80,8 @@ type API struct {
 	Addons    []record.Addon
 	// Losses holds, by node name, what would go with each node that may be removed.
 	Losses map[string][]Loss
+	// Reboots is known only to the operations that ask for it.
+	Reboots record.Reboots
 }
 
 // AddonDrift has a line for each of an add-on's objects that differs. Edited says that some are more than missing.
@@ -100,6 +104,9 @@ type Node struct {
 	Managed []string
 	// Draining says that the installer cordoned the node.
 	Draining bool
+	// Maintenance says that it was drained for that, and BootID from which boot kubelet last reported.
+	Maintenance bool
+	BootID      string
 	// Cordoned says that it takes no new pods, whoever asked for that.
 	Cordoned bool
 }

@@ -24,7 +24,7 @@ func CheckHealth(ctx context.Context, s *session.Session) (v Verdict) {
 	identity := s.Observer.Identity()
 	for _, h := range s.Snap.Hosts {
 		member, _ := s.Snap.Record.Member(h.ID())
-		if !s.Snap.Ours(h, identity) || member.ID != "" && member.State != record.Active || s.Snap.Superseded(h) ||
+		if !s.Snap.Ours(h, identity) || member.ID != "" && member.State != record.Active || s.Snap.Superseded(h) || s.Snap.InMaintenance(h) ||
 			!h.Facts.Stamps.Started() || h.Facts.Stamps.Wiping() {
 			continue
 		}

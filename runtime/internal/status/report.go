@@ -71,7 +71,7 @@ func NewReport(in op.Input, v Verdict, found []certs.Host) *Report {
 	r.Problems = slices.Concat(r.Problems, lists.Map(snap.KeyFaults, refusal.Reason.Error), v.problems)
 	// The health checks go by hosts, and so leave out a member that has none.
 	for _, m := range snap.Etcd {
-		if !slices.Contains(v.checked, m.IP) && (!m.Healthy && m.Alarm == "" || m.Learner) {
+		if !slices.Contains(v.checked, m.IP) && !slices.Contains(inMaintenance(snap), m.IP) && (!m.Healthy && m.Alarm == "" || m.Learner) {
 			r.problem("etcd's member %s is not a healthy voter", m)
 		}
 	}
@@ -99,6 +99,11 @@ func (r *Report) addHost(snap *snapshot.Snapshot, identity record.Identity, h *s
 	}
 	label, ours := snap.Label(h), snap.Ours(h, identity)
 	host.Version, host.Cordoned = node.Version, node.Cordoned
+	if snap.InMaintenance(h) {
+		host.State = "maintenance"
+		r.Hosts, r.Warnings = append(r.Hosts, host), append(r.Warnings, describeMaintenance(snap, h))
+		return
+	}
 	switch {
 	case member.State == record.Abandoned && (ours || !h.Listed):
 		host.State = "abandoned"

@@ -42,7 +42,8 @@ type World struct {
 	EtcdClient []render.File
 	Backups    *Backups
 	// Note tells the operator something that should stay on the screen.
-	Note func(string)
+	Note     func(string)
+	Commands Commands
 }
 
 // Access is what the cluster's keys open.
@@ -78,6 +79,10 @@ type Shell interface {
 	DialContext(ctx context.Context, network, address string) (net.Conn, error)
 	// Relocked returns nil if the host answers and this run may change it.
 	Relocked(ctx context.Context) error
+	// ExpectReboot leaves the dialling of the host to the caller, until that calls back.
+	ExpectReboot() (back func())
+	// ForgetRefusals lets a login that was refused be tried again.
+	ForgetRefusals()
 }
 
 // Upload is a file that is too large for a script's standard input. Only root can read it.
@@ -152,7 +157,13 @@ type ExternalEtcd interface {
 type Nodes interface {
 	Find(ctx context.Context, name string) (node snapshot.Node, registered bool, err error)
 	Mark(ctx context.Context, name string, wanted snapshot.Marks, annotations map[string]string) error
+	List(context.Context) (map[string]snapshot.Node, error)
 	Cordon(ctx context.Context, name string) error
+	Uncordon(ctx context.Context, name string) error
+	BeginMaintenance(ctx context.Context, name string) error
+	EndMaintenance(ctx context.Context, name string) error
+	// HandOver moves one pod of each workload that has ready pods only on the leaving nodes, and names such a workload.
+	HandOver(ctx context.Context, name string, leaving []string) (snapshot.Stranded, error)
 	// Drain with noWait gives each pod a second, since no kubelet will confirm that it has gone.
 	Drain(ctx context.Context, name string, noWait bool) error
 	DeleteNode(ctx context.Context, name string) error
@@ -177,6 +188,7 @@ type System interface {
 	// Fit makes the pods of kube-proxy or flannel suit the nodes that have the labels of traits.
 	Fit(context.Context, render.Component) error
 	DeletePolicyObjects(context.Context, []snapshot.PolicyObject) error
+	EditReboots(context.Context, func(record.Reboots) record.Reboots) error
 	QuickenDNS(context.Context) error
 	SpreadDNS(ctx context.Context, moves *int) error
 	DNSReady(context.Context) error

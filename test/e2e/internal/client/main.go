@@ -1,12 +1,13 @@
 // Command client calls the API from a lab host at intervals, each time on a new connection, until its input ends.
 //
 //	client INTERVAL URL CA_FILE             gets /readyz
-//	client INTERVAL URL CA_FILE TOKEN_FILE  creates the ConfigMaps write-1, write-2 ...
+//	client INTERVAL URL CA_FILE TOKEN_FILE  creates the ConfigMaps write-1, write-2 ..., or $NAME-1 ...
 //
 // For each call it prints "NUMBER MILLISECONDS ok", or the error in place of ok.
 package main
 
 import (
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
@@ -74,7 +75,7 @@ func (c *caller) call(number int) error {
 	method, path, body, want := http.MethodGet, "/readyz", "", http.StatusOK
 	if c.token != "" {
 		method, path, want = http.MethodPost, "/api/v1/namespaces/default/configmaps", http.StatusCreated
-		body = fmt.Sprintf(`{"metadata":{"name":"write-%d"}}`, number)
+		body = fmt.Sprintf(`{"metadata":{"name":"%s-%d"}}`, cmp.Or(os.Getenv("NAME"), "write"), number)
 	}
 	request, err := http.NewRequest(method, c.url+path, strings.NewReader(body))
 	if err != nil {

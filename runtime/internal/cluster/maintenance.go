@@ -1,0 +1,14 @@
+package cluster
+
+// InMaintenance says that the file lets this member be away.
+func (h *Host) InMaintenance() bool { return h.view.Snap.InMaintenance(h.Seen) }
+
+// discountMaintenance has quorum judged without the masters that may go at any moment.
+func (c *View) discountMaintenance() {
+	for _, h := range c.Hosts {
+		if !h.Master || !h.InMaintenance() || !h.Stays() || h.Wanted() {
+			continue
+		}
+		c.Etcd = c.Etcd.InMaintenance(h.IP())
+	}
+}
