@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -39,7 +40,8 @@ default is kubelet. Each line starts with its host and its time in UTC.`,
 		if request.Lines < 1 || request.Since <= 0 && flags.Changed("since") {
 			return usage("--since and --tail must be more than 0")
 		}
-		if request.Name = "kubelet"; len(args) > 0 {
+		request.Name = "kubelet"
+		if len(args) > 0 {
 			request.Name = args[0]
 		}
 		on, err := chosen.parse()
@@ -57,15 +59,18 @@ default is kubelet. Each line starts with its host and its time in UTC.`,
 			return &prefixed{mu: &mu, out: a.stdout, host: host}
 		}, a.options())
 		switch {
-		case request.Follow && command.Context().Err() != nil:
+		case request.Follow && signalled(command.Context()):
 			return nil
-		case err != nil && outcomes == nil && a.ctx.Err() == nil:
+		case err != nil && outcomes == nil:
 			return exit{exitUsage, err}
 		}
 		return errors.Join(err, unreadLogs(request.Name, outcomes))
 	}
 	return command
 }
+
+// signalled is how following is meant to end.
+func signalled(ctx context.Context) bool { return ctx.Err() != nil }
 
 func onlyOnMasters(name string) bool {
 	return slices.Contains([]string{

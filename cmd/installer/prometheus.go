@@ -83,7 +83,7 @@ func (m *metrics) addHost(h runtime.HostReport, apiAnswers bool) {
 	m.gauge("host_info", "A host's name, role, state and version.", 1, "host", h.Address, "node", h.Name, "role", h.Role, "state", h.State, "version", h.Version)
 	m.flag("host_ready", "Whether every health check is known to pass on a host.", h.State == "ready", host...)
 	if apiAnswers && h.Version != "" {
-		m.flag("host_cordoned", "Whether its Node takes no new pods.", h.Cordoned, host...)
+		m.flag("host_cordoned", "Whether a host's Node takes no new pods.", h.Cordoned, host...)
 	}
 	m.moment("host_certificate_expiry", "When the first of a host's certificates expires.", h.CertificatesExpire, host...)
 	m.moment("host_last_snapshot", "When a master took its newest snapshot of etcd.", h.LastSnapshot, host...)
@@ -101,14 +101,14 @@ func (m *metrics) addMember(e runtime.EtcdMember) {
 	if e.SizeBytes == 0 {
 		return
 	}
-	m.flag("etcd_member_leader", "Whether it leads.", e.Leader, member...)
+	m.flag("etcd_member_leader", "Whether a member leads etcd.", e.Leader, member...)
 	if e.Healthy || e.Alarm != "" {
 		for _, alarm := range []string{"NOSPACE", "CORRUPT"} {
-			m.flag("etcd_member_alarm", "Whether it reports an alarm.", e.Alarm == alarm, append(member, "alarm", alarm)...)
+			m.flag("etcd_member_alarm", "Whether a member of etcd reports an alarm.", e.Alarm == alarm, append(member, "alarm", alarm)...)
 		}
 	}
-	m.gauge("etcd_member_size_bytes", "The size of its database, which counts against the quota.", e.SizeBytes, member...)
-	m.gauge("etcd_member_in_use_bytes", "The part of that which is not free.", e.InUseBytes, member...)
+	m.gauge("etcd_member_size_bytes", "The size of a member's database, which counts against the quota.", e.SizeBytes, member...)
+	m.gauge("etcd_member_in_use_bytes", "The part of a member's database that is not free.", e.InUseBytes, member...)
 	if e.QuotaBytes > 0 {
 		m.gauge("etcd_member_quota_bytes", "The size at which etcd stops taking writes.", e.QuotaBytes, member...)
 	}

@@ -156,7 +156,8 @@ func examine(ctx context.Context, client *clientv3.Client, m *quorum.Member) err
 			return err
 		}
 	}
-	if m.Alarm = alarm; len(status.Errors) > 0 {
+	m.Alarm = alarm
+	if len(status.Errors) > 0 {
 		return errors.New("it reports errors")
 	}
 	return nil

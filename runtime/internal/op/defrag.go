@@ -35,7 +35,8 @@ func (o Defrag) Plan(c *cluster.View, b *plan.Builder) {
 
 func (Defrag) admit(c *cluster.View, b *plan.Builder) {
 	loss, lost := cluster.DataLoss(c.Snap)
-	switch membershipOf(c, b).admitDefrag(); {
+	membershipOf(c, b).admitDefrag()
+	switch {
 	case b.Refused():
 	case lost:
 		b.Refuse(notNow(c, "defragmented", loss))
