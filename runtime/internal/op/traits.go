@@ -10,6 +10,11 @@ import (
 // fitSystemPods follows the step that labels the node. unfinished says that the node is on its way to Ready.
 func fitSystemPods(c *cluster.View, h *cluster.Host, unfinished bool) []plan.Step {
 	components := render.DaemonSetsToFit(c.Files.Spec.Network, h.Traits)
+	node, _ := h.KubeNode()
+	for label := range h.Traits.Labels() {
+		_, labelled := node.Marks.Labels[label]
+		unfinished = unfinished || !labelled
+	}
 	s := h.Step(step.FitSystemPods{Components: components})
 	if api := c.Snap.API; api != nil && h.Traits.NFTablesOnly && !unfinished {
 		for _, component := range components {

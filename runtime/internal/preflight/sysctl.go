@@ -55,7 +55,7 @@ func (s *survey) neededSysctls(h *subject) [][]string {
 	if s.spec.Network.ProxyMode == "ipvs" || !h.Master && s.spec.API.VIPMode != "nftables" {
 		needed = append(needed, []string{"net.ipv4.vs.conntrack"}, []string{"net.ipv4.vs.expire_nodest_conn"})
 	}
-	return needed
+	return slices.DeleteFunc(needed, func(keys []string) bool { return h.Traits.NFTablesOnly && strings.HasPrefix(keys[0], "net.bridge.") })
 }
 
 func judgeSysctl(s *survey, h *subject) []Finding {
