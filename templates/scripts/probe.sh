@@ -95,7 +95,12 @@ fi
 blob host-record /etc/installer/host.json
 blob cluster-record /etc/installer/cluster.json
 blob ca /etc/kubernetes/pki/ca.crt
-[ ! -e "$stamps/containerd" ] || [ ! -f /etc/containerd/config.toml ] || blob containerd-config /etc/containerd/config.toml
+if [ -e "$stamps/containerd" ] && [ -f /etc/containerd/config.toml ]; then
+	blob containerd-config /etc/containerd/config.toml
+	for config in /etc/containerd/conf.d/*.toml; do
+		[ ! -f "$config" ] || printf 'containerd-drop-in %s %s\n' "$(head -c 262144 "$config" | base64 -w0)" "$config"
+	done
+fi
 echo "serving-certificate $(sed -n '/BEGIN CERTIFICATE/,/END CERTIFICATE/p' "$(serving_certificate)" 2>/dev/null | sed '/PRIVATE KEY/,$d' | base64 -w0)"
 blob vip-masters "$vip/masters.json"
 blob registry-held "${vip%/*}/registry/held.json"

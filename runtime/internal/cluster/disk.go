@@ -24,7 +24,7 @@ func (h *Host) Disk() Disk { return Disk{h, h.view.Files, h.view.sums[h.Master]}
 // Differs says whether the host lacks the file, or has other content in it.
 func (d Disk) Differs(f render.File) bool {
 	facts, sum := d.host.Facts, checksum.Of(f.Data)
-	return facts.Sums[f.Path] != sum && (f.Path != render.ContainerdConfig || facts.ContainerdSettings != sum)
+	return facts.Sums[f.Path] != sum && (f.Path != render.ContainerdConfig || facts.Containerd.Sum != sum)
 }
 
 // Has says whether the group was written from the present settings, and is unchanged.

@@ -3,6 +3,8 @@ package cluster
 import (
 	"slices"
 	"time"
+
+	"github.com/installer/installer/runtime/internal/render"
 )
 
 // Due says whether a certificate of the cluster's CA is in the last third of its life, and a new one would last longer.
@@ -19,7 +21,7 @@ func (d Disk) Overdue() bool {
 	h, c, part := d.host, d.host.view, time.Duration(3)
 	if d.Files.Hardening.RotatesServing {
 		part = 12
-	} else if c.Converges && c.Live != nil && c.Live.Hardening.RotatesServing {
+	} else if c.Converges && c.Live != nil && c.Live.Hardening.RotatesServing && (!c.Partial || d.Outdated(render.KubeletComponent)) {
 		return true // kubelet goes back to the certificate that it began with, which nothing has renewed.
 	}
 	return inLast(part, c, h.Facts.ServingExpiry) || !h.Seen.Expiry.IsZero() && c.Due(h.Seen.Expiry)

@@ -98,6 +98,8 @@ func parseFacts(out []byte) (*snapshot.Facts, error) {
 			f.APIVersion = artifacts.Tag(words[1])
 		case "image":
 			f.Images = append(f.Images, words[0])
+		case "containerd-drop-in":
+			noteDropIn(&f.Containerd, value)
 		case "sandbox":
 			f.Sandbox = strings.Trim(words[2], `"'`)
 		case "path":
@@ -115,6 +117,16 @@ func parseFacts(out []byte) (*snapshot.Facts, error) {
 		f.Addresses[i].MTU = mtus[a.Interface]
 	}
 	return f, nil
+}
+
+// noteDropIn takes a line of the file's content and its path. It is someone else's, so whatever is in it is no fault.
+func noteDropIn(files *snapshot.ContainerdFiles, line string) {
+	encoded, path, _ := strings.Cut(line, " ")
+	data, _ := base64.StdEncoding.DecodeString(encoded)
+	if files.DropIns == nil {
+		files.DropIns = map[string]snapshot.Settings{}
+	}
+	files.DropIns[path] = render.ContainerdSettings(data)
 }
 
 func noteUnit(f *snapshot.Facts, unit, state string) {
@@ -155,7 +167,7 @@ func parseBlob(f *snapshot.Facts, key, encoded string) error {
 		f.Held, err = registry.DecodeHeld(data)
 		return err
 	case "containerd-config":
-		f.ContainerdSettings = checksum.Of(render.SameLayout(data)) // The file may hold passwords, so no more is kept.
+		f.Containerd.Sum, f.Containerd.Config = checksum.Of(render.SameLayout(data)), render.ContainerdSettings(data)
 	case "ca":
 		f.CA, _ = pki.Fingerprint(data)
 	case "serving-certificate":

@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 
-	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/runtime/internal/cluster"
 	"github.com/installer/installer/runtime/internal/lists"
 	"github.com/installer/installer/runtime/internal/plan"
@@ -118,7 +117,7 @@ func (k canary) admitVersions() {
 	case slices.ContainsFunc(behind, func(h *cluster.Host) bool { return belowEtcdFloor(k.c, h) }):
 		k.b.Refuse(refusal.Version.Because("every member of etcd needs a later patch before any takes the next minor").Fix(mastersFirst))
 	default:
-		k.b.Warn("kubelet keeps its version on %s until the API server on %s has %s too", namesOf(k.c.Masters()), namesOf(behind), target)
+		k.b.Warn("kubelet and containerd stay as they are on %s until the API server on %s has %s too", namesOf(k.c.Masters()), namesOf(behind), target)
 	}
 }
 
@@ -138,6 +137,9 @@ func (k canary) admitNewcomers() {
 
 // savePools has the record take the chosen hosts' moves, and each pool that all its hosts now have.
 func (k canary) savePools() {
+	if len(mastersBehind(k.c)) > 0 {
+		return // The chosen masters have yet to get theirs.
+	}
 	done := map[string]bool{}
 	for _, h := range k.c.Hosts {
 		node, _ := h.KubeNode()
@@ -146,11 +148,8 @@ func (k canary) savePools() {
 	tried := *k.b.Earlier
 	tried.Spec.Masters, tried.Spec.Nodes = k.c.Settings.Spec.Masters, k.c.Settings.Spec.Nodes
 	next := cluster.WithTriedPools(k.c, &tried, func(id string) bool { return done[id] })
-	k.b.Stage("Remember the pools", plan.ClusterLane(plan.When(!cluster.SameDescription(next, k.b.Earlier), k.save(next))...))
-}
-
-func (k canary) save(settings *clusterfile.Cluster) plan.Step {
-	return plan.OnCluster(step.SaveRecord{Settings: settings, Versions: k.b.Record.Versions})
+	save := plan.OnCluster(step.SaveRecord{Settings: next, Versions: k.b.Record.Versions})
+	k.b.Stage("Remember the pools", plan.ClusterLane(plan.When(!cluster.SameDescription(next, k.b.Earlier), save)...))
 }
 
 // refuseUnchosen has the last word on a plan, whichever part made its steps.

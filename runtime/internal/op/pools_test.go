@@ -289,3 +289,16 @@ func TestContainerdsConfigIsJudgedByItsSettingsAndNotItsLayout(t *testing.T) {
 		}
 	}
 }
+
+func TestADropInIsNoDriftAndIsNamedOnlyWhenItHidesAChange(t *testing.T) {
+	const dropIn = "/etc/containerd/conf.d/99-nvidia.toml"
+	w, p := withPools(t), somePools()
+	w.host("w1").put("oom_score = 30\nroot = '/elsewhere'\n", dropIn)
+	if same := must(w.plan(p.in(apply(five)))); same.Changes() || same.Warnings != nil {
+		t.Fatalf("the plan is\n%s", show(same))
+	}
+	delete(p.of, "w1")
+	if warnings := must(w.plan(p.in(apply(five)))).Warnings; len(warnings) != 1 || !strings.Contains(warnings[0], dropIn+" also sets oom_score, and wins") {
+		t.Errorf("it warns of %q", warnings)
+	}
+}

@@ -49,7 +49,8 @@ func TestNoPlanDoesHarmWhateverHasHappened(t *testing.T) {
 					drawn["a new minor of etcd"]++
 				}
 			}
-			if w.tryWithFault(rt, p) && c.name == "apply" && len(p.Problems) == 0 {
+			waits := strings.Contains(strings.Join(p.Warnings, " "), "kubelet and containerd stay as they are")
+			if w.tryWithFault(rt, p) && c.name == "apply" && len(p.Problems) == 0 && !waits {
 				w.wantPools(rt, past.pools, cmp.Or(strings.Join(c.targets, " "), c.listed()))
 			}
 		}

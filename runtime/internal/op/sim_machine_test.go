@@ -238,6 +238,9 @@ func (m *machine) probe(etcdDir string, paths []string) []byte {
 		if strings.HasPrefix(path, "/etc/cni/net.d/") {
 			say("cni-config", path)
 		}
+		if strings.HasPrefix(path, "/etc/containerd/conf.d/") {
+			say("containerd-drop-in", base64.StdEncoding.EncodeToString([]byte(content)), path)
+		}
 		always := strings.HasPrefix(path, render.CertsDir) || strings.HasPrefix(path, "/etc/installer/registry/") || path == render.RegistryManifest
 		if always || slices.Contains(paths, path) {
 			say("path file", path)

@@ -96,6 +96,7 @@ func (u updater) node(h *cluster.Host) []plan.Step {
 	s := h.Step(update)
 	_, update.Groups = u.changedGroups(h)
 	s.Drift = disk.EditedIn(update.Groups)
+	warnOfDropIns(u.b, h)
 	update.Packages = disk.OtherRuntime()
 	if slices.Contains(update.Packages, artifacts.Containerd) && !slices.Contains(update.Groups, render.Containerd) {
 		update.Groups = append(update.Groups, render.Containerd)

@@ -6,6 +6,9 @@ import (
 	"slices"
 
 	"github.com/pelletier/go-toml/v2"
+
+	"github.com/installer/installer/runtime/internal/checksum"
+	"github.com/installer/installer/runtime/internal/snapshot"
 )
 
 const (
@@ -60,4 +63,18 @@ func SameLayout(config []byte) []byte {
 	}
 	text, _ := toml.Marshal(settings) // It was just read from TOML.
 	return text
+}
+
+// ContainerdSettings reads config.toml or a drop-in. One that is not TOML has none.
+func ContainerdSettings(file []byte) snapshot.Settings {
+	var config table
+	if toml.Unmarshal(file, &config) != nil {
+		return nil
+	}
+	flat, settings := values{}, snapshot.Settings{}
+	flat.add("", config)
+	for path, value := range flat {
+		settings[path[1:]] = checksum.Of([]byte(value))
+	}
+	return settings
 }

@@ -58,9 +58,8 @@ type Facts struct {
 	// Held lists the images in a master's replica of the local registry.
 	Held registry.Held
 	// Stored are the registries that it has images of, also if that list is lost.
-	Stored []string
-	// ContainerdSettings is the SHA-256 that our config.toml would have in the installer's own layout.
-	ContainerdSettings string
+	Stored     []string
+	Containerd ContainerdFiles
 	// Sandbox is the pause image of a containerd that is not ours.
 	Sandbox string
 
