@@ -99,7 +99,9 @@ func (l lab) onlyChanges(chosen string, args ...string) {
 }
 
 func TestPools(t *testing.T) {
-	l := up(t, layout{masters: 1, nodes: 3, spares: 1})
+	const from, to = "v1.33.4", "v1.34.3"
+	t.Setenv("LAB_KUBERNETES", from)
+	l := up(t, layout{masters: 1, nodes: 3, spares: 1}, "--also-kubernetes", to)
 	inPool := func(host, pool string) string { return "    - {address: " + l.ip(host) + ", pool: " + pool + "}\n" }
 	l.write("drivers.sh", "#!/bin/sh\necho \"$INSTALLER_POOL\" >>/var/tmp/drivers\n")
 	l.edit("  network:\n", twoPools+"  network:\n", l.entry("n1"), inPool("n1", "gpu"), l.entry("n2"), inPool("n2", "gpu"), l.entry("n3"), inPool("n3", "web"))
@@ -159,7 +161,7 @@ func TestPools(t *testing.T) {
 		l.onlyChanges("m1 n2 n3 s1", "apply", "--yes")
 		l.has("s1", "40 6 4000 a100 NoSchedule")
 		l.has("m1", "110 6 16384")
-		const files = "cat /var/lib/kubelet/config.yaml /var/lib/kubelet/instance-config.yaml 2>/dev/null || true"
+		const files = "cat /var/lib/kubelet/config.yaml"
 		l.same("the canary's files", lines(l.sh("n1", files)), lines(l.sh("n2", files)))
 		l.same("the canary's live settings", strings.Split(l.configz("n1"), ","), strings.Split(l.configz("n2"), ","))
 		l.settled()
@@ -184,8 +186,21 @@ func TestPools(t *testing.T) {
 		l.installer(done, "apply", "-f", "recovered", "--dry-run", "--exit-code")
 	})
 	l.check("a delete leaves the drop-in alone", func(l lab) {
-		l.installer(done, "delete", "--nodes", "n1", "--yes", "--force")
+		l.installer(done, "delete", "--nodes", "n1,n3,s1", "--yes", "--force")
 		l.blank("n1")
 		l.equal("what is left", l.sh("n1", "find /etc/containerd -type f"), "/etc/containerd/conf.d/99-nvidia.toml")
+	})
+	l.check("an upgrade goes in parts, masters first", func(l lab) {
+		const versions = "{.items[*].status.nodeInfo.kubeletVersion}"
+		l.edit(from, to)
+		l.mentions("the refusal", l.installer(refused, "apply", "--hosts", "n2", "--yes").output(), "newer than the API server", "--masters-only")
+		l.onlyChanges("m1", "apply", "--masters-only", "--yes")
+		l.equal("the kubelets", l.get(versions, "nodes"), to+" "+from)
+		l.onlyChanges("n2", "apply", "--hosts", "n2", "--yes")
+		l.equal("the kubelets", l.get(versions, "nodes"), to+" "+to)
+		l.has("n2", "40 6 4000 a100 NoSchedule")
+		l.mentions("the drift", strings.Join(l.status(done).Drift, "\n"), "cluster: apply would store kubeadm's")
+		l.installer(done, "apply", "--yes")
+		l.settled()
 	})
 }
