@@ -66,11 +66,9 @@ func (l lab) liveKubelet(host string) liveKubelet {
 	return decode[struct{ KubeletConfig liveKubelet }](l, l.configz(host)).KubeletConfig
 }
 
-// liveContainerd reads the line that the running process logged as its CRI plugin started.
 func (l lab) liveContainerd(host string) liveContainerd {
 	l.t.Helper()
-	return decode[liveContainerd](l, l.sh(host, `journalctl -o cat "_PID=$(systemctl show -p MainPID --value containerd)" |
-		sed -n 's/.*msg="starting cri plugin" config="\(.*\)"$/\1/p' | sed 's/\\"/"/g; s/\\\\/\\/g' | tail -n 1`))
+	return decode[struct{ Config liveContainerd }](l, l.sh(host, "crictl info")).Config
 }
 
 // has compares the host's processes and Node with the wanted maxPods, containerLogMaxFiles, size of log lines, labels and taints.
