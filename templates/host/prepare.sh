@@ -2,6 +2,8 @@
 # prepare.sh [hosts|undo]: make this host fit to run kubelet. It runs before each start of kubelet, so what it
 # sets outlasts a reboot, whatever else has rewritten /etc/hosts or switched swap on.
 set -eu
+# SELinux confines modprobe and restorecon, and would log that they inherit the installer's lock.
+exec 8>&-
 # shellcheck source=/dev/null
 . /etc/installer/host.env
 first='# BEGIN installer' last='# END installer'

@@ -27,17 +27,19 @@ lacks() {
 	modules=/lib/modules/$(uname -r)
 	[ ! -d "/sys/module/$1" ] && [ -s "$modules/modules.dep" ] && have modprobe && ! grep -qs "/$1\.ko" "$modules/modules.builtin" && ! loadable "$1"
 }
-# traits: a host keeps those that it was installed with.
+# knows CONTEXT: SELinux is on, and its policy has the context. The kernel only answers, and nothing changes.
+knows() { [ -e /sys/fs/selinux/context ] && printf %s "$1" >/sys/fs/selinux/context; }
 traits() {
 	settings=/etc/installer/host.env
 	if grep -qsx NFTABLES_ONLY=yes $settings || lacks br_netfilter || lacks xt_conntrack || { lacks nft_compat && lacks ip_tables; }; then
 		echo "trait nftables-only"
 	fi
+	if ! knows system_u:system_r:unconfined_service_t:s0 && knows unconfined_u:unconfined_r:unconfined_t:s0; then echo "trait confines-mount"; fi
 	if [ -e $settings ]; then
 		grep -qx CONFINES=yes $settings || return 0
 	else
-		# The kernel only says whether it knows the context. Other policies confine the runtime too, and know none of our paths.
-		[ -e /sys/fs/selinux/context ] && printf system_u:system_r:container_runtime_t:s0 >/sys/fs/selinux/context || return 0
+		# Only container-selinux has this domain. Other policies for containers know none of our programs' paths.
+		knows system_u:system_r:container_runtime_t:s0 || return 0
 	fi
 	echo "trait confines"
 }

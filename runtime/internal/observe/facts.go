@@ -72,6 +72,7 @@ func parseFacts(out []byte) (*snapshot.Facts, error) {
 		case "trait":
 			f.Traits.NFTablesOnly = f.Traits.NFTablesOnly || value == "nftables-only"
 			f.Traits.Confines = f.Traits.Confines || value == "confines"
+			f.Traits.ConfinesMount = f.Traits.ConfinesMount || value == "confines-mount"
 		case "lacks-queue":
 			f.LacksQueue = true
 		case "enforcer-ran":

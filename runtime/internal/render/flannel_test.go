@@ -73,6 +73,7 @@ func TestATraitChangesOnlyTheHostThatHasIt(t *testing.T) {
 		{Node{Traits: confines, Master: true}, RegistryManifest, "spc_t", true},
 		{Node{Traits: confines, Master: true}, KubeadmLocalPath, patchesDir, true},
 		{Node{Traits: confines}, own + "/host.env", "\nCONFINES=yes\n", true},
+		{Node{Traits: snapshot.Traits{ConfinesMount: true}}, units + "kubelet.service", "\nSELinuxContext=", true},
 		{Node{Traits: nftables}, own + "/host.env", "\nNFTABLES_ONLY=yes\n", true},
 		{Node{Traits: nftables}, units + "kubelet.service", "--node-labels=" + snapshot.NFTablesLabel + "= ", true},
 		{Node{Traits: nftables}, "/etc/sysctl.d/99-zz-installer.conf", "net.bridge", false},
