@@ -26,7 +26,7 @@ label() {
 	done
 	# The data folders hold pods' volumes, whose labels are the pods' own.
 	# shellcheck disable=SC2086 # the installer's paths hold no spaces
-	restorecon -i $folders /var/lib/kubelet /var/lib/kubelet/config.yaml /var/lib/kubelet/kubeadm-flags.env
+	restorecon -i $folders /var/lib/kubelet /var/lib/kubelet/config.yaml /var/lib/kubelet/kubeadm-flags.env /etc/cni /etc/cni/net.d
 	# shellcheck disable=SC2086
 	restorecon -iR /etc/installer /etc/kubernetes /var/lib/kubelet/pki ${PROGRAMS:?}
 }
