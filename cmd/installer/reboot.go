@@ -69,7 +69,7 @@ same command then goes on with the hosts that are left, from any machine.`,
 		o.Removal, o.Command, o.Output = removal(), commandWords(args), output.of
 		done, err := runtime.Reboot(command.Context(), file, on, o)
 		output.flush()
-		return a.report(done, err, "Every chosen host has had its turn, and cluster "+file.Metadata.Name+" is healthy.")
+		return a.report(done, err, "Every chosen host of cluster "+file.Metadata.Name+" has had its turn, and is healthy.")
 	}
 	return command
 }

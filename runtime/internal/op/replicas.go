@@ -130,7 +130,7 @@ func fillRegistry(c *cluster.View, b *plan.Builder) {
 		b.Refuse(refusal.Registry.Of(err))
 	}
 	for _, m := range r.absent() {
-		b.Refuse(refusal.Registry.On(snapshot.Label(m.Name, m.ID), "the local registry takes images only on all masters at once, and this one does not answer or is not in the file").
+		b.Refuse(refusal.Registry.On(snapshot.Label(m.Name, m.ID), "the local registry takes images only on all masters at once, and this one does not answer, is in maintenance or is not in the file").
 			Fix("bring it back, or remove it with: installer delete --force --masters %s", m.ID))
 	}
 	plan.Together(b, "Fill the registry", c.Masters(), func(h *cluster.Host) []plan.Step { return []plan.Step{h.Step(fill)} })

@@ -55,9 +55,8 @@ func (a RunCommand) Do(ctx context.Context, t *Target) error {
 	if report.end == "" {
 		return errors.New("the host's report on it was cut short")
 	}
-	if err := t.Host.Change(ctx, "command", nil, args("forget")...); err != nil {
-		return err
-	}
+	// A lost connection must not have the step tried again from here, which could repeat a command that has failed.
+	_ = t.Host.Change(ctx, "command", nil, args("forget")...)
 	code, err := strconv.Atoi(report.end)
 	if err != nil {
 		return errors.New("it was cut off before its end; it must not reboot the host itself")
