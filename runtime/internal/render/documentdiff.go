@@ -89,7 +89,7 @@ func (d *documentDiff) show(sign, path string, value element) {
 	_ = encoder.Encode(value) // It was decoded from YAML.
 	switch pem, _ := value.(string); {
 	case value == nil:
-	case strings.Contains(pem, "-----BEGIN CERTIFICATE-----"):
+	case strings.Contains(pem, "-----BEGIN CERTIFICATE-----"), strings.HasSuffix(path, ".certData"), strings.HasSuffix(path, ".caData"):
 		d.lines = append(d.lines, fmt.Sprintf("%s%s: (certificates, sha256:%.12s)", sign, path, checksum.Of([]byte(pem))))
 	case text.Len() > short && asTable(value) != nil:
 		for _, key := range sortedKeys(asTable(value)) {
