@@ -76,7 +76,7 @@ func (s *Store) bundlesVIP(ctx context.Context, arch Arch) bool {
 	}
 	_, err := s.vipProgram(ctx, arch)
 	if err != nil {
-		s.opts.Log.Warnf("hosts get the bundle's %s %s in place of %s, which is not beside the installer", vipProgram, found.Version, vip.Version)
+		s.warn("hosts get the bundle's %s %s in place of %s, which is not beside the installer", vipProgram, found.Version, vip.Version)
 	}
 	return err != nil
 }

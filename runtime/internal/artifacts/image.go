@@ -97,7 +97,8 @@ func (p *pull) run(ctx context.Context, key string) (Image, error) {
 	top, err := p.resolve(resolving)
 	if err != nil {
 		if warm && ctx.Err() == nil {
-			p.store.opts.Log.WithError(err).Warnf("cannot ask whether %s has changed; using the cached image", p.ref)
+			p.store.opts.Log.WithError(err).Debug("asking about a tag")
+			p.store.warn("cannot ask whether %s has changed; using the cached image", p.ref)
 			return old, nil
 		}
 		return Image{}, err

@@ -37,7 +37,7 @@ func (r *repository) logins(ctx context.Context, access Access) (all []login) {
 	switch auth, err := authn.Resolve(ctx, authn.DefaultKeychain, r.registry.Repo(r.path)); {
 	case err != nil:
 		// A broken helper must not keep public images away. Its error may quote a secret.
-		r.store.opts.Log.Warnf("cannot read the login for %s from Docker's config or its helper; trying without it", r.registry)
+		r.store.warn("cannot read the login for %s from Docker's config or its helper; trying without it", r.registry)
 	case auth != authn.Anonymous:
 		all = append(all, login{"Docker's config", auth})
 	}
@@ -54,7 +54,7 @@ func (s *Store) access(host string) Access {
 	}
 	access, err := s.opts.Access(host)
 	if err != nil {
-		s.opts.Log.Warnf("%v; trying without it", err)
+		s.warn("%v; trying without it", err)
 	}
 	return access
 }

@@ -128,7 +128,7 @@ func (s *Store) retry(ctx context.Context, src source, try func(context.Context)
 		}
 		delay := max(backoff(failures), asked)
 		if (failures >= attempts || delay > longestBackoff) && server.announces() {
-			s.opts.Log.Warnf("cannot download from %s: %v; trying again for at least %.0f s", src.origin.base.Host, cause(err), patience.Seconds())
+			s.warn("cannot download from %s: %v; trying again for at least %.0f s", src.origin.base.Host, cause(err), patience.Seconds())
 		}
 		s.opts.Log.WithError(src.explain(err)).Debug("trying a download again")
 		if err := s.clock.sleep(ctx, delay); err != nil {

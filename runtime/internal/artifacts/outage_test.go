@@ -13,9 +13,6 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
-
-	"github.com/sirupsen/logrus"
-	logtest "github.com/sirupsen/logrus/hooks/test"
 )
 
 // fakeClock moves only while someone sleeps.
@@ -39,8 +36,8 @@ func TestADownloadOutlastsAMinutesOutage(t *testing.T) {
 	for name, outage := range map[string]handler{"no answer": hangUp, "502": answer(502), "503": answer(503), "429": answer(429)} {
 		t.Run(name, func(t *testing.T) {
 			s := fileSite(t)
-			log, warnings := logtest.NewNullLogger()
-			s.opts.Log = log
+			var warnings []string
+			s.opts.Warn = func(text string) { warnings = append(warnings, text) }
 			var broken atomic.Bool
 			s.set(func(w http.ResponseWriter, r *http.Request, serve handler) {
 				switch {
@@ -56,8 +53,8 @@ func TestADownloadOutlastsAMinutesOutage(t *testing.T) {
 			if s.count("kubelet$") != 1 || s.clock.passed() > 75*time.Second+longestBackoff {
 				t.Errorf("it ended after %s and %q", s.clock.passed(), s.requests)
 			}
-			if all := warnings.AllEntries(); len(all) != 1 || all[0].Level != logrus.WarnLevel {
-				t.Errorf("want one warning, got %v", all)
+			if len(warnings) != 1 {
+				t.Errorf("want one warning, got %q", warnings)
 			}
 		})
 	}

@@ -114,7 +114,7 @@ func (r *repository) movesOn(used login, status int) bool {
 	case r.worked || len(r.untried) == 1:
 		return false
 	}
-	r.store.opts.Log.Warnf("%s refused the login from %s for %s; trying without it", r.registry, used.from, r.path)
+	r.store.warn("%s refused the login from %s for %s; trying without it", r.registry, used.from, r.path)
 	r.untried, r.refused, r.client = r.untried[1:], append(r.refused, used.from), nil
 	return true
 }

@@ -34,6 +34,8 @@ type Options struct {
 	// ends with done == total.
 	Progress func(name string, done, total int64)
 	Log      logrus.FieldLogger
+	// Warn tells the operator, and each text only once. It defaults to the log.
+	Warn func(string)
 }
 
 // Store hands out packages and images for one run. It is safe for concurrent use, and processes may share its cache.
@@ -47,6 +49,7 @@ type Store struct {
 
 	refreshed   sync.Map // keys of :latest images that this run has asked about, so that all hosts get the same one
 	vipPrograms sync.Map // Arch to program
+	warned      sync.Map // texts
 	servers     sync.Map // host to *server
 
 	clock          clock
@@ -64,6 +67,9 @@ func NewStore(opts Options) *Store {
 		quiet := logrus.New()
 		quiet.SetOutput(io.Discard)
 		opts.Log = quiet
+	}
+	if opts.Warn == nil {
+		opts.Warn = func(text string) { opts.Log.Warn(text) }
 	}
 	return &Store{
 		opts:  opts,
@@ -84,6 +90,13 @@ func NewStore(opts Options) *Store {
 		stall:     30 * time.Second,
 		clock:     realClock{},
 		refresh:   3 * time.Second,
+	}
+}
+
+func (s *Store) warn(format string, args ...any) {
+	text := fmt.Sprintf(format, args...)
+	if _, told := s.warned.LoadOrStore(text, true); !told {
+		s.opts.Warn(text)
 	}
 }
 

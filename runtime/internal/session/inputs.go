@@ -36,7 +36,7 @@ func (s *Session) OpenInputs(ctx context.Context, path string, verify bool) (err
 	}
 	s.Inputs = &inputs.Inputs{File: s.File, Bundle: b}
 	s.Inputs.Store = artifacts.NewStore(artifacts.Options{
-		Bundle: b, CacheDir: s.CacheDir, Mirrors: s.File.Spec.Artifacts.Mirrors, Progress: s.bars.update, Log: s.Log, Access: s.Inputs.Access,
+		Bundle: b, CacheDir: s.CacheDir, Mirrors: s.File.Spec.Artifacts.Mirrors, Progress: s.bars.update, Log: s.Log, Warn: s.Warn, Access: s.Inputs.Access,
 	})
 	if b == nil || !verify {
 		return nil
