@@ -12,6 +12,12 @@ rm -f "$root"/usr/sbin/iptables* "$root"/usr/sbin/ip6tables* "$root"/usr/sbin/xt
 
 sed -i 's/^SELINUX=.*/SELINUX=enforcing/' "$root/etc/selinux/config"
 rm -f "$root/.autorelabel"
+# Debian's policy does not let firewalld answer root's firewall-cmd, nor its own unit's. RHEL's does.
+printf '(allow firewalld_t %s (dbus (send_msg)))\n' unconfined_t initrc_t >"$root/tmp/lab.cil"
+chroot "$root" semodule --noreload --install /tmp/lab.cil
+rm "$root/tmp/lab.cil"
+# firewalld reads and announces hundreds of services as it starts, which takes an emulated CPU half a minute.
+find "$root/usr/lib/firewalld/services" -type f ! -name 'dhcp*' ! -name '*dns.xml' ! -name 'netbios-*' ! -name samba-client.xml ! -name ssh.xml -delete
 # Without auditd, denials go to the kernel's log, which drops all but ten in five seconds.
 echo 'kernel.printk_ratelimit = 0' >"$root/etc/sysctl.d/lab.conf"
 
