@@ -39,12 +39,14 @@ remove_aliases() {
 }
 
 profile=cri-containerd.apparmor.d
+# A profile of that name which the host loads itself may be stricter than containerd's.
+users_profile() { grep -rqsE "^[[:space:]]*profile[[:space:]]+\"?$profile" /etc/apparmor.d; }
 
 # Where the kernel stacks "unconfined" on a container's profile, the profile of containerd before 2.3.8 lets no process there signal
 # another, and containerd never replaces a profile that is loaded. This loads containerd's own, with the two rules of its fix.
 apparmor() {
 	[ -e /proc/sys/kernel/apparmor_restrict_unprivileged_unconfined ] && [ -e /sys/kernel/security/apparmor/profiles ] &&
-		[ -x /sbin/apparmor_parser ] && systemctl is-active --quiet containerd || return 0
+		[ -x /sbin/apparmor_parser ] && systemctl is-active --quiet containerd && ! users_profile || return 0
 	# ctr shows the profile to nobody but the parser. This one keeps it and fails, so no container is made. /run may be noexec.
 	work=/etc/installer/apparmor
 	mkdir -p $work
@@ -111,7 +113,7 @@ redirects() {
 undo() {
 	remove_aliases
 	# Another's containerd may have containers left.
-	if [ "${OWN_CONTAINERD:?}" = yes ] && grep -qs "^$profile " /sys/kernel/security/apparmor/profiles; then
+	if [ "${OWN_CONTAINERD:?}" = yes ] && grep -qs "^$profile " /sys/kernel/security/apparmor/profiles && ! users_profile; then
 		printf %s $profile >/sys/kernel/security/apparmor/.remove || true
 	fi
 	if [ -e $nm_file ]; then rm -f $nm_file && { reload_nm || true; }; fi

@@ -8,8 +8,10 @@
 action=$1 folder=$2/command id=$3
 shift 3
 
-runs() { [ -e "$folder/lock" ] && ! flock -ns "$folder/lock" true; }
 started() { [ "$(cat "$folder/id" 2>/dev/null)" = "$id" ]; }
+succeeded() { grep -qsx 0 "$folder/exit"; }
+# Other commands may come between a success and the run that learns of it.
+succeeded_earlier() { grep -qsxF -- "$id" "$folder.done"; }
 
 # forward NAME: print what is new on standard input.
 forward() {
@@ -18,10 +20,11 @@ forward() {
 
 case $action in
 start)
-	if started; then exit 0; fi
-	if runs; then
-		echo "the command of an earlier run still runs here, in the process group $(cat "$folder/pid"); wait for it, or end it" >&2
-		exit 1
+	if started || succeeded_earlier; then exit 0; fi
+	refuse_running_command "$folder"
+	if succeeded; then
+		{ tail -n 1000 "$folder.done" 2>/dev/null || true; cat "$folder/id"; } >"$folder.done.new"
+		mv "$folder.done.new" "$folder.done"
 	fi
 	rm -rf "$folder" && mkdir -m 700 "$folder"
 	exec 7>"$folder/lock"
@@ -37,10 +40,11 @@ start)
 		</dev/null >"$folder/out" 2>"$folder/err" 8>&-
 	;;
 follow)
+	if succeeded_earlier; then echo "exit 0" && exit 0; fi
 	started || { echo "exit none" && exit 0; }
 	if [ -e "$folder/out" ] && [ -e "$folder/err" ]; then
 		exec 3<"$folder/out" 4<"$folder/err"
-		while runs; do
+		while command_runs "$folder"; do
 			forward out <&3
 			forward err <&4
 			sleep 0.2
@@ -51,6 +55,6 @@ follow)
 	echo "exit $(grep -s . "$folder/exit" || echo none)"
 	;;
 forget)
-	if started && grep -qsx 0 "$folder/exit"; then rm -f "$folder/out" "$folder/err"; elif started; then rm -rf "$folder"; fi
+	if started && succeeded; then rm -f "$folder/out" "$folder/err"; elif started; then rm -rf "$folder"; fi
 	;;
 esac

@@ -188,3 +188,12 @@ end_schedule() {
 	for unit in timer service; do systemctl stop installer-backup.$unit 2>/dev/null || true; done
 	systemctl reset-failed installer-backup.service 2>/dev/null || true
 }
+
+# command_runs FOLDER: whether the operator's command, which outlives a killed run, has yet to end.
+command_runs() { [ -e "$1/lock" ] && ! flock -ns "$1/lock" true; }
+
+refuse_running_command() {
+	command_runs "$1" || return 0
+	echo "the command of an earlier run still runs here, in the process group $(cat "$1/pid"); wait for it, or end it" >&2
+	exit 1
+}

@@ -1,6 +1,6 @@
 #!/bin/sh
 # reboot.sh look [ask]: print which boot this is and how it goes, and change nothing. With ask, also whether another is needed.
-# reboot.sh now BOOT_ID NODE: reboot, unless that boot is over already.
+# reboot.sh now BOOT_ID NODE FOLDER: reboot, unless that boot is over already. FOLDER is that of command.sh.
 . ./lib.sh
 # systemd may let a reboot wait for its inhibitors, and shows nothing of it meanwhile.
 asked=/run/installer-rebooting
@@ -76,6 +76,7 @@ look)
 	;;
 now)
 	[ "$boot" = "$2" ] || exit 0
+	refuse_running_command "$4/command"
 	# A run that is killed now must not leave the host with no kubelet and no reboot.
 	trap '' HUP PIPE
 	[ ! -e /etc/kubernetes/manifests/kube-apiserver.yaml ] || stop_api "$3"

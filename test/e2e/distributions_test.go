@@ -53,7 +53,7 @@ func TestDebian13(t *testing.T) {
 		l.same("the open ports of s1", l.openToStrangers("s1"), []string{"22"})
 	})
 	l.check("delete and reset leave nothing", func(l lab) {
-		l.installer(done, "delete", "--nodes", "s1", "--yes")
+		l.installer(done, "delete", "--nodes", "s1", "--yes", "--delete-emptydir-data")
 		l.installer(done, "reset", "--yes")
 		for _, host := range l.hosts {
 			l.check(host, func(l lab) { l.holdsAgain(host, before[host]) })
@@ -118,7 +118,8 @@ func TestUbuntuAndRHEL(t *testing.T) {
 			l.mentions("the findings", found, words[image]...)
 		}
 	})
-	l.edit("  preflight:\n", opensFirewall)
+	// The master may be unable to enforce policies, and so must keep its taint when the workers have left.
+	l.edit("  preflight:\n", opensFirewall, l.entry("m1"), "    - {address: "+l.ip("m1")+", taints: ['node-role.kubernetes.io/control-plane:NoSchedule']}\n")
 	l.step("they join with default settings", func(l lab) {
 		l.apply()
 		l.consistsOf([]string{"m1"}, workers...)
@@ -139,7 +140,9 @@ func TestUbuntuAndRHEL(t *testing.T) {
 		l.mentions(host, l.sh(host, image.traits), image.want...)
 		image.inUse(l, host)
 	})
-	l.step("they are deleted", func(l lab) { l.installer(done, "delete", "--nodes", strings.Join(workers, ","), "--yes") })
+	l.step("they are deleted", func(l lab) {
+		l.installer(done, "delete", "--nodes", strings.Join(workers, ","), "--yes", "--delete-emptydir-data")
+	})
 	each("is as it was", func(l lab, host string, _ standIn) { l.holdsAgain(host, before[host]) })
 	if len(images) < len(standIns()) && !t.Failed() {
 		t.Skipf("passed for %v alone", images)
@@ -153,6 +156,7 @@ func (l lab) confinedByAppArmor(host string) {
 		sleep 600 >/dev/null 2>&1 & echo $! >/tmp/left
 		sleep 600 & kill $!; wait $! || echo "ended with $?"`), "cri-containerd.apparmor.d", "(enforce)", "ended with 143")
 	l.kubectl("exec", pod, "--", "sh", "-ec", `kill -0 1; kill "$(cat /tmp/left)"`)
+	l.equal("failures to load the profile", l.sh(host, `journalctl -b -u kubelet | grep 'cannot load the AppArmor' || true`), "")
 	l.equal("AppArmor's denials", l.sh(host, `dmesg | grep 'apparmor="DENIED"' | head -n 20`), "")
 }
 
@@ -258,7 +262,7 @@ func (l lab) openToStrangers(host string) []string {
 }
 
 // changesByItself matches what a boot or a login changes on these images.
-var changesByItself = regexp.MustCompile(`^(file|sum \S+) +/(run/(cloud-init|udev|NetworkManager|firewalld|sudo|sudo-rs|ufw\.lock|blkid|lock)|` +
+var changesByItself = regexp.MustCompile(`^(file|sum \S+) +/(run/(cloud-init|udev|NetworkManager|firewalld|sudo|sudo-rs|ufw\.lock|sshd\.pid|blkid|lock)|` +
 	`var/(lib/(cloud|NetworkManager|wtmpdb|lastlog|sudo)|log/(cloud-init|wtmp|lastlog|firewalld)|cache/apparmor)|etc/firewalld/zones)`)
 
 // holdings is the inventory of a host that is to reboot.

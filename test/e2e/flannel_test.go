@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -60,7 +61,15 @@ func TestFlannel(t *testing.T) {
 		}
 		l.write("Clusterfile", l.read("Clusterfile")+"metricsBindAddress: 127.0.0.1:10349\n---\napiVersion: kubeadm.k8s.io/v1beta4\nkind: ClusterConfiguration\n"+
 			"scheduler: {extraArgs: [{name: v, value: '1'}]}\n")
+		strays := func() []string {
+			events := l.get(`{range .items[*]}{.message}{"\n"}{end}`, "events", "-A", "--field-selector", "reason=Scheduled")
+			return slices.DeleteFunc(lines(events), func(e string) bool {
+				return !strings.Contains(e, "/kube-proxy-") || strings.Contains(e, "nftables") || !strings.HasSuffix(e, " to s1")
+			})
+		}
+		before := strays()
 		l.t.Log(l.installer(done, "apply", "--yes").output())
+		l.same("the original's pods that got to s1", strays(), before)
 		for host, mode := range map[string]string{"n1": "iptables", "s1": "nftables"} {
 			l.equal("kube-proxy's mode on "+host, l.sh(host, "curl -sS -m 5 http://127.0.0.1:10349/proxyMode"), mode)
 		}

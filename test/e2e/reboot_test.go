@@ -55,6 +55,9 @@ func TestReboot(t *testing.T) {
 
 	l.step("killed twice, it patches and reboots each host once", func(l lab) {
 		l.via("m1").kubectl("cordon", "m2")
+		for _, host := range l.hosts {
+			l.sh(host, sudoUser)
+		}
 		command := func(flags ...string) []string {
 			return slices.Concat([]string{"reboot", "--yes"}, flags, []string{"--", "echo patching; sleep 2; echo yes >>/root/patched"})
 		}
@@ -84,9 +87,6 @@ func TestReboot(t *testing.T) {
 		kill(second)
 
 		// The rest goes through sudo, and through a bastion that has yet to reboot.
-		for _, host := range l.hosts {
-			l.sh(host, sudoUser)
-		}
 		l.write("through", l.replaced(l.read("Clusterfile"), "    user: root\n", "    user: ops\n    bastion: "+l.ip("n2")+"\n"))
 		last := l.installer(done, command("-f", "through", "--max-unavailable", "2")...)
 		l.t.Logf("MEASURED five hosts took %.0f s, in three runs", time.Since(began).Seconds())

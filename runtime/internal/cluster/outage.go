@@ -83,6 +83,8 @@ func DescribeSuperseded(snap *snapshot.Snapshot, h *snapshot.Host) string {
 		remedy = "finish the restore by running the same installer restore again"
 	} else if !h.Listed {
 		remedy = "wipe it with: installer delete --masters " + h.ID()
+	} else if h.Spec.Maintenance {
+		remedy = "take its mark for maintenance off, then " + remedy
 	}
 	return snap.Label(h) + " holds etcd data from before the restore of " + snapshot.EpochTime(snap.Epoch(h.Facts.Record.Cluster.ID)) +
 		", and may serve a second cluster; " + remedy

@@ -75,5 +75,8 @@ func TestTheAppArmorProfileIsContainerdsOwnWithTheStackedPeer(t *testing.T) {
 
 		s.program("ctr", "exit 1")
 		s.same(s.sh(adapt), "cannot load the AppArmor profile "+name+", so containerd's own applies")
+
+		s.sh(`mkdir -p /etc/apparmor.d; echo "profile ` + name + ` flags=(attach_disconnected) {}" >/etc/apparmor.d/stricter`)
+		s.same(s.sh(adapt), "")
 	})
 }

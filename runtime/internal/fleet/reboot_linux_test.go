@@ -44,6 +44,10 @@ func TestACommandOutlivesItsRunAndSucceedsOnlyOnce(t *testing.T) {
 		if err := start(next, "2"); err == nil || !strings.Contains(err.Error(), "still runs") {
 			s.Errorf("a second command gave %v", err)
 		}
+		boot := strings.TrimSpace(s.sh("cat /proc/sys/kernel/random/boot_id"))
+		if err := next.Change(s.Context(), "reboot", nil, "now", boot, "n1", "/tmp"); err == nil || !strings.Contains(err.Error(), "still runs") {
+			s.Errorf("a reboot gave %v", err)
+		}
 		for _, code := range []string{"75", "0"} {
 			s.ok(start(next, "1"))
 			s.sh("echo " + code + " >/tmp/new; mv /tmp/new /tmp/code")
@@ -59,6 +63,10 @@ func TestACommandOutlivesItsRunAndSucceedsOnlyOnce(t *testing.T) {
 		await(func() bool { return s.sh("wc -l </tmp/runs") == "3\n" })
 		s.sh(`kill -9 -"$(cat /tmp/command/pid)"`)
 		s.same(s.follow(next, "2"), "a '$b | | none")
+
+		s.ok(start(next, "1"))
+		s.same(s.follow(next, "1"), "| | 0")
+		s.same(s.sh("wc -l </tmp/runs"), "3")
 	})
 }
 
@@ -102,12 +110,12 @@ func TestAHostRebootsOnlyFromTheBootThatWasMeant(t *testing.T) {
 			return strings.Contains(string(out), "state stopping")
 		}
 		s.program("systemctl", `[ "$1" != reboot ] || { echo inhibited >&2; exit 1; }`)
-		s.ok(h.Change(s.Context(), "reboot", nil, "now", "an earlier one", "n1"))
-		if err := h.Change(s.Context(), "reboot", nil, "now", boot, "n1"); err == nil || !strings.Contains(err.Error(), "inhibited") || stopping() {
+		s.ok(h.Change(s.Context(), "reboot", nil, "now", "an earlier one", "n1", "/tmp"))
+		if err := h.Change(s.Context(), "reboot", nil, "now", boot, "n1", "/tmp"); err == nil || !strings.Contains(err.Error(), "inhibited") || stopping() {
 			s.Errorf("a refused reboot gave %v", err)
 		}
 		s.program("systemctl", "true")
-		s.ok(h.Change(s.Context(), "reboot", nil, "now", boot, "n1"))
+		s.ok(h.Change(s.Context(), "reboot", nil, "now", boot, "n1", "/tmp"))
 		if !stopping() {
 			s.Error("a reboot that systemd holds back does not show")
 		}

@@ -151,6 +151,11 @@ func copyOf(set *appsv1.DaemonSet) appsv1.DaemonSetSpec {
 	metav1.AddLabelToSelector(spec.Selector, snapshot.NFTablesLabel, "true")
 	metav1.SetMetaDataLabel(&spec.Template.ObjectMeta, snapshot.NFTablesLabel, "true")
 	spec.Template.Spec = fit(spec.Template.Spec, corev1.NodeSelectorOpExists)
+	// Each update makes the original anew, for a moment with no affinity. This keeps its pods off the copy's nodes even then.
+	originals := set.Spec.Selector.DeepCopy()
+	originals.MatchExpressions = append(originals.MatchExpressions, metav1.LabelSelectorRequirement{Key: snapshot.NFTablesLabel, Operator: metav1.LabelSelectorOpDoesNotExist})
+	apart := &ensure(&spec.Template.Spec.Affinity.PodAntiAffinity).RequiredDuringSchedulingIgnoredDuringExecution
+	*apart = append(*apart, corev1.PodAffinityTerm{LabelSelector: originals, TopologyKey: corev1.LabelHostname})
 	for _, volume := range spec.Template.Spec.Volumes {
 		if volume.ConfigMap != nil {
 			volume.ConfigMap.Name += copySuffix

@@ -28,7 +28,12 @@ func TestTheCopyTakesExactlyTheNodesThatTheOriginalLeaves(t *testing.T) {
 			t.Fatalf("got the original %v", set.Spec)
 		}
 	}
-	if got := copyOf(set); !reflect.DeepEqual(got, spec(marked, marked, ", {key: installer/nftables-only, operator: Exists}", "cfg-nftables", free)) {
+	want := spec(marked, marked, ", {key: installer/nftables-only, operator: Exists}", "cfg-nftables", free)
+	if err := yaml.UnmarshalStrict([]byte(`{requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: kubernetes.io/hostname, labelSelector: {
+		matchLabels: {app: f}, matchExpressions: [{key: installer/nftables-only, operator: DoesNotExist}]}}]}`), &want.Template.Spec.Affinity.PodAntiAffinity); err != nil {
+		t.Fatal(err)
+	}
+	if got := copyOf(set); !reflect.DeepEqual(got, want) {
 		t.Errorf("got the copy %v", got)
 	}
 	if !reflect.DeepEqual(set.Spec, original) {

@@ -92,8 +92,10 @@ func anyOf(values []string, test func(string) answer) (best answer) {
 // test judges one value of a match. It is nil for a match that is not known.
 func (p Packet) test(key string) func(value string) answer {
 	switch key {
-	case "iif", "iifname", "-i", "oif", "oifname", "-o":
-		return p.usesLink
+	case "iif", "iifname", "-i":
+		return p.In.fit
+	case "oif", "oifname", "-o":
+		return p.Out.fit
 	case "saddr", "-s":
 		return func(value string) answer { return covers(value, p.From) }
 	case "daddr", "-d":
@@ -108,13 +110,13 @@ func (p Packet) test(key string) func(value string) answer {
 	return nil
 }
 
-func (p Packet) usesLink(pattern string) answer {
+func (l Links) fit(pattern string) answer {
 	start := strings.TrimRight(pattern, "*+")
 	fits := func(link string) bool { return link == pattern || start != pattern && strings.HasPrefix(link, start) }
 	switch {
-	case slices.ContainsFunc(p.Links, fits):
+	case slices.ContainsFunc(l, fits):
 		return yes
-	case p.Links == nil && pattern != "lo", p.MaybeLink != "" && fits(p.MaybeLink):
+	case l == nil && pattern != "lo":
 		return maybe
 	}
 	return no

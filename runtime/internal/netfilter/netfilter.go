@@ -49,11 +49,12 @@ type rule struct {
 type Packet struct {
 	From, To netip.Prefix
 	// Port is the TCP port, or 0 for traffic of every kind.
-	Port int
-	// Links are those by which it comes and goes; nil if they are not known. It may also use MaybeLink.
-	Links     []string
-	MaybeLink string
+	Port    int
+	In, Out Links
 }
+
+// Links are the names that a packet's link may have; nil if they are not known.
+type Links []string
 
 // Drop is why a chain drops a packet.
 type Drop struct {

@@ -10,7 +10,7 @@ var pods = netip.MustParsePrefix("10.244.0.0/16")
 
 // fate is "" if no chain of the hook drops the packet, and otherwise the rule or "policy", with a question mark if in doubt.
 func fate(chains []Chain, hook string) string {
-	p := Packet{From: pods, To: pods, Links: []string{"cni0", "flannel.1"}}
+	p := Packet{From: pods, To: pods, In: Links{"cni0"}, Out: Links{"flannel.1"}}
 	if hook == Input {
 		p.To, p.Port = netip.MustParsePrefix("192.0.2.11/32"), 6443
 	}
@@ -84,7 +84,8 @@ func TestAnIPTablesChainIsFollowed(t *testing.T) {
 			"-A FORWARD -m conntrack --ctstate RELATED,ESTABLISHED -j ACCEPT", "policy"},
 		{Forward, ":FORWARD DROP [0:0];" + flannel, ""},
 		{Forward, ":FORWARD ACCEPT [0:0];" + reject + ";" + flannel, reject},
-		{Forward, ":FORWARD ACCEPT [0:0];-A FORWARD -i flannel+ -j ACCEPT;" + reject, ""},
+		{Forward, ":FORWARD ACCEPT [0:0];-A FORWARD -o flannel+ -j ACCEPT;" + reject, ""},
+		{Forward, ":FORWARD ACCEPT [0:0];-A FORWARD -i flannel+ -j ACCEPT;" + reject, reject},
 		{Forward, ":FORWARD ACCEPT [0:0];-A FORWARD -j cali-FORWARD;" + reject, reject + "?"},
 		{Forward, ":FORWARD DROP [0:0];-A FORWARD -m set --match-set pods src -j ACCEPT", "policy?"},
 		{Input, ":INPUT DROP [0:0];-A INPUT -p tcp -m multiport --dports 22,6443 -j ACCEPT", ""},

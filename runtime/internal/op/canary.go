@@ -74,6 +74,7 @@ func (o *Apply) changeChosen(c *cluster.View, b *plan.Builder) {
 	k.roll.admit()
 	k.admitVersions()
 	k.admitNewcomers()
+	k.admitPassword()
 	if c.UpgradeAhead() || patchesEtcd(c) {
 		grow.etcd.backUpFirst()
 	}
@@ -135,11 +136,30 @@ func (k canary) admitNewcomers() {
 	}
 }
 
+// admitPassword refuses a new password for the local registry, which would part the chosen hosts from the others.
+func (k canary) admitPassword() {
+	if k.c.Inputs == nil || k.c.Inputs.Logins == nil || k.c.Settings.Spec.Registry.Local.Username == "" {
+		return
+	}
+	own := []string{k.c.Files.Registry().OwnHosts(), render.DefaultHosts}
+	hasIt := func(h *cluster.Host) bool {
+		_, sums := registries(k.planning).wanted(h)
+		return slices.ContainsFunc(own, func(file string) bool { return sums[file] != "" && h.Facts.Sums[file] == sums[file] })
+	}
+	if !slices.ContainsFunc(lists.Filter(k.c.Hosts, isActiveMaster), hasIt) {
+		k.b.Refuse(refusal.Settings.Because("no master has the file's login for the local registry, and all hosts must take a new one together").
+			Fix("put the old password back for now, or " + applyToAll))
+	}
+}
+
 // savePools has the record take the chosen hosts' moves, and each pool that all its hosts now have.
 func (k canary) savePools() {
 	if len(mastersBehind(k.c)) > 0 {
 		return // The chosen masters have yet to get theirs.
 	}
+	// A pool that was tried over new shared settings may not work over the stored ones.
+	sameBase := k.c.Files.HostSums(false)[render.KubeletComponent] == k.c.Live.HostSums(false)[render.KubeletComponent] &&
+		k.c.Settings.Spec.Containerd.Config == k.b.Earlier.Spec.Containerd.Config
 	done := map[string]bool{}
 	for _, h := range k.c.Hosts {
 		node, _ := h.KubeNode()
@@ -148,6 +168,11 @@ func (k canary) savePools() {
 	tried := *k.b.Earlier
 	tried.Spec.Masters, tried.Spec.Nodes = k.c.Settings.Spec.Masters, k.c.Settings.Spec.Nodes
 	next := cluster.WithTriedPools(k.c, &tried, func(id string) bool { return done[id] })
+	for i, pool := range next.Spec.Pools {
+		if stored, known := k.b.Earlier.Spec.Pool(pool.Name); known && !sameBase {
+			next.Spec.Pools[i] = stored
+		}
+	}
 	save := plan.OnCluster(step.SaveRecord{Settings: next, Versions: k.b.Record.Versions})
 	k.b.Stage("Remember the pools", plan.ClusterLane(plan.When(!cluster.SameDescription(next, k.b.Earlier), save)...))
 }

@@ -70,11 +70,11 @@ func (Defrag) defragment(c *cluster.View, b *plan.Builder) {
 	members := c.Snap.Etcd
 	follows := func(h *cluster.Host) bool { m, _ := members.At(h.IP()); return !m.Leader }
 	disrupts := "drops the history of all keys, and this master answers nothing meanwhile"
-	if readable := lists.Filter(members, quorum.Member.Readable); (len(readable)-1)*2 <= len(members.Voters()) {
+	if readable := lists.Filter(dependable(c, nil), quorum.Member.Readable); (len(readable)-1)*2 <= len(members.Voters()) {
 		disrupts = "drops the history of all keys, and the API may pause meanwhile"
 	}
 	plan.OneByOne(b, "Defragment", lists.FirstThose(c.Wanted, follows), func(h *cluster.Host) []plan.Step {
-		if err := members.CanDefragment(h.IP()); err != nil {
+		if err := dependable(c, h).CanDefragment(h.IP()); err != nil {
 			b.Refuse(refusal.Quorum.On(h.Label(), "cannot be defragmented: %v", err).
 				Fix("bring the other masters back, or remove a dead one with: installer delete --force"))
 		}
@@ -85,4 +85,15 @@ func (Defrag) defragment(c *cluster.View, b *plan.Builder) {
 	// The steps have proved etcd. An API that was down before is not theirs to answer for.
 	serving := lists.Filter(c.Wanted, func(h *cluster.Host) bool { return h.Seen.APIReady && h.Ready() })
 	b.Stage("Verify", plan.ClusterLane(plan.When(len(serving) > 0, plan.OnCluster(step.Verify{Nodes: cluster.Nodes(serving)}))...))
+}
+
+// dependable is etcd without the votes of masters in maintenance, but for the one whose turn it is.
+func dependable(c *cluster.View, turn *cluster.Host) quorum.Members {
+	members := c.Snap.Etcd
+	for _, h := range c.Hosts {
+		if h.Master && h.MayBeAway() && h != turn {
+			members = members.InMaintenance(h.IP())
+		}
+	}
+	return members
 }

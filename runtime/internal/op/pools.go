@@ -42,7 +42,12 @@ func saveSettings(c *cluster.View, b *plan.Builder) (afterMasters, afterWorkers 
 	if cluster.SameDescription(shared, all) {
 		return []plan.Step{save(all)}, nil
 	}
-	return plan.When(!cluster.SameDescription(shared, b.Earlier), save(shared)), []plan.Step{save(all)}
+	// All of a pool's hosts may be away.
+	pools := cluster.PoolsByHost(all)
+	tried := cluster.WithTriedPools(c, all, func(id string) bool {
+		return pools[id] == "" || slices.Contains(b.Removes, id) || slices.ContainsFunc(c.Wanted, func(h *cluster.Host) bool { return h.Pool == pools[id] })
+	})
+	return plan.When(!cluster.SameDescription(shared, b.Earlier), save(shared)), plan.When(!cluster.SameDescription(tried, shared), save(tried))
 }
 
 // forgetPools takes those out of the record that the file has dropped, and that only hosts which have now left were in.

@@ -302,3 +302,28 @@ func TestADropInIsNoDriftAndIsNamedOnlyWhenItHidesAChange(t *testing.T) {
 		t.Errorf("it warns of %q", warnings)
 	}
 }
+
+func TestAPoolIsNotStoredUntriedNorOverSharedSettingsThatItWasNotTriedWith(t *testing.T) {
+	next := somePools()
+	next.numbers["gpu"] = 31
+	overShared := next
+	overShared.shared = 9
+	for name, c := range map[string]command{
+		"its hosts are away":       next.in(apply(five)).inMaintenance("w1 w2"),
+		"over a canary's document": overShared.in(apply(five)).only("w1 w2"),
+	} {
+		w := withPools(t)
+		w.do(t, c)
+		w.wantSettled(t, c)
+		w.do(t, next.in(join(five+" w3", "w3")))
+		w.wantPools(prefixed{t, name}, somePools(), "w3")
+	}
+}
+
+func TestACanaryDoesNotChangeTheLocalRegistrysPassword(t *testing.T) {
+	w, canary := newWorld(t), onSite(apply(three)).only("w1")
+	settle(three)(t, w)
+	w.wantSettled(t, canary)
+	canary.inputs.Logins = &render.Credentials{Local: "another"}
+	w.wantTurnRefused(t, canary, "login for the local registry")
+}

@@ -113,7 +113,9 @@ func (r reboots) hasRebooted(h *cluster.Host) bool {
 // awaitAbsent makes the plan a wait, if hosts are in the middle of their reboots. They can be locked and judged only afterwards.
 func (r reboots) awaitAbsent() bool {
 	away := lists.Filter(r.c.Hosts, func(h *cluster.Host) bool {
-		return r.wasTold(h) && slices.Contains(r.IDs, h.ID) && !h.InMaintenance() && (h.Seen.Facts == nil || h.Seen.Boot.Stopping)
+		told := r.wasTold(h) && slices.Contains(r.IDs, h.ID)
+		// Whoever shuts a master down, its vote is about to go.
+		return !h.MayBeAway() && (told && h.Seen.Facts == nil || (told || h.Master) && h.Seen.Boot.Stopping)
 	})
 	if len(away) == 0 {
 		return false
@@ -122,7 +124,7 @@ func (r reboots) awaitAbsent() bool {
 		return []plan.Step{h.Step(step.AwaitBoot{Limit: r.limit()})}
 	})
 	r.b.Again = true
-	r.b.Warn("an earlier run has told %s to reboot; the rest is planned once that is over", lists.Join(lists.Map(away, (*cluster.Host).Label)))
+	r.b.Warn("the reboot of %s is under way; the rest is planned once that is over", lists.Join(lists.Map(away, (*cluster.Host).Label)))
 	return true
 }
 

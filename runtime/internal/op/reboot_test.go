@@ -268,3 +268,21 @@ func TestMaintenanceIsRefusedWhereItWouldDoHarm(t *testing.T) {
 	w.wantTurnRefused(t, apply(three).inMaintenance("m2"), "cannot go into maintenance")
 	w.do(t, apply(three).inMaintenance("m1"))
 }
+
+func TestAnOlderFileDoesNotOverrideAColleaguesMaintenance(t *testing.T) {
+	w := built(t, threeAndTwo)
+	w.do(t, apply(threeAndTwo).inMaintenance("m3 w2"))
+	for _, c := range []command{reboot(threeAndTwo, op.Reboot{}), execRolling(threeAndTwo, "true"), remove(threeAndTwo, "m1"), defrag(three).inMaintenance("m3")} {
+		w.wantTurnRefused(t, c, "down: m3 in maintenance")
+	}
+	w.do(t, reboot(threeAndTwo, op.Reboot{On: cluster.Selection{Nodes: true}}))
+	w.wantTurns(t, threeAndTwo, "0/0 0/0 0/0c 0/1 0/0c")
+}
+
+func TestNoMasterRebootsWhileAnotherShutsDown(t *testing.T) {
+	w := built(t, three)
+	w.host("m1").Boot.State = "stopping"
+	if steps := must(w.plan(reboot(three, op.Reboot{On: byName("m2")}))).Steps(); len(steps) != 1 || !plan.Is[step.AwaitBoot](steps[0]) {
+		t.Errorf("want only a wait for m1, got %v", steps)
+	}
+}

@@ -126,9 +126,8 @@ func (c command) operation() op.Operation {
 func (c command) loaded(needs op.Needs) *cluster.Inputs {
 	in := *cmp.Or(c.inputs, new(cluster.Inputs))
 	in.Hooks = lists.Filter(in.Hooks, func(hook step.Hook) bool { return slices.Contains(needs.Hooks, hook.When) })
-	in.Logins = nil
-	if needs.Registries {
-		in.Logins = new(render.Credentials)
+	if in.Logins = cmp.Or(in.Logins, new(render.Credentials)); !needs.Registries {
+		in.Logins = nil
 	}
 	if from := c.source.backup; from != nil {
 		in.Backup = &cluster.Backup{Record: &from.Record, Kubernetes: from.Kubernetes, Created: from.Created, Sum: from.Sum}

@@ -20,6 +20,8 @@ type simBoot struct {
 	// Stuck does not come back, and Need is the distribution's verdict if that is not "no".
 	Stuck bool
 	Need  string
+	// State is systemd's, if that is not "running".
+	State string
 	// Client is where logins come from.
 	Client string
 	// Runs counts the commands that were started, and Command is the ID of the last. Exit is how they end.
@@ -31,7 +33,8 @@ func (m *machine) bootID() string { return fmt.Sprint(m.Hostname, "-", m.Boot.Co
 
 // lookAtBoot prints what "reboot.sh look" does.
 func (m *machine) lookAtBoot(args []string) string {
-	out := fmt.Sprintf("boot %s\nstate running\nunit containerd %s\nunit kubelet %s\nclient %s\n", m.bootID(), m.Units["containerd"], m.Units["kubelet"], m.Boot.Client)
+	out := fmt.Sprintf("boot %s\nstate %s\nunit containerd %s\nunit kubelet %s\nclient %s\n",
+		m.bootID(), cmp.Or(m.Boot.State, "running"), m.Units["containerd"], m.Units["kubelet"], m.Boot.Client)
 	if slices.Contains(args, "ask") {
 		out += "needed " + cmp.Or(m.Boot.Need, "no") + "\n"
 	}

@@ -50,7 +50,7 @@ func newTurns(c *cluster.View, b *plan.Builder) *turns {
 
 func works(c *cluster.View, h *cluster.Host) bool {
 	node, registered := h.KubeNode()
-	if !registered || !h.Active() || !h.Started() || h.InMaintenance() || h.Facts.Stopped("kubelet") || h.Facts.Stopped("containerd") {
+	if !registered || !h.Active() || !h.Started() || h.MayBeAway() || h.Facts.Stopped("kubelet") || h.Facts.Stopped("containerd") {
 		return false
 	}
 	return !node.Silent && (node.Ready || !c.Files.Networked()) && (!h.Master || h.Serves())
@@ -60,11 +60,11 @@ func works(c *cluster.View, h *cluster.Host) bool {
 func (t *turns) admit(ids []string, named bool) (hosts []*cluster.Host) {
 	for _, h := range t.c.Hosts {
 		switch chosen := slices.Contains(ids, h.ID); {
-		case h.InMaintenance() && chosen && named:
-			t.b.Refuse(refusal.Health.On(h.Label(), "it is in maintenance").Fix("take that mark off, or work on it with plain installer exec"))
-		case h.InMaintenance() && chosen:
+		case h.MayBeAway() && chosen && named:
+			t.b.Refuse(refusal.Health.On(h.Label(), "it is in maintenance").Fix("take that mark off and run installer apply, or work on it with plain installer exec"))
+		case h.MayBeAway() && chosen:
 			t.b.Warn("%s is in maintenance, and is left out", h.Label())
-		case h.InMaintenance(), !chosen && (h.Member.State != record.Active || works(t.c, h)):
+		case h.MayBeAway(), !chosen && (h.Member.State != record.Active || works(t.c, h)):
 		case !chosen:
 			t.b.Warn("%s is not healthy, and is not among the chosen hosts; see: installer status", h.Label())
 		case h.Seen.Facts == nil:

@@ -114,7 +114,7 @@ func (u updater) node(h *cluster.Host) []plan.Step {
 	}
 	upgrades := disk.Behind(render.KubeletComponent)
 	if upgrades {
-		upgradeNode(h, &update.Change)
+		upgradeNode(u.c, h, &update.Change)
 	}
 	switch {
 	case update.RestartsPods && h.Master:
@@ -136,12 +136,16 @@ func (u updater) node(h *cluster.Host) []plan.Step {
 }
 
 // upgradeNode adds the programs of the new release to a node's change, and lets go of the old images.
-func upgradeNode(h *cluster.Host, change *step.Change) {
+func upgradeNode(c *cluster.View, h *cluster.Host, change *step.Change) {
 	disk := h.Disk()
 	change.Renews = true
 	change.Packages = lists.Filter(disk.Packages(), func(pkg artifacts.Package) bool { return !isTool(pkg) && disk.OtherVersion(pkg) })
 	change.RestartsPods = artifacts.Minor(h.Facts.Stamps.Release(string(render.KubeletComponent))) != artifacts.Minor(disk.Files.Release.Kubernetes)
 	current := disk.Images()
+	if c.Partial {
+		// These run until a plain apply, which may be days away.
+		current = lists.Union(current, []string{c.Live.Release.CoreDNS(), c.Live.Release.Proxy()})
+	}
 	change.Unpin = lists.Union(h.Planned.Images, lists.Filter(h.Facts.Images, func(ref string) bool {
 		return artifacts.System(ref) && !slices.Contains(current, ref) && ref != h.Facts.Sandbox
 	}))

@@ -119,20 +119,26 @@ func (s *survey) judgeChains(h *subject, chains []hostChain) (findings []Finding
 	return findings
 }
 
-// podPacket goes from one pod to another.
+// podPacket goes from a pod of this host to a pod of another.
 func (s *survey) podPacket(h *subject, subnet netip.Prefix) netfilter.Packet {
 	p := netfilter.Packet{From: subnet, To: subnet}
-	if s.spec.Network.CNI == clusterfile.Flannel {
-		p.Links = []string{"cni0", "flannel.1", "flannel-v6.1", "flannel-wg", "flannel-wg-v6"}
+	if s.spec.Network.CNI != clusterfile.Flannel {
+		return p
 	}
+	p.In, p.Out = netfilter.Links{"cni0"}, netfilter.Links{"flannel.1", "flannel-v6.1", "flannel-wg", "flannel-wg-v6"}
 	if s.spec.Network.FlannelInUse().Backend == clusterfile.HostGW {
-		p.MaybeLink = h.Interface
+		p.Out = netfilter.Links{h.Interface}
 	}
 	return p
 }
 
 func (s *survey) judgeForwarding(h *subject, c hostChain, subnet netip.Prefix) []Finding {
-	drop, drops := c.Drops(s.podPacket(h, subnet))
+	p := s.podPacket(h, subnet)
+	drop, drops := c.Drops(p)
+	p.In, p.Out = p.Out, p.In
+	if inward, dropsInward := c.Drops(p); dropsInward && (!drops || !drop.Certain) {
+		drop, drops = inward, true
+	}
 	flannel := s.spec.Network.CNI == clusterfile.Flannel
 	// flannel appends rules that accept, which beat the chain's policy but no rule. Other networks do so or better.
 	overridden := drop.Rule == "" && c.shared(h.facts) && !h.Traits.NFTablesOnly
@@ -151,7 +157,7 @@ func (s *survey) judgeInput(h *subject, c hostChain, subnet netip.Prefix) []Find
 		return nil
 	}
 	p := s.podPacket(h, subnet)
-	p.To, p.Port, p.MaybeLink = single(h.NodeIP[0]), 6443, ""
+	p.To, p.Port = single(h.NodeIP[0]), 6443
 	if drop, drops := c.Drops(p); drops && drop.Certain {
 		return warn(c.describe(h.facts, drop, "keeps this host's pods from its API server"), c.remedy(h.facts, subnet))
 	}

@@ -38,6 +38,8 @@ func TestWhatOthersSetUpIsJudged(t *testing.T) {
 		{name: "k3s", spec: noCNI, add: "rival k3s", want: "fail leftovers: k3s.service"},
 		{name: "nftables drops", add: nftDrop, want: "fail netfilter: nftables' chain inet filter fwd drops packets between pods, by its policy / run nft insert rule inet filter fwd ip saddr 10.244.0.0/16 accept and"},
 		{name: "nftables may drop", add: nftDrop + "rule nft ip saddr @ours accept", want: "warn netfilter"},
+		{name: "nftables lets pods only call out", add: nftDrop + "rule nft iifname cni0 accept", want: "fail netfilter"},
+		{name: "and be called", add: nftDrop + "rule nft iifname cni0 accept;rule nft oifname cni0 accept"},
 		{name: "another network may bypass it", spec: noCNI, add: nftDrop, want: "warn netfilter"},
 		{name: "flannel beats iptables' policy", add: "rule iptables-nft :FORWARD DROP;rule nft table ip filter {;rule nft chain FORWARD {;rule nft type filter hook forward priority 0;rule nft policy drop"},
 		{name: "but not without iptables' modules", nftOnly: true, add: "rule iptables-nft :FORWARD DROP", want: "fail netfilter"},

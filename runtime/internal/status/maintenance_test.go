@@ -36,3 +36,19 @@ func TestAMasterInMaintenanceCountsAgainstQuorumAlsoWhileItRuns(t *testing.T) {
 		}
 	}
 }
+
+func TestTheMarkDoesNotHideAMasterFromBeforeARestore(t *testing.T) {
+	snap := &snapshot.Snapshot{Record: new(record.Cluster)}
+	for epoch, address := range []string{"192.0.2.11", "192.0.2.12"} {
+		h := &snapshot.Host{Spec: clusterfile.Host{Address: address, Maintenance: true}, Listed: true}
+		h.Facts = &snapshot.Facts{Record: new(record.Host), ClusterRecord: &record.Cluster{Epoch: epoch}}
+		snap.Hosts = append(snap.Hosts, h)
+		snap.Record.Members = append(snap.Record.Members, record.Member{ID: h.ID(), Role: record.Master, State: record.Active})
+	}
+	snap.Live = new(clusterfile.Cluster)
+	r := new(Report)
+	r.addHost(snap, record.Identity{}, snap.Hosts[0], false, snap.Now)
+	if r.Hosts[0].State != "superseded" || !strings.Contains(strings.Join(r.Problems, ""), "take its mark for maintenance off") {
+		t.Errorf("got %+v", r)
+	}
+}

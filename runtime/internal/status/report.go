@@ -99,7 +99,7 @@ func (r *Report) addHost(snap *snapshot.Snapshot, identity record.Identity, h *s
 	}
 	label, ours := snap.Label(h), snap.Ours(h, identity)
 	host.Version, host.Cordoned = node.Version, node.Cordoned
-	if snap.InMaintenance(h) {
+	if snap.InMaintenance(h) && (!ours || !snap.Superseded(h)) {
 		host.State = "maintenance"
 		r.Hosts, r.Warnings = append(r.Hosts, host), append(r.Warnings, describeMaintenance(snap, h))
 		return

@@ -118,7 +118,7 @@ func (a Reboot) due(ctx context.Context, t *Target) (snapshot.Boot, bool, error)
 // reboot judges the request by its effect, since a shutdown may cut it off in any way.
 func (a Reboot) reboot(ctx context.Context, t *Target, old string) error {
 	for range redials {
-		failure, rebooted := t.Host.Change(ctx, "reboot", nil, "now", old, t.Node.Name), false
+		failure, rebooted := t.Host.Change(ctx, "reboot", nil, "now", old, t.Node.Name, t.Files.Spec.DataDirs.Installer), false
 		if err := t.awaitBoot(ctx, a.Limit, func(_ context.Context, boot snapshot.Boot) error {
 			if rebooted = boot.ID != old; !rebooted && failure == nil {
 				return errors.New("it has not begun to shut down")
@@ -137,7 +137,7 @@ func (a Reboot) reboot(ctx context.Context, t *Target, old string) error {
 	return errors.New("the connection was lost each time that it was told to")
 }
 
-// AwaitBoot waits for a host that an earlier run has told to reboot.
+// AwaitBoot waits for a host that was already rebooting.
 type AwaitBoot struct {
 	seeConsole
 	Limit time.Duration
