@@ -89,9 +89,9 @@ func clusterWith(t *testing.T, more string) *Cluster {
 func TestSnapshotsKeepClearOfTheHighestEvictionThreshold(t *testing.T) {
 	for fields, want := range map[string]string{
 		"": "15 0",
-		"evictionHard: {nodefs.available: 0%, imagefs.available: 100%}":   "0 0",
-		"evictionHard: {nodefs.available: 20.5%, imagefs.available: 2Gi}": "21 2097152",
-		"evictionSoft: {nodefs.available: 30%}":                           "30 0",
+		"evictionHard: {nodefs.available: 0%, imagefs.available: 100%}":                          "0 0",
+		"evictionHard: {nodefs.available: 20.5%, imagefs.available: 2Gi}":                        "21 2097152",
+		"evictionSoft: {nodefs.available: 30%}\nevictionSoftGracePeriod: {nodefs.available: 1m}": "30 0",
 	} {
 		c := clusterWith(t, "---\napiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n"+fields+"\n")
 		if got := (view{Cluster: c}).EvictionFloor(); got != want {
