@@ -4,6 +4,7 @@ metadata: {name: prod}
 spec:
   kubernetes: v1.37.2
   masters: [192.0.2.11, 192.0.2.12]
+  network: {flannel: {backend: wireguard, port: 51900}}
   etcd:
     backup: null
     external:
