@@ -36,8 +36,10 @@ type Client struct {
 	config  *rest.Config
 }
 
+const fieldManager = "installer"
+
 func asInstaller() metav1.ApplyOptions {
-	return metav1.ApplyOptions{FieldManager: "installer", Force: true}
+	return metav1.ApplyOptions{FieldManager: fieldManager, Force: true}
 }
 
 // New makes a client. Closing a connection that dial made moves the client to the next.

@@ -14,12 +14,15 @@ const (
 	maintenanceAnnotation = "installer/maintenance"
 	ourCordon             = "cordoned"
 	theirCordon           = "drained"
+	// unnamedManager owns the cordon of a drain that the previous release left unfinished.
+	unnamedManager = "Go-http-client"
 )
 
 // cordonedByOthers also sees through an annotation that was left when someone lifted our cordon and later set their own.
 func cordonedByOthers(node *corev1.Node) bool {
 	return slices.ContainsFunc(node.ManagedFields, func(owner metav1.ManagedFieldsEntry) bool {
-		return owner.Manager != asInstaller().FieldManager && owner.FieldsV1 != nil && bytes.Contains(owner.FieldsV1.Raw, []byte(`"f:unschedulable"`))
+		ours := owner.Manager == fieldManager || owner.Manager == unnamedManager
+		return !ours && owner.FieldsV1 != nil && bytes.Contains(owner.FieldsV1.Raw, []byte(`"f:unschedulable"`))
 	})
 }
 

@@ -11,17 +11,22 @@ import (
 )
 
 func TestOnlyTheInstallersOwnCordonIsLifted(t *testing.T) {
+	cordonAs := func(manager string) func(*corev1.Node) {
+		return func(n *corev1.Node) {
+			n.Spec.Unschedulable = true
+			n.ManagedFields = []metav1.ManagedFieldsEntry{{Manager: manager, FieldsV1: &metav1.FieldsV1{Raw: []byte(`{"f:spec":{"f:unschedulable":{}}}`)}}}
+		}
+	}
 	moves := map[string]func(*corev1.Node){
 		"drain": cordon, "uncordon": uncordon, "begin": beginMaintenance, "end": endMaintenance,
-		"mark":      func(n *corev1.Node) { mark(n, snapshot.Marks{}) },
-		"they-lift": func(n *corev1.Node) { n.Spec.Unschedulable, n.ManagedFields = false, nil },
-		"they-cordon": func(n *corev1.Node) {
-			n.Spec.Unschedulable = true
-			n.ManagedFields = []metav1.ManagedFieldsEntry{{Manager: "kubectl", FieldsV1: &metav1.FieldsV1{Raw: []byte(`{"f:spec":{"f:unschedulable":{}}}`)}}}
-		},
+		"mark":        func(n *corev1.Node) { mark(n, snapshot.Marks{}) },
+		"they-lift":   func(n *corev1.Node) { n.Spec.Unschedulable, n.ManagedFields = false, nil },
+		"they-cordon": cordonAs("kubectl"), "as-ours": cordonAs("installer"), "as-released": cordonAs("Go-http-client"),
 	}
 	for story, stays := range map[string]bool{
 		"drain uncordon":                        false,
+		"drain as-ours uncordon":                false,
+		"drain as-released mark":                false,
 		"they-cordon drain uncordon":            true,
 		"drain they-lift they-cordon uncordon":  true,
 		"drain they-lift they-cordon mark":      true,

@@ -105,7 +105,7 @@ func (ns Nodes) edit(ctx context.Context, name string, change func(*corev1.Node)
 		return err
 	}
 	change(node)
-	_, err = ns.client.typed.CoreV1().Nodes().Update(ctx, node, metav1.UpdateOptions{})
+	_, err = ns.client.typed.CoreV1().Nodes().Update(ctx, node, metav1.UpdateOptions{FieldManager: fieldManager})
 	return err
 }
 
