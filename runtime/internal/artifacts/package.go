@@ -143,7 +143,7 @@ func (s *Store) repack(ctx context.Context, download Blob, paths []string, tarba
 	}
 	defer f.Close()
 	in := cancellable{ctx, f}
-	b, _, err := s.pack(func(out *tar.Writer) error {
+	b, _, err := s.cache.pack(func(out *tar.Writer) error {
 		if tarball {
 			return pickPrograms(out, in, paths)
 		}
@@ -207,9 +207,9 @@ func addProgram(out *tar.Writer, target string, size int64, content io.Reader) e
 }
 
 // pack caches a tar.gz, and also gives the digest of the tar inside, which an image's config needs.
-func (s *Store) pack(fill func(*tar.Writer) error) (b Blob, diffID string, err error) {
+func (c *cache) pack(fill func(*tar.Writer) error) (b Blob, diffID string, err error) {
 	inner := sha256.New()
-	b, err = s.cache.create(func(w io.Writer) error {
+	b, err = c.create(func(w io.Writer) error {
 		zipped := pgzip.NewWriter(w)
 		// The bytes depend on the block size, but not on how many blocks are compressed at once.
 		if err := zipped.SetConcurrency(1<<20, min(runtime.GOMAXPROCS(0), 4)); err != nil {

@@ -45,7 +45,7 @@ func (s *Store) vipPackage(ctx context.Context, arch Arch) (Blob, error) {
 		return Blob{}, err
 	}
 	return s.derive(ctx, VIP.Paths()[0]+" from sha256:"+prog.sha256, func() (Blob, error) {
-		b, _, err := s.pack(prog.at(VIP.Paths()[0]))
+		b, _, err := s.cache.pack(prog.at(VIP.Paths()[0]))
 		return b, err
 	})
 }
@@ -75,7 +75,7 @@ func (s *Store) buildVIPImage(prog program, arch Arch) (manifest Blob, err error
 	describe := func(b Blob, kind types.MediaType) v1.Descriptor {
 		return v1.Descriptor{MediaType: kind, Size: b.Size, Digest: v1.Hash{Algorithm: "sha256", Hex: b.SHA256}}
 	}
-	layer, diffID, err := s.pack(prog.at(vipProgram))
+	layer, diffID, err := s.cache.pack(prog.at(vipProgram))
 	if err != nil {
 		return Blob{}, err
 	}

@@ -67,7 +67,7 @@ func checkBesideCIS(api component) error {
 }
 
 // StrongCiphers are those of TLS 1.2 with forward secrecy and authenticated encryption. TLS 1.3 has no others.
-func (view) StrongCiphers() (names []string) {
+func (constants) StrongCiphers() (names []string) {
 	for _, key := range []string{"ECDSA", "RSA"} {
 		for _, cipher := range []string{"AES_128_GCM_SHA256", "AES_256_GCM_SHA384", "CHACHA20_POLY1305"} {
 			names = append(names, "TLS_ECDHE_"+key+"_WITH_"+cipher)

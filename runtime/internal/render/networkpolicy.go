@@ -43,5 +43,5 @@ func policySetting(network clusterfile.Network) string {
 	return quote(string(clusterfile.NoPolicy))
 }
 
-func (view) EnforcerImage() string   { return artifacts.Enforcer() }
-func (view) NoEnforcerLabel() string { return snapshot.NoEnforcerLabel }
+func (constants) EnforcerImage() string   { return artifacts.Enforcer() }
+func (constants) NoEnforcerLabel() string { return snapshot.NoEnforcerLabel }

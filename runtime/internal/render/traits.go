@@ -38,8 +38,8 @@ func adaptFiles(n Node) []File {
 	return files
 }
 
-func (view) PatchesDir() string    { return patchesDir }
-func (view) NFTablesLabel() string { return snapshot.NFTablesLabel }
+func (constants) PatchesDir() string    { return patchesDir }
+func (constants) NFTablesLabel() string { return snapshot.NFTablesLabel }
 
 // OwnedDataDirs pairs each of the host's data folders with the name of the usual one in /var/lib.
 func (v view) OwnedDataDirs() []string {

@@ -14,8 +14,12 @@ import (
 // TokenDescription marks the bootstrap token that kubeadm makes and the installer revokes.
 const TokenDescription = "made for kubeadm by installer"
 
+// constants are what templates see that is the same in every cluster.
+type constants struct{}
+
 // view is what templates see.
 type view struct {
+	constants
 	*Cluster
 	Node         Node
 	Local        *Local
@@ -68,12 +72,12 @@ func (v view) APIAddress() string {
 	return v.Spec.API.VIP.String()
 }
 
-func (v view) LocalAPI() string         { return apiURL(v.Node.IP()) }
-func (v view) TokenDescription() string { return TokenDescription }
-func (v view) VIPImage() string         { return artifacts.VIPImage() }
-func (v view) FlannelImage() string     { return artifacts.Flannel() }
-func (v view) Ignored() []string        { return KubeadmIgnores(v.Spec.Preflight.Ignore) }
-func (v view) IPv6() bool               { return slices.ContainsFunc(v.Node.IPs, netip.Addr.Is6) }
+func (v view) LocalAPI() string            { return apiURL(v.Node.IP()) }
+func (constants) TokenDescription() string { return TokenDescription }
+func (constants) VIPImage() string         { return artifacts.VIPImage() }
+func (constants) FlannelImage() string     { return artifacts.Flannel() }
+func (v view) Ignored() []string           { return KubeadmIgnores(v.Spec.Preflight.Ignore) }
+func (v view) IPv6() bool                  { return slices.ContainsFunc(v.Node.IPs, netip.Addr.Is6) }
 
 func (v view) VIPPrefix() string {
 	return netip.PrefixFrom(v.Spec.API.VIP, v.Spec.API.VIP.BitLen()).String()
