@@ -69,7 +69,9 @@ func blameStatus(d *document, r *runtime.Report) {
 	d.blame("health", r.Problems...)
 	for i, p := range d.problems {
 		remedy := "look for the cause with: installer logs"
-		if slices.ContainsFunc(r.Hosts, func(h runtime.HostReport) bool { return h.State == "unreachable" && (h.Address == p.Host || r.ID == "") }) {
+		if slices.ContainsFunc(r.Hosts, func(h runtime.HostReport) bool {
+			return h.State == "unreachable" && (h.Address == p.Host || r.ID == "")
+		}) {
 			d.problems[i].Kind, remedy = "access", "bring SSH to it back"
 		}
 		d.problems[i].Remedy = cmp.Or(p.Remedy, remedy)

@@ -8,12 +8,12 @@ import (
 
 func TestFlannelHasTheDefaultsOfItsBackend(t *testing.T) {
 	for network, want := range map[string]string{
-		"":                                        "{vxlan 8472}",
-		"flannel: {port: 4789}":                   "{vxlan 4789}",
-		"flannel: {backend: wireguard}":           "{wireguard 51820}",
-		"flannel: {backend: host-gw}":             "{host-gw 0}",
-		"cni: none":                               "{ 0}",
-		"cni: none, flannel: {backend: vxlan}":    "flannel is not installed",
+		"":                                     "{vxlan 8472}",
+		"flannel: {port: 4789}":                "{vxlan 4789}",
+		"flannel: {backend: wireguard}":        "{wireguard 51820}",
+		"flannel: {backend: host-gw}":          "{host-gw 0}",
+		"cni: none":                            "{ 0}",
+		"cni: none, flannel: {backend: vxlan}": "flannel is not installed",
 		"flannel: {backend: host-gw, port: 8472}": "uses no port",
 		"flannel: {port: 30001}":                  "NodePort",
 		"flannel: {port: 0}":                      "spec.network.flannel.port",

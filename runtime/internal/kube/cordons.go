@@ -22,7 +22,7 @@ const (
 func cordonedByOthers(node *corev1.Node) bool {
 	return slices.ContainsFunc(node.ManagedFields, func(owner metav1.ManagedFieldsEntry) bool {
 		ours := owner.Manager == fieldManager || owner.Manager == unnamedManager
-		return !ours && owner.FieldsV1 != nil && bytes.Contains(owner.FieldsV1.Raw, []byte(`"f:unschedulable"`))
+		return !ours && owner.FieldsV1 != nil && bytes.Contains(owner.FieldsV1.GetRawBytes(), []byte(`"f:unschedulable"`))
 	})
 }
 

@@ -14,7 +14,7 @@ func TestOnlyTheInstallersOwnCordonIsLifted(t *testing.T) {
 	cordonAs := func(manager string) func(*corev1.Node) {
 		return func(n *corev1.Node) {
 			n.Spec.Unschedulable = true
-			n.ManagedFields = []metav1.ManagedFieldsEntry{{Manager: manager, FieldsV1: &metav1.FieldsV1{Raw: []byte(`{"f:spec":{"f:unschedulable":{}}}`)}}}
+			n.ManagedFields = []metav1.ManagedFieldsEntry{{Manager: manager, FieldsV1: metav1.NewFieldsV1(`{"f:spec":{"f:unschedulable":{}}}`)}}
 		}
 	}
 	moves := map[string]func(*corev1.Node){

@@ -116,7 +116,7 @@ func (c *checker) object(n *tree.Node, t reflect.Type) *tree.Node {
 		}
 		field, known := fields[name]
 		switch {
-		case c.imported && kid.Zero() && !(known && meantZero(kid, name, field)):
+		case c.imported && kid.Zero() && (!known || !meantZero(kid, name, field)):
 			if kid.Scalar() && !kid.Absent() && slices.Contains([]string{"rotateCertificates", "serverTLSBootstrap"}, name) {
 				c.Warn(kid, "ignored: kubelets' certificates would expire without it")
 			}
