@@ -59,7 +59,7 @@ func (d *document) blame(kind string, texts ...string) {
 func (d *document) print(w io.Writer, format string, err error) error {
 	text := d.body
 	switch {
-	case format == formatPrometheus && text == nil:
+	case format == formatPrometheus && text == nil && err != nil:
 		text = metricsOf(d.cluster, nil)
 	case format == formatJSON && err != nil:
 		failure, broken := encode(map[string]errorDocument{"error": d.describe(err)})

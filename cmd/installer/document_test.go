@@ -125,3 +125,13 @@ func TestExecKeepsEachHostsTextWholeAndHarmless(t *testing.T) {
 		t.Errorf("got %+v in %.300q", p, out.String())
 	}
 }
+
+func TestAHostWhoseCommandWasNotSeenToEndKeepsItsOutput(t *testing.T) {
+	kept, a := &captures{streams: map[string][2]*capture{}}, &app{ctx: context.Background(), output: formatJSON}
+	stdout, _ := kept.of("192.0.2.21")
+	_, _ = io.WriteString(stdout, "halfway")
+	err := kept.report(a, nil, errInterrupted)
+	if body := string(a.document.body); err == nil || !strings.Contains(body, `"exitCode": null`) || !strings.Contains(body, "halfway") {
+		t.Errorf("got %v and %s", err, body)
+	}
+}

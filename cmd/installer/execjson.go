@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 	"sync"
 
 	"github.com/installer/installer/pkg/remote"
@@ -52,11 +54,17 @@ func (c *captures) of(host string) (stdout, stderr io.Writer) {
 
 // report gives the result of a run that ended with these outcomes and this error.
 func (c *captures) report(a *app, outcomes []runtime.Outcome, err error) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	// A rolling run has no outcome for a host whose command it did not see end.
+	for _, host := range slices.Sorted(maps.Keys(c.streams)) {
+		if !slices.ContainsFunc(outcomes, func(o runtime.Outcome) bool { return o.Host == host }) {
+			outcomes = append(outcomes, runtime.Outcome{Host: host, Err: errors.New("the command was not seen to end")})
+		}
+	}
 	if outcomes == nil && err != nil {
 		return err
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
 	hosts := []execResult{}
 	a.document.problems = runtime.Problems(err, a.document.hosts...)
 	for _, o := range outcomes {

@@ -86,6 +86,9 @@ pods() {
 if [ "$name" = kernel ]; then
 	# Not -k, which would leave out the boot before a crash.
 	journal _TRANSPORT=kernel
+elif [ "$name" = kubelet ] || [ "$name" = containerd ]; then
+	# Pods' names may begin alike, as kubelet-csr-approver's does.
+	journal --unit="$name"
 elif [ -n "$(containers)" ]; then
 	echo "@pods $since"
 	run pods

@@ -171,7 +171,9 @@ files=$(value file "$@") contents=$(value contents "$@") folders=$(value folder 
 # shellcheck disable=SC2086 # the installer's paths hold no spaces
 strangers $files $contents $folders /etc/installer >"$run/strangers"
 for path in $files; do
-	if ours file "$path"; then rm -f "$path" "${path%/*}/.${path##*/}.new"; fi
+	if [ "${path##*/}" = etcdctl ] && [ "$(stat -Lc %s "$path" 2>/dev/null || echo 0)" -ge 65536 ]; then
+		echo "kept $path: a program has taken the place of the installer's script"
+	elif ours file "$path"; then rm -f "$path" "${path%/*}/.${path##*/}.new"; fi
 done
 set +f
 for path in $contents; do

@@ -40,7 +40,7 @@ func TestReconfigure(t *testing.T) {
 	})
 	l.step("an invalid containerd setting is rolled back", lab.rollsBackContainerd)
 	l.step("an invalid kubelet setting is rolled back", func(l lab) {
-		l.rolledBack("failCgroupV1: false", "failCgroupV1: false\nimageGCLowThresholdPercent: 101", "imageGCLowThresholdPercent")
+		l.rolledBack("failCgroupV1: false", "failCgroupV1: false\nauthentication: {x509: {clientCAFile: /no/such/ca}}", "/no/such/ca")
 	})
 	l.step("a setting that only a leading controller manager refuses leaves one that works", func(l lab) {
 		l.write("bad", l.replaced(l.read("Clusterfile"), "apiServer:\n", "controllerManager: {extraArgs: [{name: cluster-signing-cert-file, value: /etc/kubernetes/pki/sa.pub}]}\napiServer:\n"))

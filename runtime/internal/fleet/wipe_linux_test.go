@@ -141,3 +141,13 @@ func TestAWipeRemovesOnlyTheClustersLinksAndRules(t *testing.T) {
 		s.same(s.sh(links), "theirs")
 	})
 }
+
+func TestAWipeKeepsARealEtcdctlThatHasReplacedTheScript(t *testing.T) {
+	inSandbox(t, func(s sandbox) {
+		s.touch("/opt/script/etcdctl /opt/real/etcdctl")
+		h := s.install("/opt/script/etcdctl /opt/real/etcdctl")
+		s.sh("truncate -s 20M /opt/real/etcdctl")
+		s.wipe(h, "file:/opt/script/etcdctl file:/opt/real/etcdctl")
+		s.same(s.leaves("/opt"), "/opt/real/etcdctl /opt/script")
+	})
+}

@@ -110,3 +110,17 @@ func TestFollowingOutlastsARotationAndARestartAndEndsWithTheSession(t *testing.T
 		t.Errorf("got %q again", lines.Text())
 	}
 }
+
+func TestAPodDoesNotPassForKubelet(t *testing.T) {
+	f := folder{t, t.TempDir()}
+	pod := filepath.Dir(filepath.Dir(f.add("0.log", 0, "approved")))
+	if err := os.Rename(pod, filepath.Join(f.dir, "kube-system_kubelet-csr-approver-1_abc")); err != nil {
+		t.Fatal(err)
+	}
+	for name, shows := range map[string]bool{"": false, "kubelet": false, "kubelet-csr-approver": true} {
+		var out strings.Builder
+		if err := Read(t.Context(), f, Request{Name: name}, &out, nil); err != nil || strings.Contains(out.String(), "approved") != shows {
+			t.Errorf("%q gives %q, %v", name, out.String(), err)
+		}
+	}
+}

@@ -283,8 +283,8 @@ func (a addons) Save(ctx context.Context, saved record.Addon) error {
 // store has every artifact. An archive is the names of its images.
 type store struct{ *run }
 
-func (store) Package(context.Context, plan.Node, artifacts.Package) (step.Upload, string, error) {
-	return step.Upload{}, "gzip", nil
+func (s store) Package(_ context.Context, _ plan.Node, pkg artifacts.Package) (step.Upload, string, error) {
+	return step.Upload{}, "gzip", unless(pkg != s.Unmirrored, "404 Not Found")
 }
 
 func (store) FetchImage(context.Context, string, artifacts.Arch) error { return nil }

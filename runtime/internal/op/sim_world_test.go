@@ -35,6 +35,8 @@ type world struct {
 	// Serial numbers members. CA is the one that etcd started with.
 	Serial uint64
 	CA     string
+	// Unmirrored cannot be downloaded.
+	Unmirrored artifacts.Package
 	// External, if set, takes the place of Etcd.
 	External *externalEtcd
 }

@@ -26,7 +26,7 @@ func (t tools) own(h *cluster.Host) bool {
 		return false
 	}
 	free := func(path string) bool { return !h.Facts.Has(path) && !t.hookPlaces(path) }
-	paths := lists.Map(h.Disk().Files.Programs().Etcdctl(h.Master), func(f render.File) string { return f.Path })
+	paths := lists.Map(h.Disk().Files.Programs().Etcdctl(h.Master && free(render.PackagedEtcdctl)), func(f render.File) string { return f.Path })
 	if program := artifacts.Crictl.Paths()[0]; free(program) && free(render.PackagedCrictl) && t.crictlAtHand() {
 		paths = append(paths, program, render.CrictlConfig)
 	}

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/installer/installer/runtime/internal/artifacts"
 	"github.com/installer/installer/runtime/internal/cluster"
 	"github.com/installer/installer/runtime/internal/record"
 	"github.com/installer/installer/runtime/internal/render"
@@ -71,5 +72,30 @@ func TestToolsAreRepairedAndStillOursAfterTheRecordIsLost(t *testing.T) {
 		if !slices.Contains(rebuilt, path) {
 			t.Errorf("a wipe would leave %s", path)
 		}
+	}
+}
+
+func TestNeitherAnInstallNorARepairHangsOnTheDownloadOfCrictl(t *testing.T) {
+	w := built(t, "")
+	w.Unmirrored = artifacts.Crictl
+	w.do(t, apply("m1 w1"))
+	w.host("w1").stop("kubelet")
+	w.do(t, apply("m1 w1"))
+	if m := w.host("w1"); !m.runs("kubelet") || m.has(crictl) {
+		t.Fatalf("w1 has %v", m.Units)
+	}
+	w.Unmirrored = ""
+	w.do(t, apply("m1 w1"))
+	if !w.host("w1").has(crictl) {
+		t.Error("crictl did not come later")
+	}
+}
+
+func TestADistributionsEtcdctlIsNotHidden(t *testing.T) {
+	w := built(t, "")
+	w.host("m1").put("theirs", render.PackagedEtcdctl)
+	w.do(t, apply("m1"))
+	if w.host("m1").has(render.EtcdctlPath) {
+		t.Error("m1 has the installer's too")
 	}
 }

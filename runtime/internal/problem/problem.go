@@ -58,7 +58,9 @@ func (r reader) read(err error) (problems []Problem) {
 		if added, wraps := strings.CutPrefix(text, cause.Error()); wraps && (added == "" || strings.HasPrefix(added, "\n  ")) {
 			problems = r.read(cause)
 			for i := range problems {
-				problems[i].Remedy = joined(problems[i].Remedy, parse(added).Remedy)
+				for line := range strings.Lines(strings.TrimSpace(added)) {
+					problems[i].Remedy = joined(problems[i].Remedy, strings.TrimSpace(line))
+				}
 			}
 			return problems
 		}

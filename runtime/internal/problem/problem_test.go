@@ -34,10 +34,10 @@ func TestAnErrorComesApartIntoItsCauses(t *testing.T) {
 			[]Problem{{Kind: "quorum", Message: "no quorum", Details: []string{"m2 is off"}, Remedy: "a\nb"}, {Kind: "swap", Host: "db", Message: "it is on"}},
 		},
 		"a failed step and a host left out": {
-			errors.Join(marked(failed), fmt.Errorf("%w\n  bring it back", silent)),
+			errors.Join(marked(failed), fmt.Errorf("%w\n  bring it back:\n    lab start", silent)),
 			[]Problem{
 				{Kind: "step", Host: "192.0.2.21", Node: "w1", Step: "join-worker", Message: "cannot join: it exits", Details: []string{"kubelet: no"}, Remedy: "fix it"},
-				{Kind: "access", Host: "192.0.2.21", Node: "w1", Message: "no answer", Remedy: "check the cable\nbring it back"},
+				{Kind: "access", Host: "192.0.2.21", Node: "w1", Message: "no answer", Remedy: "check the cable\nbring it back:\nlab start"},
 			},
 		},
 		"a lock": {

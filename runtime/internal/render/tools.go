@@ -13,13 +13,14 @@ import (
 const (
 	CrictlConfig = "/etc/crictl.yaml"
 	EtcdctlPath  = "/usr/local/bin/etcdctl"
-	// PackagedCrictl is a distribution's, which ours would hide.
-	PackagedCrictl = "/usr/bin/crictl"
+	// PackagedCrictl and PackagedEtcdctl are a distribution's, which ours would hide.
+	PackagedCrictl  = "/usr/bin/crictl"
+	PackagedEtcdctl = "/usr/bin/etcdctl"
 )
 
 // ToolPaths lists all that planning must know of the tools.
 func ToolPaths() []string {
-	return append(artifacts.Crictl.Paths(), CrictlConfig, EtcdctlPath, PackagedCrictl)
+	return append(artifacts.Crictl.Paths(), CrictlConfig, EtcdctlPath, PackagedCrictl, PackagedEtcdctl)
 }
 
 // CrictlSettings points crictl at containerd.

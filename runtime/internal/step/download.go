@@ -52,7 +52,14 @@ func (a Download) Do(ctx context.Context, t *Target) error {
 	}
 	for _, pkg := range a.Packages {
 		group.Go(func() error {
-			if _, _, err := t.Artifacts.Package(ctx, plan.Node{Arch: a.Arch, HasZstd: a.Zstd}, pkg); err != nil {
+			_, _, err := t.Artifacts.Package(ctx, plan.Node{Arch: a.Arch, HasZstd: a.Zstd}, pkg)
+			if err != nil && pkg == artifacts.Crictl && ctx.Err() == nil {
+				// No repair may hang on a tool.
+				t.noCrictl.Store(a.Arch, true)
+				t.Note(fmt.Sprintf("hosts get no crictl until a later apply can download it: %v", err))
+				return nil
+			}
+			if err != nil {
 				return err
 			}
 			return note(t.Files.Release.PackageName(pkg, a.Arch), func() (string, error) { return t.Artifacts.PackageDigest(ctx, pkg, a.Arch) })

@@ -28,6 +28,9 @@ func (a Install) Do(ctx context.Context, t *Target) error {
 	args := []string{folder}
 	var uploads []Upload
 	for _, pkg := range a.Packages {
+		if _, missing := t.noCrictl.Load(t.Node.Arch); missing && pkg == artifacts.Crictl {
+			continue
+		}
 		packed, unpacker, err := t.Artifacts.Package(ctx, t.Node, pkg)
 		if err != nil {
 			return err
@@ -35,6 +38,9 @@ func (a Install) Do(ctx context.Context, t *Target) error {
 		// unpack.sh checks the sums, which spares a command.
 		args = append(args, string(pkg), t.Files.Release.VersionOf(pkg), packed.SHA256, unpacker)
 		uploads = append(uploads, Upload{Path: path.Join(folder, string(pkg)+".packed"), Size: packed.Size, Open: packed.Open})
+	}
+	if len(uploads) == 0 {
+		return nil
 	}
 	if err := t.Host.Upload(ctx, t.Progress, uploads...); err != nil {
 		return err

@@ -5,6 +5,7 @@ import (
 	"io"
 	"net"
 	"net/netip"
+	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -44,6 +45,9 @@ type World struct {
 	// Note tells the operator something that should stay on the screen.
 	Note     func(string)
 	Commands Commands
+
+	// noCrictl has the architectures for which its download has failed.
+	noCrictl sync.Map
 }
 
 // Access is what the cluster's keys open.
