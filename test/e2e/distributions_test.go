@@ -68,6 +68,8 @@ type standIn struct {
 	want   []string
 	// inUse is checked while the host runs pods.
 	inUse func(l lab, host string)
+	// afterDelete, if set, runs before the host is compared with what it was.
+	afterDelete func(l lab, host string)
 }
 
 func standIns() map[string]standIn {
@@ -84,6 +86,12 @@ func standIns() map[string]standIn {
 				for module in nft_compat xt_conntrack br_netfilter; do modprobe -qn $module || echo "no $module"; done`,
 			want:  []string{"Enforcing", "firewalld active", "eth0:connected", "no iptables", "no nft_compat", "no xt_conntrack", "no br_netfilter"},
 			inUse: lab.atHomeOnRHEL,
+			afterDelete: func(l lab, host string) {
+				l.equal("firewalld's sources, ports and rich rules", l.sh(host, `firewall-cmd --zone=trusted --list-sources
+					firewall-cmd --list-ports; firewall-cmd --list-rich-rules`), "")
+				// Until a reload, firewalld 2.3 keeps the chains of a zone that has lost its sources.
+				l.sh(host, "firewall-cmd --reload")
+			},
 		},
 	}
 }
@@ -143,7 +151,12 @@ func TestUbuntuAndRHEL(t *testing.T) {
 	l.step("they are deleted", func(l lab) {
 		l.installer(done, "delete", "--nodes", strings.Join(workers, ","), "--yes", "--delete-emptydir-data")
 	})
-	each("is as it was", func(l lab, host string, _ standIn) { l.holdsAgain(host, before[host]) })
+	each("is as it was", func(l lab, host string, image standIn) {
+		if image.afterDelete != nil {
+			image.afterDelete(l, host)
+		}
+		l.holdsAgain(host, before[host])
+	})
 	if len(images) < len(standIns()) && !t.Failed() {
 		t.Skipf("passed for %v alone", images)
 	}
