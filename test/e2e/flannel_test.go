@@ -144,6 +144,8 @@ func TestWireGuard(t *testing.T) {
 		l.podReachesService("v1", "v2")
 	})
 	l.check("delete removes the tunnel and its key", func(l lab) {
+		// An emulated master has one CPU, and so no room for a second CoreDNS.
+		l.lab(operator("kubectl", "scale", "-n", "kube-system", "deployment/coredns", "--replicas=1")...)
 		l.installer(done, "delete", "--nodes", "v2", "--yes")
 		l.equal("left", l.sh("v2", "ip link show type wireguard; ls /run/flannel 2>/dev/null || true"), "")
 	})

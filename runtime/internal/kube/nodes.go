@@ -264,6 +264,11 @@ func notRunning(pod *corev1.Pod) string {
 			return fmt.Sprintf("exited with code %d", ended.ExitCode)
 		}
 	}
+	for _, c := range pod.Status.Conditions {
+		if c.Type == corev1.PodScheduled && c.Reason == corev1.PodReasonUnschedulable {
+			return c.Reason + " " + c.Message
+		}
+	}
 	if pod.Status.Phase != corev1.PodRunning {
 		return string(pod.Status.Phase)
 	}

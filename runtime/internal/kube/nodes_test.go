@@ -122,3 +122,12 @@ func TestOnlyPodsThatCannotWorkOnANewNodeAreOutdated(t *testing.T) {
 		}
 	}
 }
+
+func TestAPodWithNoNodeGivesTheSchedulersReason(t *testing.T) {
+	pod := corev1.Pod{Status: corev1.PodStatus{Phase: corev1.PodPending, Conditions: []corev1.PodCondition{
+		{Type: corev1.PodScheduled, Reason: corev1.PodReasonUnschedulable, Message: "1 Insufficient cpu"},
+	}}}
+	if got := notRunning(&pod); got != "Unschedulable 1 Insufficient cpu" {
+		t.Errorf("got %q", got)
+	}
+}
