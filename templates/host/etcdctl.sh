@@ -2,7 +2,7 @@
 # Written by installer. It runs the etcdctl of this master's own etcd, logged in to that etcd, and needs no API.
 # The program runs on the host, so paths mean what they seem to. Flags and ETCDCTL_ variables override the defaults.
 set -eu
-PATH=$PATH:/usr/local/bin
+export PATH="$PATH:/usr/local/bin" CONTAINERD_SUPPRESS_DEPRECATION_WARNINGS=1
 fail() { echo "etcdctl: $1" >&2 && exit 1; }
 [ "$(id -u)" = 0 ] || fail "only root can read etcd's keys; use sudo"
 
