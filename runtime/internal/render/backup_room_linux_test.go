@@ -74,16 +74,7 @@ func TestASnapshotIsTakenOnlyWhereItLeavesRoom(t *testing.T) {
 
 func clusterWith(t *testing.T, more string) *Cluster {
 	t.Helper()
-	const head = "apiVersion: installer/v1\nkind: Cluster\nmetadata: {name: prod}\nspec:\n  kubernetes: v1.34.3\n  masters: [192.0.2.11]\n"
-	file, err := clusterfile.Parse(strings.NewReader(head+more), "Clusterfile", "/")
-	if err != nil {
-		t.Fatal(err)
-	}
-	c, err := New(file)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return c
+	return clusterAt(t, "v1.34.3", more)
 }
 
 func TestSnapshotsKeepClearOfTheHighestEvictionThreshold(t *testing.T) {

@@ -23,7 +23,7 @@ const (
 	kubeadmDocument   = "---\napiVersion: kubeadm.k8s.io/v1beta4\nkind: ClusterConfiguration\n"
 )
 
-func withDocuments(t *testing.T, version, rest string) *Cluster {
+func clusterAt(t *testing.T, version, rest string) *Cluster {
 	t.Helper()
 	head := "apiVersion: installer/v1\nkind: Cluster\nmetadata: {name: a}\nspec:\n  kubernetes: " + version + "\n  masters: [192.0.2.1]\n"
 	file, err := clusterfile.Parse(strings.NewReader(head+rest), "a", "/")
@@ -62,7 +62,7 @@ func TestDocumentsKeepWhatHardeningAndTheSystemNeed(t *testing.T) {
 		"a scheduler with no hardening": {"v1.34.3", "  hardening: none\n" + schedulerDocument + "parallelism: 4", "scheduler.conf", "enableProfiling"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			files := withDocuments(t, c.version, c.text)
+			files := clusterAt(t, c.version, c.text)
 			config, err := files.Kubeadm().Config(Node{Name: "m1", Master: true, IPs: clusterfile.Addresses{files.Spec.API.VIP}})
 			if err != nil {
 				t.Fatal(err)
@@ -93,7 +93,7 @@ func TestDocumentsKeepWhatHardeningAndTheSystemNeed(t *testing.T) {
 }
 
 func TestOnlyAChangeToWhatADocumentSaysRestartsTheControlPlane(t *testing.T) {
-	sums := func(policy string) Sums { return withDocuments(t, "v1.34.3", auditDocument+policy).HostSums(true) }
+	sums := func(policy string) Sums { return clusterAt(t, "v1.34.3", auditDocument+policy).HostSums(true) }
 	first, retyped, changed := sums("rules: [{level: None, verbs: [get]}]"), sums("metadata: {name: a}\nrules:\n  - verbs: ['get'] # why\n    level: None"), sums("rules: [{level: None}]")
 	for component, sum := range first {
 		if retyped[component] != sum || (changed[component] != sum) != (component == ControlPlaneComponent) {
@@ -114,8 +114,8 @@ func TestTheDiffOfADocumentShowsWhatChangedAndNoSecret(t *testing.T) {
 		{schedulerDocument + "parallelism: 4\n", fmt.Sprintf(extender, "hunter22") + "parallelism: 4\n",
 			`+ KubeSchedulerConfiguration.extenders[0].tlsConfig: {"keyData":"(hidden)"}|+ KubeSchedulerConfiguration.extenders[0].urlPrefix: "https://(hidden)@e.example.com"`},
 	} {
-		now := withDocuments(t, "v1.34.3", c.now)
-		lines := lists.Filter(now.Diff(withDocuments(t, "v1.34.3", c.was)), func(line string) bool { return !strings.Contains(line, DocumentsDir) })
+		now := clusterAt(t, "v1.34.3", c.now)
+		lines := lists.Filter(now.Diff(clusterAt(t, "v1.34.3", c.was)), func(line string) bool { return !strings.Contains(line, DocumentsDir) })
 		if got := strings.Join(lines, "|"); got != c.want {
 			t.Errorf("got  %s\nwant %s", got, c.want)
 		}
@@ -123,14 +123,14 @@ func TestTheDiffOfADocumentShowsWhatChangedAndNoSecret(t *testing.T) {
 			t.Errorf("render shows:\n%s", shown)
 		}
 	}
-	lines := withDocuments(t, "v1.34.3", fmt.Sprintf(rules, "")).Diff(withDocuments(t, "v1.34.3", ""))
+	lines := clusterAt(t, "v1.34.3", fmt.Sprintf(rules, "")).Diff(clusterAt(t, "v1.34.3", ""))
 	if !slices.Contains(lines, `- Policy.omitStages: ["RequestReceived"]`) {
 		t.Errorf("a first policy is not held against the installer's own:\n%s", strings.Join(lines, "\n"))
 	}
 }
 
 func TestANamedFileIsFollowedThroughThePodsVolumes(t *testing.T) {
-	c := withDocuments(t, "v1.34.3", kubeadmDocument+`apiServer:
+	c := clusterAt(t, "v1.34.3", kubeadmDocument+`apiServer:
   extraArgs:
     - {name: token-auth-file, value: /site/deep/tokens}
     - {name: oidc-ca-file, value: /etc/ssl/certs/id.crt}
