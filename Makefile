@@ -80,6 +80,8 @@ bench: build lab
 PURE = $(addprefix runtime/internal/,op cluster step plan quorum render snapshot record firewall atrest)
 IMPURE = pkg/remote $(addprefix runtime/internal/,fleet gateway kube etcd observe health live session engine)
 
+# The linter's cache names files by their paths. One that checkouts share reports on files of another, which may be gone.
+lint: export GOLANGCI_LINT_CACHE = $(CURDIR)/bin/lint-cache
 lint:
 	.ci/forbid-imports '$(PURE)' '$(IMPURE)'
 	go vet ./...
