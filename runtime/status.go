@@ -28,6 +28,8 @@ type Report struct {
 	ExternalEtcd []EtcdEndpoint `json:"externalEtcd,omitempty"`
 	// Snapshots is empty if etcd is external.
 	Snapshots Snapshots `json:"snapshots,omitzero"`
+	// Rotation is nil unless one has begun and not ended.
+	Rotation *Rotation `json:"rotation,omitempty"`
 	// Drift is how the cluster differs from the file.
 	Drift    []string `json:"drift"`
 	Problems []string `json:"problems"`
@@ -66,6 +68,15 @@ type Snapshots struct {
 	Taken time.Time `json:"taken,omitzero"`
 	// AgeSeconds is by that master's clock, and -1 if there is no snapshot.
 	AgeSeconds int64 `json:"ageSeconds"`
+}
+
+// Rotation is a rotation of keys, as Rotate names them, at its stage: trust, switch or drop.
+type Rotation struct {
+	Keys  string    `json:"keys"`
+	Stage string    `json:"stage"`
+	Began time.Time `json:"began"`
+	// Behind names the nodes that answer and have yet to reach that stage.
+	Behind []string `json:"behind,omitempty"`
 }
 
 // VIPStatus is how one worker routes the API's virtual IP.
@@ -120,7 +131,7 @@ type EtcdEndpoint struct {
 	Healthy bool `json:"healthy"`
 }
 
-// Status reports on a cluster, however degraded. It changes nothing there, and repoints the kubeconfig at a live master.
+// Status reports on a cluster, however degraded. It changes nothing there, apart from keeping the stored kubeconfig in working order.
 func Status(ctx context.Context, file *clusterfile.Cluster, o Options) (*Report, error) {
 	return within(ctx, file, o, func(ctx context.Context, s *session.Session) (*Report, error) {
 		report, err := status.Read(ctx, s)
@@ -134,7 +145,7 @@ func Status(ctx context.Context, file *clusterfile.Cluster, o Options) (*Report,
 func describeStatus(r *status.Report) *Report {
 	return &Report{
 		Name: r.Name, ID: r.ID, Kubernetes: r.Kubernetes, Healthy: len(r.Problems) == 0, Reachable: r.Reachable,
-		Drift: listed(r.Drift), Problems: listed(r.Problems), Warnings: r.Warnings, Snapshots: Snapshots(r.Snapshots),
+		Drift: listed(r.Drift), Problems: listed(r.Problems), Warnings: r.Warnings, Snapshots: Snapshots(r.Snapshots), Rotation: (*Rotation)(r.Rotation),
 		Hosts: listed(lists.Map(r.Hosts, func(h status.Host) HostReport {
 			return HostReport{h.Address, h.Name, h.Role, h.State, h.Listed, h.Version, h.CertificatesExpire, describeVIP(h.VIP), h.LastSnapshot, h.Cordoned}
 		})),

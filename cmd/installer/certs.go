@@ -73,7 +73,7 @@ func blameCertificates(d *document, r *runtime.CertificateReport) {
 			case c.State == "early":
 				p.Message, p.Remedy = c.Path+" is not valid yet", "check the clocks"
 			case c.Kind == "ca":
-				p.Remedy = "see docs/certificates.md"
+				p.Remedy = "replace it with: installer rotate ca"
 			case c.Renewable:
 				p.Remedy = "run: installer certs renew"
 			}
@@ -120,7 +120,7 @@ func printCertificates(w io.Writer, r *runtime.CertificateReport, days int, now 
 		text  string
 	}{
 		{renewable, "to renew with: installer certs renew"},
-		{cas, "of a CA. `certs renew` renews no CA, and nothing outlasts\n  its CA; see docs/certificates.md"},
+		{cas, "of a CA, which nothing outlasts; replace it with:\n  installer rotate ca"},
 		{others, "from elsewhere, for the issuer to replace"},
 		{early, "not valid yet; check the clocks"},
 	} {

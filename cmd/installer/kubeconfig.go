@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/spf13/cobra"
 	apiruntime "k8s.io/apimachinery/pkg/runtime"
@@ -32,8 +33,9 @@ type mark struct {
 func (a *app) kubeconfigCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "kubeconfig",
-		Short: "Print an admin or a limited kubeconfig, or merge it into yours",
-		Long: `Print an admin kubeconfig that points at api.publicAddress or a live master.
+		Short: "Issue, list or revoke kubeconfigs, or merge one into yours",
+		Long: `Print a new admin kubeconfig that points at api.publicAddress or a live master.
+Each has a user of its own, named for you, so --revoke can shut it out.
 --merge adds it to your own kubeconfig as the context installer-NAME, and
 leaves your other entries and your current context as they are.
 A second cluster of the same name gets installer-NAME.ID.
@@ -41,60 +43,85 @@ A second cluster of the same name gets installer-NAME.ID.
 --user issues a limited one instead, which has only the rights that RBAC gives
 to that user and those groups. It cannot be revoked, so keep --ttl short.
 Merged, its context is USER@installer-NAME.`,
-		Example: `  installer kubeconfig --master 192.0.2.12 > admin.conf
+		Example: `  installer kubeconfig --master 192.0.2.12 --ttl 30d > admin.conf
   installer kubeconfig --merge
+  installer kubeconfig --list
+  installer kubeconfig --revoke alice@laptop-k3x7qa
   installer kubeconfig --user alice --group devs --ttl 8h > alice.conf`,
 		Args: arguments(),
 	}
-	named := command.Flags().String("master", "", "point at this `host`, by address or node name")
-	merge := command.Flags().Bool("merge", false, "merge into $KUBECONFIG or ~/.kube/config")
-	limited := userFlags(command)
+	flags := command.Flags()
+	flags.String("master", "", "point at this `host`, by address or node name")
+	merge := flags.Bool("merge", false, "merge into $KUBECONFIG or ~/.kube/config")
+	list := flags.Bool("list", false, "list the admin kubeconfigs")
+	revoked := flags.StringSlice("revoke", nil, "shut out the admin kubeconfig of this `name`")
+	flags.BoolVarP(&a.yes, "yes", "y", false, "revoke without asking")
+	named := holderFlags(command)
+	a.outputFlag(command)
 	a.dryRunFlag(command)
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		user, err := limited()
+		revokes, issues := flags.Changed("revoke"), slices.ContainsFunc([]string{"master", "merge", "name", "user", "group", "ttl"}, flags.Changed)
+		switch {
+		case *list && revokes, (*list || revokes) && issues:
+			return usage("--list and --revoke each stand alone, and issue no kubeconfig")
+		case *list:
+			return listAdmins(a, command)
+		case revokes:
+			return revokeAdmins(a, command, *revoked)
+		case flags.Changed("output"):
+			return usage("--output goes with --list and --revoke; to save a kubeconfig, redirect it")
+		}
+		h, err := named()
 		if err != nil {
 			return err
 		}
-		file, err := a.load()
-		if err != nil {
-			return err
-		}
-		var master *clusterfile.Host
-		if command.Flags().Changed("master") {
-			host, err := parseHost("--master", *named)
-			if err != nil {
-				return err
-			}
-			master = &host
-		}
-		admin, err := a.kubeconfigFor(command.Context(), file, master, user)
-		a.view.Close()
-		if err != nil {
-			return err
-		}
-		if !*merge {
-			_, err = a.stdout.Write(admin)
-			return err
-		}
-		path, name := clientcmd.NewDefaultPathOptions().GetDefaultFilename(), "installer-"+file.Metadata.Name
-		if user != nil {
-			name = user.Name + "@" + name
-		}
-		folder, err := stateFolder(file)
-		if err != nil {
-			return err
-		}
-		if name, err = folder.ContextName(a.clusterID, name, mergedClusters(path)); err != nil {
-			return err
-		}
-		if a.dryRun {
-			_, err = fmt.Fprintf(a.stdout, "Would merge the context %s into %s.\n", name, path)
-		} else if err = mergeKubeconfig(path, name, a.clusterID, admin); err == nil {
-			_, err = fmt.Fprintf(a.stdout, "Merged into %s. To use it, run: kubectl config use-context %s\n", path, name)
-		}
-		return err
+		return issueKubeconfig(a, command, h, *merge)
 	}
 	return command
+}
+
+func issueKubeconfig(a *app, command *cobra.Command, h holder, merge bool) error {
+	file, err := a.load()
+	if err != nil {
+		return err
+	}
+	var master *clusterfile.Host
+	if flag := command.Flags().Lookup("master"); flag.Changed {
+		host, err := parseHost("--master", flag.Value.String())
+		if err != nil {
+			return err
+		}
+		master = &host
+	}
+	config, err := h.kubeconfig(command.Context(), file, master, a.options())
+	a.view.Close()
+	switch {
+	case err != nil:
+		return err
+	case !merge && config == nil:
+		_, err = fmt.Fprintln(a.stdout, "Would issue an admin kubeconfig.")
+		return err
+	case !merge:
+		_, err = a.stdout.Write(config)
+		return err
+	}
+	path, name := clientcmd.NewDefaultPathOptions().GetDefaultFilename(), "installer-"+file.Metadata.Name
+	if h.user != nil {
+		name = h.user.Name + "@" + name
+	}
+	folder, err := stateFolder(file)
+	if err != nil {
+		return err
+	}
+	if name, err = folder.ContextName(a.clusterID, name, mergedClusters(path)); err != nil {
+		return err
+	}
+	if a.dryRun {
+		_, err = fmt.Fprintf(a.stdout, "Would merge the context %s into %s.\n", name, path)
+	} else if err = mergeKubeconfig(path, name, a.clusterID, config); err == nil {
+		_, err = fmt.Fprintf(a.stdout, "Merged into %s. To use it, run: kubectl config use-context %s\n", path, name)
+	}
+	return err
 }
 
 // mergedClusters describes the entries that earlier merges made. mergeKubeconfig reports a file that cannot be read.
@@ -191,7 +218,7 @@ secrets, and put an admin kubeconfig in the state folder.`,
 		if err != nil {
 			return err
 		}
-		return a.create(cmp.Or(*out, a.path), recovered.Clusterfile, "Admin kubeconfig: "+recovered.Kubeconfig)
+		return a.create(cmp.Or(*out, a.path), recovered.Clusterfile, "Admin kubeconfig: "+cmp.Or(recovered.Kubeconfig, "none yet"))
 	}
 	return command
 }

@@ -163,6 +163,7 @@ func printStatus(w io.Writer, r *runtime.Report) {
 	}
 	table.Flush()
 	printSnapshots(w, r.Snapshots)
+	printRotation(w, r.Rotation)
 	printList(w, "VIP", unrouted)
 	printList(w, "Drift", r.Drift)
 	printList(w, "Warnings", r.Warnings)
@@ -189,6 +190,17 @@ func printSnapshots(w io.Writer, s runtime.Snapshots) {
 	case s.Schedule != "":
 		fmt.Fprintln(w, "\nNewest snapshot: none yet on the masters that answer")
 	}
+}
+
+func printRotation(w io.Writer, r *runtime.Rotation) {
+	if r == nil {
+		return
+	}
+	reached := "every host that answers has reached"
+	if len(r.Behind) > 0 {
+		reached = strings.Join(r.Behind, ", ") + " must still reach"
+	}
+	fmt.Fprintf(w, "\nRotation: %s, begun on %s; %s the stage %s\n", r.Keys, r.Began.Format(time.DateOnly), reached, r.Stage)
 }
 
 func printList(w io.Writer, title string, lines []string) {

@@ -15,22 +15,32 @@ func TestBadFlagsAndAlmightyUsersStopBeforeAnyHost(t *testing.T) {
 	sandbox(t)
 	write(t, "Clusterfile", minimal)
 	for line, want := range map[string]string{
-		"kubeconfig --group a":                 "go with --user",
-		"kubeconfig --ttl 1h":                  "go with --user",
-		"kubeconfig --user=":                   "is empty",
-		"kubeconfig --user a --ttl 0s":         "at least 1m",
-		"kubeconfig --user a --ttl soon":       "not a duration",
-		"certs check --warn-days -1":           "from 0",
-		"certs check --warn-days 999999999999": "from 0",
-		"certs chek":                           "chek",
-		"support --out -":                      "needs a file",
-		"support --out nowhere/a":              "no such file",
+		"kubeconfig --group a":                                 "go with --user",
+		"kubeconfig --ttl 1s":                                  "at least 1m",
+		"kubeconfig --name a/b":                                "cannot name an admin",
+		"kubeconfig --name a --user b":                         "only one",
+		"kubeconfig --list --merge":                            "stand alone",
+		"kubeconfig --list --revoke a":                         "stand alone",
+		"kubeconfig --revoke=":                                 "takes a name",
+		"kubeconfig -o json":                                   "goes with --list",
+		"rotate ca --stop-after=":                              "trust or switch",
+		"rotate service-account-key --now --stop-after switch": "only one",
+		"kubeconfig --user=":                                   "is empty",
+		"kubeconfig --user a --ttl 0s":                         "at least 1m",
+		"kubeconfig --user a --ttl soon":                       "not a duration",
+		"certs check --warn-days -1":                           "from 0",
+		"certs check --warn-days 999999999999":                 "from 0",
+		"certs chek":                                           "chek",
+		"support --out -":                                      "needs a file",
+		"support --out nowhere/a":                              "no such file",
 	} {
 		expect(t, line, "", exitUsage, want)
 	}
 	for line, want := range map[string]string{
 		"kubeconfig --user a --group b,system:masters":       "cannot be revoked",
 		"kubeconfig --user a --group kubeadm:cluster-admins": "the cluster's own",
+		"kubeconfig --user installer:admin:a-123456":         "the cluster's own",
+		"kubeconfig --user a --group installer:admins":       "the cluster's own",
 		"kubeconfig --user system:kube-controller-manager":   "the cluster's own",
 		"kubeconfig --user kube-apiserver-kubelet-client":    "the cluster's own",
 		"support --out Clusterfile":                          "exists",

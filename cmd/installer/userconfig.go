@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -11,37 +12,52 @@ import (
 	"github.com/installer/installer/runtime"
 )
 
-// userFlags adds the flags of a limited kubeconfig, and gives what reads them: nil if none is wanted.
-func userFlags(command *cobra.Command) func() (*runtime.User, error) {
+// holder is who a kubeconfig is for: a limited user, or else an admin.
+type holder struct {
+	user  *runtime.User
+	admin runtime.AdminOptions
+}
+
+// holderFlags adds the flags that say so, and gives what reads them.
+func holderFlags(command *cobra.Command) func() (holder, error) {
 	flags := command.Flags()
+	admin := flags.String("name", "", "name the admin's for this `person`, not for you")
 	name := flags.String("user", "", "issue a limited kubeconfig for this `name`")
 	groups := flags.StringSlice("group", nil, "with --user, a `group` of that user; repeat it for more")
-	ttl := flags.String("ttl", "24h", "with --user, its `lifetime`, such as 90m or 7d")
-	return func() (*runtime.User, error) {
-		// An unset variable in a script must not turn a limited kubeconfig into the admin's, so "" counts as given.
-		if !flags.Changed("user") {
-			if flags.Changed("group") || flags.Changed("ttl") {
-				return nil, usage("--group and --ttl go with --user")
-			}
-			return nil, nil
-		}
+	ttl := flags.String("ttl", "", "its `lifetime`, such as 90m or 7d; 24h with --user")
+	return func() (h holder, err error) {
 		var lifetime clusterfile.Duration
-		if err := lifetime.UnmarshalText([]byte(*ttl)); err != nil {
-			return nil, usage("--ttl: %w", err)
+		if flags.Changed("ttl") {
+			if err := lifetime.UnmarshalText([]byte(*ttl)); err != nil {
+				return h, usage("--ttl: %w", err)
+			} else if time.Duration(lifetime) < time.Minute {
+				return h, usage("the ttl must be at least 1m")
+			}
 		}
-		user := &runtime.User{Name: *name, Groups: *groups, TTL: time.Duration(lifetime)}
-		err := user.Check()
+		// An unset variable in a script must not turn a limited kubeconfig into the admin's, so "" counts as given.
+		switch {
+		case flags.Changed("user") && flags.Changed("name"):
+			return h, usage("--name is for an admin, and --user for a limited kubeconfig; give only one")
+		case flags.Changed("user"):
+			h.user = &runtime.User{Name: *name, Groups: *groups, TTL: cmp.Or(time.Duration(lifetime), day)}
+			err = h.user.Check()
+		case flags.Changed("group"):
+			return h, usage("--group must go with --user")
+		default:
+			h.admin = runtime.AdminOptions{Name: *admin, TTL: time.Duration(lifetime)}
+			err = h.admin.Check()
+		}
 		if err != nil && !errors.Is(err, runtime.ErrRefused) {
 			err = usage("%w", err)
 		}
-		return user, err
+		return h, err
 	}
 }
 
-// kubeconfigFor gives the user's kubeconfig, or with no user the admin's.
-func (a *app) kubeconfigFor(ctx context.Context, file *clusterfile.Cluster, master *clusterfile.Host, user *runtime.User) ([]byte, error) {
-	if user == nil {
-		return runtime.Kubeconfig(ctx, file, master, a.options())
+func (h holder) kubeconfig(ctx context.Context, file *clusterfile.Cluster, master *clusterfile.Host, o runtime.Options) ([]byte, error) {
+	if h.user != nil {
+		return runtime.UserKubeconfig(ctx, file, master, *h.user, o)
 	}
-	return runtime.UserKubeconfig(ctx, file, master, *user, a.options())
+	h.admin.Options = o
+	return runtime.AdminKubeconfig(ctx, file, master, h.admin)
 }

@@ -2,7 +2,7 @@
 # join-worker.sh [stamp:NAME=VALUE | made:PATH]...: join this worker through its own VIP, from any state that an earlier try left.
 . ./lib.sh
 trap 'rm -f "$run/discovery.conf" /etc/kubernetes/bootstrap-kubelet.conf' EXIT
-rm -f "$stamps/started" "$stamps/updating"
+rm -f "$stamps/started" "$stamps/updating" "$stamps/keys"
 systemctl stop kubelet
 rm -f /etc/kubernetes/kubelet.conf /etc/kubernetes/bootstrap-kubelet.conf /etc/kubernetes/pki/ca.crt \
 	/var/lib/kubelet/config.yaml /var/lib/kubelet/pki/kubelet-client-*.pem /var/lib/kubelet/pki/kubelet-server-*.pem

@@ -153,6 +153,22 @@ use_our_certificates() {
 	rm -f /var/lib/kubelet/pki/kubelet-server-current.pem
 }
 
+# point_signer: the controller manager signs only with a file of one certificate, so while ca.crt has two it gets a copy of the first.
+point_signer() {
+	manager=/etc/kubernetes/manifests/kube-controller-manager.yaml trusted=/etc/kubernetes/pki/ca.crt signer=/etc/kubernetes/pki/ca-signer.crt
+	unfit=$signer fit=$trusted
+	if [ "$(grep -c 'BEGIN CERTIFICATE' $trusted)" -gt 1 ]; then
+		unfit=$trusted fit=$signer
+		sed '/END CERTIFICATE/q' $trusted >"$run/signer"
+		chmod 644 "$run/signer" && put "$run/signer" $signer
+	fi
+	if grep -qs "cluster-signing-cert-file=$unfit\$" $manager; then
+		sed "s|\(cluster-signing-cert-file=\).*|\1$fit|" $manager >"$run/signer"
+		chmod 600 "$run/signer" && put "$run/signer" $manager
+	fi
+	[ "$fit" = $signer ] || rm -f $signer
+}
+
 # wrong_sysctls: print each kernel setting that the pod network needs and does not have.
 wrong_sysctls() {
 	[ -e /etc/sysctl.d/99-zz-installer.conf ] || return 0

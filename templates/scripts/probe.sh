@@ -104,6 +104,7 @@ if [ -e "$stamps/containerd" ] && [ -f /etc/containerd/config.toml ]; then
 	done
 fi
 echo "serving-certificate $(sed -n '/BEGIN CERTIFICATE/,/END CERTIFICATE/p' "$(serving_certificate)" 2>/dev/null | sed '/PRIVATE KEY/,$d' | base64 -w0)"
+blob registry-certificate /etc/installer/registry/tls.crt
 blob vip-masters "$vip/masters.json"
 blob registry-held "${vip%/*}/registry/held.json"
 for folder in "${vip%/*}"/registry/docker/registry/v2/repositories/by-registry/*; do

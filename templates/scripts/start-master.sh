@@ -1,7 +1,7 @@
 #!/bin/sh
 # start-master.sh [stamp:NAME=VALUE | made:PATH]...: put a master's certificates and configs in place, and have kubeadm start its control plane.
 . ./lib.sh
-rm -f "$stamps/started" "$stamps/updating"
+rm -f "$stamps/started" "$stamps/updating" "$stamps/keys"
 receive
 use_our_certificates
 
@@ -18,6 +18,7 @@ preflight() {
 [ -e /etc/kubernetes/manifests/etcd.yaml ] || [ -e /etc/kubernetes/manifests/kube-apiserver.yaml ] || preflight
 phase etcd local
 phase control-plane all
+point_signer
 phase kubelet-start
 sync -f /etc/kubernetes /var/lib/kubelet
 prune_documents

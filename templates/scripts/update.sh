@@ -136,7 +136,11 @@ task() {
 		chmod 600 "$run/etcd.yaml" && put "$run/etcd.yaml" "$manifests/etcd.yaml"
 		;;
 	make-etcd) phase etcd local ;;
-	make-control-plane) phase control-plane all ;;
+	make-control-plane)
+		phase control-plane all
+		point_signer
+		;;
+	point-signer) point_signer ;;
 	make-master-kubelet) phase kubelet-start ;;
 	make-worker-kubelet)
 		# kubeadm copies the old file first, and fails without one.

@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/installer/installer/runtime/internal/lists"
 )
 
 // Survey tries a configuration on a cluster's Secrets, and tells a missing key from a few damaged values.
@@ -20,7 +22,7 @@ type Survey struct {
 
 // Survey begins one for the Secrets whose etcd keys start with prefix, such as /registry/secrets/.
 func (c *Config) Survey(prefix string) *Survey {
-	return &Survey{c.file.keysFor(resource{name: "secrets"}), prefix, map[string]bool{}, map[string][]string{}}
+	return &Survey{c.file.keysFor(secrets), prefix, map[string]bool{}, map[string][]string{}}
 }
 
 // Add tries one Secret, and keeps nothing of its value.
@@ -75,11 +77,4 @@ func (s *Survey) Warning() string {
 		"  add the key that wrote them, or remove each with etcdctl del %sNAMESPACE/NAME and create it again", someOf(names), s.prefix)
 }
 
-func someOf(names []string) string {
-	const shown = 10
-	names = slices.Sorted(slices.Values(names))
-	if len(names) > shown {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
-	}
-	return strings.Join(names, ", ")
-}
+func someOf(names []string) string { return lists.Some(slices.Sorted(slices.Values(names)), 10) }

@@ -96,7 +96,7 @@ func read(ctx context.Context, s *session.Session, h *snapshot.Host, warn time.D
 	// A host that has yet to join has nothing to miss.
 	var needed []string
 	if member, _ := s.Snap.Record.Member(h.ID()); member.State == record.Active {
-		needed = []string{render.Kubernetes + "pki/ca.crt", render.KubeletConf, render.ServingCertPath, kubeletClientCert}
+		needed = []string{render.CAPath, render.KubeletConf, render.ServingCertPath, kubeletClientCert}
 		if member.Role == record.Master {
 			needed = append(needed, render.Kubernetes+"pki/apiserver.crt", render.Kubernetes+"admin.conf")
 		}
@@ -120,7 +120,8 @@ func parseCertificates(out string, needed []string, now time.Time, warn time.Dur
 		if encoded == "-" {
 			continue
 		}
-		cert := firstToExpire(encoded)
+		// The bridges that follow an API server's certificate may expire: nothing in the cluster needs them.
+		cert := firstToExpire(encoded, path == render.Kubernetes+"pki/apiserver.crt")
 		if cert == nil {
 			problems = append(problems, path+" holds no certificate that can be read")
 			continue
@@ -145,14 +146,14 @@ func parseCertificates(out string, needed []string, now time.Time, warn time.Dur
 }
 
 // firstToExpire gives nil unless there are certificates, and all can be read.
-func firstToExpire(encoded string) (first *x509.Certificate) {
+func firstToExpire(encoded string, onlyLeaf bool) (first *x509.Certificate) {
 	text, _ := base64.StdEncoding.DecodeString(encoded) // What does not decode holds no certificate.
 	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
 		cert, err := x509.ParseCertificate(block.Bytes)
 		if err != nil {
 			return nil
 		}
-		if first == nil || cert.NotAfter.Before(first.NotAfter) {
+		if first == nil || !onlyLeaf && cert.NotAfter.Before(first.NotAfter) {
 			first = cert
 		}
 	}

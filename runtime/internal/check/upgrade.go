@@ -8,6 +8,7 @@ import (
 	"github.com/installer/installer/runtime/internal/op"
 	"github.com/installer/installer/runtime/internal/plan"
 	"github.com/installer/installer/runtime/internal/preflight"
+	"github.com/installer/installer/runtime/internal/record"
 	"github.com/installer/installer/runtime/internal/refusal"
 	"github.com/installer/installer/runtime/internal/session"
 	"github.com/installer/installer/runtime/internal/step"
@@ -25,7 +26,7 @@ func Updates(ctx context.Context, s *session.Session, p *plan.Plan) (reasons ref
 			checks = []string{"clock", "disk", "cgroups"}
 		}
 		switch {
-		case (change.Renews || plan.Is[step.RenewCertificates](each)) && !seen[n.ID]:
+		case (change.Renews || change.Rekeys == record.CAs || plan.Is[step.RenewCertificates](each)) && !seen[n.ID]:
 			seen[n.ID], hosts = true, append(hosts, preflightHost(s, n))
 		case change.EtcdTag != "" && len(change.Components) == 0 && !slices.Contains(tried, n.Arch):
 			tried, reasons = append(tried, n.Arch), append(reasons, etcdPatch(ctx, s, n, artifacts.Etcd(change.EtcdTag))...)

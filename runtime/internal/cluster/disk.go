@@ -6,6 +6,7 @@ import (
 	"github.com/installer/installer/runtime/internal/artifacts"
 	"github.com/installer/installer/runtime/internal/checksum"
 	"github.com/installer/installer/runtime/internal/lists"
+	"github.com/installer/installer/runtime/internal/record"
 	"github.com/installer/installer/runtime/internal/refusal"
 	"github.com/installer/installer/runtime/internal/render"
 )
@@ -141,11 +142,25 @@ func (d Disk) BadKeys() []string {
 	return append(keys, d.damagedKubeletConf()...)
 }
 
+// OldKeys is the kind of which a running host has yet to get the present keys, or empty. Workers hold only the cluster's CA.
+func (d Disk) OldKeys() record.KeyKind {
+	h, keys := d.host, d.host.view.Snap.Keys
+	switch {
+	case !h.Ours() || !h.Started() || keys.CA == "":
+		return ""
+	case h.Master:
+		return h.Seen.OldKeys
+	case h.Facts.Stamps.KeysChanging(), h.Facts.CA != "" && slices.ContainsFunc(render.WorkerCA(keys.CACert), d.Differs):
+		return record.CAs
+	}
+	return ""
+}
+
 // LostLogin lists the damaged files of a worker that only joining again makes anew.
 func (d Disk) LostLogin() []string {
 	lost := d.damagedKubeletConf()
 	if d.host.Facts.CA == "" {
-		lost = append(lost, render.Kubernetes+"pki/ca.crt")
+		lost = append(lost, render.CAPath)
 	}
 	return lost
 }

@@ -114,8 +114,10 @@ func (c *View) FixedChanges() (reasons refusal.Reasons) {
 		fixed("dataDirs.installer", was.DataDirs.Installer, now.DataDirs.Installer),
 		fixed("containerd.existing", was.Containerd.Existing, now.Containerd.Existing),
 		fixed("certificates.keyType", was.Certificates.KeyType, now.Certificates.KeyType),
-		fixed("certificates.caLifetime", was.Certificates.CALifetime, now.Certificates.CALifetime),
 	)
+	for _, reason := range fixed("certificates.caLifetime", was.Certificates.CALifetime, now.Certificates.CALifetime) {
+		reasons = append(reasons, reason.Fix("or make new CAs that last so long: installer rotate ca"))
+	}
 	// Hosts with different tunnels cannot reach each other's pods, so no rollout of these would be safe.
 	switch was, now := was.Network.FlannelInUse(), now.Network.FlannelInUse(); {
 	case was.Backend == "" || now.Backend == "":

@@ -9,6 +9,7 @@ import (
 
 	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/runtime/internal/lists"
+	"github.com/installer/installer/runtime/internal/pki"
 	"github.com/installer/installer/runtime/internal/plan"
 	"github.com/installer/installer/runtime/internal/quorum"
 	"github.com/installer/installer/runtime/internal/record"
@@ -33,6 +34,8 @@ type Inputs struct {
 	Bundled map[string][]string
 	// BundleLacksEnforcer says that there is a bundle, made without the image that enforces NetworkPolicy.
 	BundleLacksEnforcer bool
+	// OwnCA is nil unless the file names one, and the operation asked for it.
+	OwnCA *OwnCA
 	// Backup is the one to restore.
 	Backup *Backup
 }
@@ -43,7 +46,15 @@ type Backup struct {
 	Kubernetes clusterfile.Version
 	Created    time.Time
 	// Sum is its snapshot's.
-	Sum string
+	Sum  string
+	Keys snapshot.Keys
+}
+
+// OwnCA describes spec.certificates.ca.
+type OwnCA struct {
+	// CA is nil if the certificate cannot be read, and Fault then says why.
+	*pki.CA
+	Fault error
 }
 
 // View is a cluster as one plan sees it.

@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"math"
 	"net"
 	"strings"
 	"time"
@@ -79,6 +80,26 @@ func (e Endpoint) Claim(ctx context.Context, cluster record.Identity) (content s
 		return err
 	})
 	return content, err
+}
+
+// Each visits the keys that start with prefix, a page to a call.
+func (e Endpoint) Each(ctx context.Context, prefix string, visit func(key string, value []byte)) error {
+	e.Prefix = prefix
+	request := &pb.RangeRequest{Key: []byte(prefix), RangeEnd: []byte(clientv3.GetPrefixRangeEnd(prefix)), Limit: pageSize}
+	for more := true; more; {
+		if err := e.call(ctx, func(ctx context.Context, conn *grpc.ClientConn) error {
+			page, err := pb.NewKVClient(conn).Range(ctx, request, grpc.MaxCallRecvMsgSize(math.MaxInt32))
+			for _, kv := range page.GetKvs() {
+				visit(string(kv.Key), kv.Value)
+				request.Key = append(kv.Key, 0)
+			}
+			more = page.GetMore() && len(page.GetKvs()) > 0
+			return err
+		}); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // read takes the owner's mark and the other keys at one revision, and also gives the mark's own.

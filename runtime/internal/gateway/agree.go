@@ -6,7 +6,9 @@ import (
 	"strings"
 
 	"github.com/installer/installer/runtime/internal/atrest"
+	"github.com/installer/installer/runtime/internal/lists"
 	"github.com/installer/installer/runtime/internal/pki"
+	"github.com/installer/installer/runtime/internal/record"
 	"github.com/installer/installer/runtime/internal/render"
 )
 
@@ -20,15 +22,15 @@ type Agreement struct {
 
 // Agree parses each master's copies, and takes of each file the usable copy that most masters hold.
 // The key for Secrets also gets every other usable copy's keys, since that master may have written with them.
-func Agree(copies []map[string][]byte) Agreement {
+//
+// Two things outweigh a majority. During a rotation, one copy with the new key is enough. And the copies of masters that
+// a restore has superseded, which may be from after a rotation that it took back, count only where there is no other.
+func Agree(copies, superseded []map[string][]byte, rotation *record.Rotation) Agreement {
 	a := Agreement{Files: map[string][]byte{}}
 	for pair := range slices.Chunk(pki.SharedPaths(), 2) {
-		var usable []string
-		for _, held := range copies {
-			first, second := held[render.Kubernetes+pair[0]], held[render.Kubernetes+pair[1]]
-			if pki.CheckShared(pair[0], first, second) == nil {
-				usable = append(usable, string(first)+"\x00"+string(second))
-			}
+		usable := usablePairs(pair, copies, rotation)
+		if len(usable) == 0 {
+			usable = usablePairs(pair, superseded, rotation)
 		}
 		if len(usable) == 0 {
 			continue
@@ -40,21 +42,50 @@ func Agree(copies []map[string][]byte) Agreement {
 			a.Disputed = append(a.Disputed, render.Kubernetes+pair[0])
 		}
 	}
-	a.agreeOnEncryption(copies)
+	a.agreeOnEncryption(copies, superseded)
 	return a
 }
 
-func (a *Agreement) agreeOnEncryption(copies []map[string][]byte) {
-	var usable []string
-	var all [][]byte
-	for _, held := range copies {
-		if _, err := atrest.Parse(held[render.EncryptionPath]); err == nil {
-			usable, all = append(usable, string(held[render.EncryptionPath])), append(all, held[render.EncryptionPath])
+// usablePairs gives each copy of a key and its public half as one string.
+func usablePairs(pair []string, copies []map[string][]byte, rotation *record.Rotation) []string {
+	var usable, rotated []string
+	keep := func(list *[]string, files pki.Files) {
+		if pki.CheckShared(pair[0], files[pair[0]], files[pair[1]]) == nil {
+			*list = append(*list, string(files[pair[0]])+"\x00"+string(files[pair[1]]))
 		}
 	}
-	if len(usable) == 0 {
+	for _, held := range copies {
+		files := pki.Files{pair[0]: held[render.Kubernetes+pair[0]], pair[1]: held[render.Kubernetes+pair[1]]}
+		keep(&usable, files)
+		if rotation != nil {
+			arranged, _ := pki.Arrange(pair[0], files, *rotation) // One without the new key gives no files.
+			keep(&rotated, arranged)
+		}
+	}
+	if len(rotated) > 0 {
+		return rotated
+	}
+	return usable
+}
+
+func usableEncryption(copies []map[string][]byte) (usable [][]byte) {
+	for _, held := range copies {
+		if _, err := atrest.Parse(held[render.EncryptionPath]); err == nil {
+			usable = append(usable, held[render.EncryptionPath])
+		}
+	}
+	return usable
+}
+
+func (a *Agreement) agreeOnEncryption(copies, superseded []map[string][]byte) {
+	voting, all := usableEncryption(copies), usableEncryption(slices.Concat(copies, superseded))
+	if len(voting) == 0 {
+		voting = all
+	}
+	if len(voting) == 0 {
 		return
 	}
+	usable := lists.Map(voting, func(file []byte) string { return string(file) })
 	// A tie loses no key, so it is no dispute. It goes to a copy that is still as an install writes it.
 	slices.SortStableFunc(usable, func(a, b string) int { return cmp.Compare(edits(a), edits(b)) })
 	base, _ := commonest(usable)

@@ -43,7 +43,9 @@ func LoadSecrets(files map[string][]byte, c clusterfile.Certificates) (*Secrets,
 
 // Under gives the same secrets, which issue by other settings.
 func (s *Secrets) Under(c clusterfile.Certificates) (*Secrets, error) {
-	authority, err := pki.Load(s.Shared(), policy(c))
+	wanted := policy(c)
+	wanted.Bridges = s.Bridges()
+	authority, err := pki.Load(s.Shared(), wanted)
 	return &Secrets{authority, s.encryption}, err
 }
 

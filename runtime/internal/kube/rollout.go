@@ -39,12 +39,7 @@ type RolloutState struct {
 // Restart replaces a DaemonSet's pods, unless they were started for this sum. A pod must stay up for a moment before
 // the next goes, since neither kube-proxy nor flannel has a probe that would show a bad configuration.
 func (c *Client) Restart(ctx context.Context, w Workload, sum string) error {
-	nodes, err := c.Nodes().List(ctx)
-	if err != nil {
-		return err
-	}
-	sets := c.typed.AppsV1().DaemonSets(w.Namespace)
-	set, err := sets.Get(ctx, w.Name, metav1.GetOptions{})
+	set, err := c.typed.AppsV1().DaemonSets(w.Namespace).Get(ctx, w.Name, metav1.GetOptions{})
 	if err != nil {
 		return err
 	}
@@ -55,12 +50,21 @@ func (c *Client) Restart(ctx context.Context, w Workload, sum string) error {
 			}
 		}
 	}
+	return roll(ctx, c, set, "installer/config", sum)
+}
+
+// roll stores a DaemonSet with an annotation in its template.
+func roll(ctx context.Context, c *Client, set *appsv1.DaemonSet, annotation, value string) error {
+	nodes, err := c.Nodes().List(ctx)
+	if err != nil {
+		return err
+	}
 	// A tenth of the nodes go at once. Those that are down count as unavailable, and would use up that allowance.
 	allowed := intstr.FromInt((len(nodes)+9)/10 + countSilent(nodes))
 	set.Spec.MinReadySeconds = 3
 	set.Spec.UpdateStrategy = appsv1.DaemonSetUpdateStrategy{RollingUpdate: &appsv1.RollingUpdateDaemonSet{MaxUnavailable: &allowed}}
-	metav1.SetMetaDataAnnotation(&set.Spec.Template.ObjectMeta, "installer/config", sum)
-	_, err = sets.Update(ctx, set, metav1.UpdateOptions{})
+	metav1.SetMetaDataAnnotation(&set.Spec.Template.ObjectMeta, annotation, value)
+	_, err = c.typed.AppsV1().DaemonSets(set.Namespace).Update(ctx, set, metav1.UpdateOptions{})
 	return err
 }
 

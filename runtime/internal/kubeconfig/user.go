@@ -15,6 +15,7 @@ import (
 	"github.com/installer/installer/runtime/internal/pki"
 	"github.com/installer/installer/runtime/internal/refusal"
 	"github.com/installer/installer/runtime/internal/session"
+	"github.com/installer/installer/runtime/internal/snapshot"
 )
 
 // longTTL is the lifetime beyond which a certificate that cannot be revoked deserves a warning.
@@ -31,7 +32,7 @@ func CheckUser(u pki.Identity) error {
 		}
 	}
 	reserved := func(name string) bool {
-		return strings.HasPrefix(name, "system:") || strings.HasPrefix(name, "kubeadm:")
+		return strings.HasPrefix(name, snapshot.AdminPrefix) || name == snapshot.AdminGroup || strings.HasPrefix(name, "system:") || strings.HasPrefix(name, "kubeadm:")
 	}
 	own := []string{"kubernetes-admin", "kubernetes-super-admin", "kube-apiserver", "kube-apiserver-kubelet-client", "installer"}
 	var reason refusal.Reason
@@ -48,7 +49,7 @@ func CheckUser(u pki.Identity) error {
 	return session.Refused(reason.Fix("choose a name of your own and bind a role to it, which you can undo; for full rights, leave out --user"))
 }
 
-// ForUser issues a kubeconfig that points where Admin's does, and is stored nowhere.
+// ForUser issues a kubeconfig that points where an admin's does, and is stored nowhere.
 func ForUser(ctx context.Context, s *session.Session, master *clusterfile.Host, u pki.Identity) ([]byte, error) {
 	if err := CheckUser(u); err != nil {
 		return nil, err

@@ -37,3 +37,11 @@ func FirstThose[T any](items []T, first func(T) bool) []T {
 func Join[T any](items []T) string {
 	return strings.Join(Map(items, func(item T) string { return fmt.Sprint(item) }), ", ")
 }
+
+// Some is Join for at most so many of the items. It counts the rest.
+func Some[T any](items []T, most int) string {
+	if len(items) <= most {
+		return Join(items)
+	}
+	return fmt.Sprintf("%s and %d more", Join(items[:most]), len(items)-most)
+}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/netip"
 
+	"github.com/installer/installer/runtime/internal/backup"
 	"github.com/installer/installer/runtime/internal/etcd"
 	"github.com/installer/installer/runtime/internal/record"
 	"github.com/installer/installer/runtime/internal/snapshot"
@@ -20,4 +21,8 @@ type externalEtcd struct{ credentials *etcd.Credentials }
 
 func (e externalEtcd) Claim(ctx context.Context, from step.Shell, url, prefix string, cluster record.Identity) (snapshot.EtcdContent, error) {
 	return etcd.Endpoint{URL: url, Prefix: prefix, Credentials: e.credentials, Dial: from.DialContext}.Claim(ctx, cluster)
+}
+
+func (e externalEtcd) Data(from step.Shell, url string) backup.Store {
+	return etcd.Endpoint{URL: url, Credentials: e.credentials, Dial: from.DialContext}
 }

@@ -2,6 +2,7 @@
 package live
 
 import (
+	"context"
 	"errors"
 
 	"github.com/installer/installer/pkg/clusterfile"
@@ -14,6 +15,7 @@ import (
 	"github.com/installer/installer/runtime/internal/lists"
 	"github.com/installer/installer/runtime/internal/pki"
 	"github.com/installer/installer/runtime/internal/plan"
+	"github.com/installer/installer/runtime/internal/record"
 	"github.com/installer/installer/runtime/internal/render"
 	"github.com/installer/installer/runtime/internal/step"
 )
@@ -28,6 +30,8 @@ type Connections struct {
 	// EtcdClient and its files are nil unless etcd is external.
 	EtcdClient      *etcd.Credentials
 	EtcdClientFiles []render.File
+	// RenewKubeconfig stores the operator's, with the Secrets and the Gateway as they then are.
+	RenewKubeconfig func(context.Context, record.Cluster) error
 	Drain           kube.DrainOptions
 	// Concurrency bounds the hosts that one step asks at once.
 	Concurrency int
@@ -48,21 +52,26 @@ func (c *Connections) World(p *plan.Plan, backups *step.Backups, note func(strin
 		w.Artifacts = store{c.Inputs.Store, w.Files.Release}
 		w.NewAccess = func() (step.Access, error) { return c.create(w.Files) }
 	}
-	if c.Gateway == nil {
-		return w, nil
+	if p.Settings != nil && c.Secrets != nil {
+		if c.Secrets, err = c.Secrets.Under(p.Settings.Spec.Certificates); err != nil {
+			return nil, err
+		}
+		w.Keyring = keyring{c, p, w.Files}
 	}
+	if c.Gateway != nil {
+		c.lead(p)
+		w.Access = c.access(w.Files)
+	}
+	return w, nil
+}
+
+// lead tells the gateway of the plan's masters.
+func (c *Connections) lead(p *plan.Plan) {
 	via := masters{c.Gateway, c.Fleet}
 	c.Gateway.Use(lists.Map(p.Via, via.of)...)
 	for _, n := range p.Keepers {
 		c.Gateway.Know(via.of(n))
 	}
-	if p.Settings != nil {
-		if c.Secrets, err = c.Secrets.Under(p.Settings.Spec.Certificates); err != nil {
-			return nil, err
-		}
-	}
-	w.Access = c.access(w.Files)
-	return w, nil
 }
 
 // create makes a new cluster's keys, under the file's own CA if it names one.
@@ -89,6 +98,7 @@ func (c *Connections) access(files *render.Cluster) step.Access {
 	return step.Access{
 		Keys: keys{c.Secrets}, Masters: masters{g, c.Fleet}, Etcd: members{g.Etcd},
 		Nodes: nodes{g.API.Nodes(), c.Drain}, System: system{g.API}, Addons: addons{g.API, c.Inputs.Addons},
+		Trust: trust{kube.Trust{Client: g.API}}, Admins: kube.Admins{Client: g.API},
 		Health: &health.Cluster{Fleet: c.Fleet, Gateway: g, Files: files, CA: c.Secrets.CACert(), Concurrency: c.Concurrency},
 	}
 }

@@ -27,6 +27,9 @@ func (o *Observer) Cluster(ctx context.Context, patience time.Duration) error {
 	masters := o.masters()
 	if err := o.readKeys(ctx, masters); err != nil || !s.HasPKI {
 		s.Outage = "no master that answers holds the cluster's keys"
+		if s.Keys.Expired {
+			s.Outage = "a CA has expired"
+		}
 		return err
 	}
 	masters = o.current(o.masters())
@@ -152,4 +155,28 @@ func (o *Observer) checkServing() {
 			}
 		}
 	}
+}
+
+// Admins adds the admin kubeconfigs, if the API answers.
+func (o *Observer) Admins(ctx context.Context) (err error) {
+	if api := o.Snapshot.API; api != nil {
+		if api.Admins, err = wait.Value(ctx, 15*time.Second, o.cluster.Admins); err != nil {
+			return fmt.Errorf("listing the admin kubeconfigs: %w", err)
+		}
+	}
+	return nil
+}
+
+// KeyUsers adds who depends on the cluster's keys, if the API answers.
+func (o *Observer) KeyUsers(ctx context.Context) (err error) {
+	if api := o.Snapshot.API; api != nil {
+		// A large cluster's pods take longer than the single try of a wait may.
+		listing, cancel := context.WithTimeout(ctx, 5*time.Minute)
+		defer cancel()
+		api.KeyUsers, err = wait.Value(ctx, 15*time.Second, func(context.Context) (snapshot.KeyUsers, error) { return o.cluster.KeyUsers(listing) })
+		if err != nil {
+			return fmt.Errorf("listing the pods and tokens that depend on the keys: %w", err)
+		}
+	}
+	return nil
 }

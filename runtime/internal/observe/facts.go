@@ -173,6 +173,8 @@ func parseBlob(f *snapshot.Facts, key, encoded string) error {
 		f.CA, _ = pki.Fingerprint(data)
 	case "serving-certificate":
 		f.Serving = data
+	case "registry-certificate":
+		f.RegistryCert = data
 	case "vip-masters":
 		var masters vip.Masters
 		if json.Unmarshal(data, &masters) == nil {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/installer/installer/runtime/internal/gateway"
 	"github.com/installer/installer/runtime/internal/pki"
+	"github.com/installer/installer/runtime/internal/record"
 	"github.com/installer/installer/runtime/internal/refusal"
 	"github.com/installer/installer/runtime/internal/render"
 	"github.com/installer/installer/runtime/internal/snapshot"
@@ -23,14 +24,14 @@ import (
 func (o *Observer) readKeys(ctx context.Context, masters []*snapshot.Host) error {
 	s := &o.Snapshot
 	// A master that never started may hold the keys of an earlier try.
-	masters = slices.DeleteFunc(slices.Clone(masters), func(h *snapshot.Host) bool { return h.Facts.CA != "" && !s.Record.Cluster.Trusts(h.Facts.CA) })
+	masters = slices.DeleteFunc(slices.Clone(masters), func(h *snapshot.Host) bool { return h.Facts.CA != "" && !s.Record.HasHad(h.Facts.CA) })
 	held, failure := o.fetchKeys(ctx, masters)
 	masters = slices.DeleteFunc(masters, func(h *snapshot.Host) bool { return held[h] == nil })
-	var copies []map[string][]byte
+	copies := map[bool][]map[string][]byte{}
 	for _, h := range masters {
-		copies = append(copies, held[h])
+		copies[s.Superseded(h)] = append(copies[s.Superseded(h)], held[h])
 	}
-	agreed := gateway.Agree(copies)
+	agreed := gateway.Agree(copies[false], copies[true], s.Record.Keys.Rotation)
 	lacking := slices.DeleteFunc(render.SharedSecrets(), func(path string) bool { return agreed.Files[path] != nil })
 	complete := func(h *snapshot.Host) bool { return h.Facts.Has(render.SharedSecrets()...) }
 	switch {
@@ -40,13 +41,19 @@ func (o *Observer) readKeys(ctx context.Context, masters []*snapshot.Host) error
 		return errors.Join(failure, lostKeys(lacking))
 	}
 	secrets, err := gateway.LoadSecrets(agreed.Files, o.settings().Spec.Certificates)
-	if err == nil {
-		o.cluster, err = o.World.Open(secrets.Authority)
-	}
 	if err != nil {
 		return fmt.Errorf("reading the cluster's keys: %w", err)
 	}
-	o.Secrets, s.HasPKI, s.CAExpiry, s.KeyFaults = secrets, true, secrets.CAExpiry(), nil
+	secrets, lost := secrets.Following(s.Record.Keys)
+	if lost == nil && s.Record.Keys.Rotates(record.EncryptionKey) {
+		agreed.Files[render.EncryptionPath] = secrets.Encryption()
+	}
+	o.Secrets, s.HasPKI, s.CAExpiry, s.Keys, s.KeyFaults = secrets, true, secrets.CAExpiry(), secrets.Summary(), nil
+	s.Keys.NewLost = lost != nil
+	// Until the switch nothing depends on the new keys, and the rotation starts over with others.
+	if r := s.Record.Keys.Rotation; lost != nil && r.Stage != record.Trust {
+		s.KeyFaults = append(s.KeyFaults, lostKeys([]string{"copy of the new " + r.Of.Noun()}))
+	}
 	if len(lacking) > 0 {
 		s.KeyFaults = append(s.KeyFaults, lostKeys(lacking))
 	}
@@ -56,8 +63,32 @@ func (o *Observer) readKeys(ctx context.Context, masters []*snapshot.Host) error
 	}
 	for _, h := range masters {
 		h.BadKeys, h.Expiry = badKeys(held[h], agreed, secrets.Authority), firstExpiry(held[h])
+		setOldKeysApart(h, held[h], s.Record.Keys)
+	}
+	// The keys are known even if this fails, which lets a rotation replace a CA that has expired.
+	if o.cluster, err = o.World.Open(secrets.Authority); err != nil {
+		return fmt.Errorf("reading the cluster's keys: %w", err)
 	}
 	return nil
+}
+
+// setOldKeysApart tells a running master that a rotation has yet to reach from one that is damaged.
+func setOldKeysApart(h *snapshot.Host, held map[string][]byte, keys record.Keys) {
+	differs := func(kind record.KeyKind) bool {
+		paths := render.KeyPaths(kind)
+		return slices.ContainsFunc(paths, func(path string) bool { return slices.Contains(h.BadKeys, path) }) && gateway.Usable(kind, held)
+	}
+	h.OldKeys = ""
+	switch changing := h.Facts.Stamps.KeysChanging(); {
+	case !h.Facts.Stamps.Started():
+	case keys.Rotation != nil && (changing || differs(keys.Rotation.Of)):
+		h.OldKeys = keys.Rotation.Of
+	case changing, len(keys.CAs) > 0 && differs(record.CAs):
+		h.OldKeys = record.CAs
+	}
+	h.BadKeys = slices.DeleteFunc(h.BadKeys, func(path string) bool {
+		return slices.Contains(render.KeyPaths(h.OldKeys), path) || h.OldKeys == record.CAs && slices.Contains(render.MasterSecrets(), path)
+	})
 }
 
 // firstExpiry leaves out the certificates that end with their CA, which no renewal would change.

@@ -59,7 +59,7 @@ func newest(s *snapshot.Snapshot, identity record.Identity) *record.Cluster {
 // rebuild gives a record to a host that has lost its own, if it has the cluster's CA and the addresses of a member.
 func rebuild(h *snapshot.Host, cluster *record.Cluster) {
 	f := h.Facts
-	if f == nil || f.Record != nil || !cluster.Cluster.Trusts(f.CA) {
+	if f == nil || f.Record != nil || !cluster.HasHad(f.CA) {
 		return
 	}
 	damaged := slices.Contains(f.DamagedRecords, record.HostPath)

@@ -55,5 +55,7 @@ type API interface {
 	NetworkPolicies(context.Context) (snapshot.NetworkPolicies, error)
 	Missing(context.Context) (map[string][]string, error)
 	Reboots(context.Context) (record.Reboots, error)
+	Admins(context.Context) ([]snapshot.Admin, error)
+	KeyUsers(context.Context) (snapshot.KeyUsers, error)
 	Losses(ctx context.Context, node, selector string) ([]snapshot.Loss, error)
 }

@@ -118,6 +118,7 @@ func (o *Apply) changeLive(c *cluster.View, b *plan.Builder) {
 		grow.etcd.backUpFirst()
 	}
 	renameImages(c, b)
+	catchUpWorkers(c, b, max(o.MaxUnavailable, 1))
 	grow.stage(func(h *cluster.Host) bool { return !roll.holdsBack(h) }, roll.changes)
 	renewOutdated(c, b)
 	roll.stage(max(o.MaxUnavailable, 1))
@@ -133,6 +134,7 @@ func (o *Apply) changeLive(c *cluster.View, b *plan.Builder) {
 	verify(c, b)
 	o.reportStrangers(c, b)
 	warnOfHardening(c, b)
+	warnOfRotation(c, b)
 }
 
 func (o *Apply) prunes(c *cluster.View) cluster.Pick {

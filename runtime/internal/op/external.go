@@ -125,3 +125,5 @@ func (e external) warnOfReset() {
 	e.b.Warn("the external etcd is not touched and keeps this cluster's data, but the key to its Secrets goes with the masters; " +
 		"a new cluster needs that data deleted, or another etcd-prefix")
 }
+
+func (external) checkSecrets(via plan.Node) plan.Step { return via.Step(step.CheckExternalSecrets{}) }

@@ -79,7 +79,7 @@ func (in installer) claim(h *cluster.Host) []plan.Step {
 func (in installer) ownsMore(h *cluster.Host) bool {
 	before := len(h.Record.Files)
 	if h.Master {
-		in.b.Refuse(h.Disk().Own(append(render.RenewalUnits(), artifacts.VIP.Paths()...))...)
+		in.b.Refuse(h.Disk().Own(slices.Concat(render.RenewalUnits(), artifacts.VIP.Paths(), []string{render.SignerPath}))...)
 	}
 	return len(h.Record.Files) > before
 }
@@ -166,7 +166,7 @@ func (in installer) joinWorker(h *cluster.Host, masters []netip.Addr) []plan.Ste
 	case len(lost) > 0:
 		join.Disrupts, join.Drift = "restarts kubelet", h.Disk().Describe(lost)
 	case h.Registered():
-		return in.repairVIP(h, masters)
+		return append(in.repairVIP(h, masters), plan.When(isCutOff(h), catchUp(h))...)
 	case h.Facts.Stamps.Networked():
 		join.Disrupts = "restarts kubelet, since its Node was deleted" + oldNodesPods
 	}

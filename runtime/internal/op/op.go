@@ -42,6 +42,8 @@ type Needs struct {
 	Hooks []clusterfile.HookTime
 	// Registries reads the registries' CAs and passwords, and Addons the add-ons.
 	Registries, Addons bool
+	// OwnCA reads the certificate of the file's own CA, if it names one.
+	OwnCA bool
 	// HealthWhenDry has a dry run with nothing to change run the health checks, so that it never passes a broken cluster.
 	HealthWhenDry bool
 }
@@ -84,6 +86,9 @@ type Observer interface {
 	Boots(ctx context.Context, ask cluster.Pick) error
 	// Reboots asks the API how far earlier rolling reboots have got.
 	Reboots(context.Context) error
+	// Admins asks it for the admin kubeconfigs, and KeyUsers for the pods and tokens that depend on the keys.
+	Admins(context.Context) error
+	KeyUsers(context.Context) error
 	// BackupTarget gives the file on this machine that a backup to path would replace or make.
 	BackupTarget(path string, force bool) (string, error)
 }

@@ -56,6 +56,7 @@ func (r restoration) stage(c *cluster.View, b *plan.Builder) {
 	}
 	r.stopOldMasters(seed)
 	r.rebuild(seed)
+	r.followKeys()
 	scheduleSnapshots(c, b)
 	// The record says that the restore is over only once it has worked, so that until then the same command resumes it.
 	checked := lists.Filter(c.Wanted, func(h *cluster.Host) bool { return h.Master || !stalled(h) })
@@ -151,11 +152,13 @@ func (r restoration) stopOldMasters(seed *cluster.Host) {
 // rebuild starts the seed, and then brings in the other masters one at a time and the workers side by side.
 func (r restoration) rebuild(seed *cluster.Host) {
 	voters, departed := r.c.Etcd.Voters(), r.b.Record.Restoring.Departed
+	revoked := lists.Map(r.b.Record.Revoked, func(a record.Revoked) string { return a.Name })
 	// The data names the masters of its time, and a VIP that heard those would forget the new ones.
 	publish := plan.OnCluster(step.PublishMasters{Masters: voters}).Needing(seed.Ref(step.AwaitMaster{}))
 	shared := slices.Concat(
 		[]plan.Step{publish},
 		plan.When(len(departed) > 0, plan.OnCluster(step.DropDeparted{Names: departed}).Disrupting(lists.Join(departed))),
+		plan.When(len(revoked) > 0, plan.OnCluster(step.RevokeAgain{Names: revoked})),
 		plan.When(r.from.upgrading, seed.Step(step.Bootstrap{})),
 	)
 	others, ready := lists.Filter(r.c.Masters(), func(h *cluster.Host) bool { return h != seed }), publish.Ref()
@@ -189,8 +192,40 @@ func (r restoration) rebuild(seed *cluster.Host) {
 
 // reattach takes a host whose kubelet runs to a Ready Node. The data says that it is one, which proves nothing.
 func (r restoration) reattach(h *cluster.Host, after plan.Ref) []plan.Step {
-	steps := []plan.Step{h.Step(step.Reattach{}).Needing(after), h.Step(step.AwaitKubelet{})}
+	steps := []plan.Step{h.Step(step.Reattach{}).Needing(after)}
+	if !h.Master && (h.Disk().OldKeys() != "" || r.hasOtherTokens(h)) {
+		back := step.RotateKeys{Update: step.Update{Change: step.Change{Rekeys: record.CAs, Down: true, NotReady: true}}}
+		steps = append(steps, h.Step(&back).Disrupting(kubeletRestart))
+	}
+	steps = append(steps, h.Step(step.AwaitKubelet{}))
 	return append(steps, r.finish(h, steps, true)...)
+}
+
+// hasOtherTokens says that the host's pods have tokens which the restored cluster does not accept. kubelet gets others as it starts.
+func (r restoration) hasOtherTokens(h *cluster.Host) bool {
+	return r.from.survivor == "" && h.Ours() && (slices.Contains(r.from.replaced, record.TokenKey) || h.Facts.Stamps.OtherTokenKey(r.c.Snap.Keys.TokenKey))
+}
+
+// followKeys deals with a backup from before a rotation. With no master left to tell of that, the workers do.
+func (r restoration) followKeys() {
+	if r.from.survivor != "" {
+		return
+	}
+	kinds, workers := r.from.replaced, r.c.Workers()
+	if slices.ContainsFunc(workers, func(h *cluster.Host) bool { return h.Disk().OldKeys() != "" && h.Facts.CA != r.c.Snap.Keys.CA }) {
+		kinds = append(kinds, record.CAs)
+	}
+	if slices.ContainsFunc(workers, r.hasOtherTokens) {
+		kinds = append(kinds, record.TokenKey)
+	}
+	for _, kind := range lists.Union(kinds) {
+		r.b.Warn("the backup is from before the %s rotation, and brings the old %s back: what the rotation shut out gets in again, and what was issued since "+
+			"stops working; afterwards run: installer rotate %[1]s", kind, kind.Noun())
+	}
+	// A restore that is resumed can no longer tell, and the step does nothing twice.
+	if slices.Contains(kinds, record.CAs) || r.from.seed != "" && len(r.b.Record.Keys.CAs) > 0 {
+		r.b.Stage("Restart the system's pods", plan.ClusterLane(restartPods()))
+	}
 }
 
 func joined(h *cluster.Host) bool { return h.Started() && h.Facts.Has(render.KubeletConf) }
@@ -200,7 +235,7 @@ func stalled(h *cluster.Host) bool {
 	return joined(h) && (h.Facts.Stopped("kubelet") || h.Facts.Stopped("containerd"))
 }
 
-// worker restarts nothing on a worker that the data knows.
+// worker restarts nothing on a worker that the data knows, unless the keys have changed since.
 func (r restoration) worker(h *cluster.Host, masters []netip.Addr, published plan.Ref) []plan.Step {
 	repair := h.Step(step.RepairVIP{Masters: masters}).Needing(published)
 	switch {

@@ -10,6 +10,7 @@ import (
 	"github.com/installer/installer/runtime/internal/checksum"
 	"github.com/installer/installer/runtime/internal/cluster"
 	"github.com/installer/installer/runtime/internal/lists"
+	"github.com/installer/installer/runtime/internal/pki"
 	"github.com/installer/installer/runtime/internal/plan"
 	"github.com/installer/installer/runtime/internal/refusal"
 	"github.com/installer/installer/runtime/internal/registry"
@@ -128,7 +129,12 @@ func (r registries) replica(h *cluster.Host) (paths []string, outdated bool) {
 		paths = append(paths, render.RegistryLogins)
 	}
 	sum, expiry := h.Facts.Stamps.Registry()
-	return paths, r.c.Due(expiry) || sum != r.c.Files.Registry().Replica(h.Node.Node, r.tag(h), nil).Sum() || !h.Facts.Has(paths...)
+	return paths, r.c.Due(expiry) || hasOldReplica(r.c, h) || sum != r.c.Files.Registry().Replica(h.Node.Node, r.tag(h), nil).Sum() || !h.Facts.Has(paths...)
+}
+
+// hasOldReplica says that the certificate of a master's replica is not from the CA that signs now.
+func hasOldReplica(c *cluster.View, h *cluster.Host) bool {
+	return h.Facts.RegistryCert != nil && c.Snap.Keys.CA != "" && !pki.IssuedByFirst(c.Snap.Keys.CACert, h.Facts.RegistryCert)
 }
 
 // tag is that of the image which a master's replica should run. An old bundle takes none back.

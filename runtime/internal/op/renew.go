@@ -7,7 +7,7 @@ import (
 	"github.com/installer/installer/runtime/internal/cluster"
 	"github.com/installer/installer/runtime/internal/lists"
 	"github.com/installer/installer/runtime/internal/plan"
-	"github.com/installer/installer/runtime/internal/refusal"
+	"github.com/installer/installer/runtime/internal/record"
 	"github.com/installer/installer/runtime/internal/render"
 	"github.com/installer/installer/runtime/internal/step"
 )
@@ -32,7 +32,7 @@ func (Renew) Observe(ctx context.Context, w Observer, in Input) error {
 
 // Plan needs neither etcd nor the API, which may be down for the very want of it.
 func (o Renew) Plan(c *cluster.View, b *plan.Builder) {
-	inPhases(c, b, o.admit, requireCluster, o.useSettings, chooseNoHosts, o.choose, o.renew)
+	inPhases(c, b, o.admit, requireCluster, requireKeys, o.useSettings, chooseNoHosts, o.choose, o.renew)
 }
 
 func (Renew) admit(c *cluster.View, b *plan.Builder) {
@@ -50,17 +50,13 @@ func (Renew) useSettings(c *cluster.View, b *plan.Builder) {
 }
 
 func (Renew) choose(c *cluster.View, b *plan.Builder) {
-	if !c.Snap.HasPKI || !c.Created() {
-		b.Refuse(refusal.Keys.Because("no master that answers holds a finished cluster %s and its CAs", c.Identity.Name).
-			Showing(cluster.SilentMasters(c.Snap)...).Fix("see: installer status"))
-		return
-	}
-	refuseKeyFaults(c, b)
 	for _, h := range c.Hosts {
 		switch {
 		case !h.Active() || !h.Started():
 		case c.Snap.Superseded(h.Seen):
 			b.Warn("%s", cluster.DescribeSuperseded(c.Snap, h.Seen))
+		case !h.Master && h.Disk().OldKeys() != "":
+			b.Warn("%s is left out, since %s; run: installer apply", h.Label(), missedRotation(record.CAs))
 		default:
 			b.Refuse(c.Want(h)...)
 		}
@@ -86,8 +82,8 @@ func retime(c *cluster.View, b *plan.Builder, h *cluster.Host) []plan.Step {
 // renewOutdated renews where the names or the lifetime have changed, or a host has not done so by itself in time.
 func renewOutdated(c *cluster.View, b *plan.Builder) {
 	due := lists.Filter(c.Wanted, func(h *cluster.Host) bool {
-		// An upgrade renews them anyway.
-		return h.Rolls() && (h.Disk().Outdated(render.CertificatesComponent) || h.Disk().Overdue() && !h.Disk().Behind(render.KubeletComponent))
+		// An upgrade renews them anyway, and so does a new CA.
+		return h.Rolls() && h.Disk().OldKeys() != record.CAs && (h.Disk().Outdated(render.CertificatesComponent) || h.Disk().Overdue() && !h.Disk().Behind(render.KubeletComponent))
 	})
 	stageRenewal(b, due, func(*cluster.Host) []plan.Step { return nil })
 }
@@ -95,7 +91,7 @@ func renewOutdated(c *cluster.View, b *plan.Builder) {
 // stageRenewal first takes the masters that are down, together, since each may need the others. Those that serve follow in turn.
 func stageRenewal(b *plan.Builder, hosts []*cluster.Host, also func(*cluster.Host) []plan.Step) {
 	renew := func(h *cluster.Host) []plan.Step {
-		restarts := "restarts kubelet, while its pods run on"
+		restarts := kubeletRestart
 		if h.Master {
 			restarts = "restarts kubelet, the scheduler and the controller manager"
 		}

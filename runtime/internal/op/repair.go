@@ -20,10 +20,13 @@ func planRepair(in installer, h *cluster.Host) []plan.Step {
 	damage := findDamage(h, change)
 	deleted := !h.Registered() && in.c.Snap.API != nil && in.c.Created()
 	drift := disk.Describe(damage)
+	if kind := disk.OldKeys(); kind != "" {
+		change.Rekeys, change.Reloads, drift = kind, disk.Files.Programs().KeyReaders(kind), append(drift, missedRotation(kind))
+	}
 	if in.c.Converges && (change.Down || deleted || len(damage) > 0) {
 		drift = append(drift, addPending(in, h, change)...)
 	}
-	idle := len(damage)+len(change.Components)+len(change.Groups)+len(change.Hooks) == 0
+	idle := len(damage)+len(change.Components)+len(change.Groups)+len(change.Hooks) == 0 && change.Rekeys == ""
 	if idle && !deleted {
 		return nil
 	}

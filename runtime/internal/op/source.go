@@ -31,6 +31,8 @@ type source struct {
 	seeded bool
 	// upgrading says that the data is of a later release than its record names.
 	upgrading bool
+	// replaced are the kinds of key that were rotated after the backup.
+	replaced []record.KeyKind
 }
 
 // load takes the identity, members and settings from the source. From then on the view describes the cluster that is being restored.
@@ -61,6 +63,9 @@ func (s *source) load(c *cluster.View, b *plan.Builder) {
 
 	restored := *c.Snap
 	restored.Record, restored.Live, restored.Hosts = s.nextRecord(own, newest), c.Settings, lists.Map(c.Snap.Hosts, s.readdressed)
+	if s.survivor == "" {
+		restored.Keys, s.replaced = c.Inputs.Backup.Keys, newest.Keys.ReplacedSince(own.Keys)
+	}
 	if !s.seeded {
 		restored.Etcd, restored.API = nil, nil
 	}
@@ -70,6 +75,10 @@ func (s *source) load(c *cluster.View, b *plan.Builder) {
 func (s *source) nextRecord(own, newest *record.Cluster) *record.Cluster {
 	next := *newest
 	next.Founders, next.Generation, next.Applied, next.Versions = nil, newest.Generation+1, own.Applied, s.c.NextVersions
+	// The keys come back with the data. Hosts may still have any CA since, and no admin that was shut out gets in again.
+	next.Keys = own.Keys
+	next.Keys.CAs = slices.Concat(newest.Keys.CAs, lists.Filter(own.Keys.CAs, func(ca string) bool { return !newest.HasHad(ca) }))
+	next.Revoked = withRevoked(newest.Revoked, own.Revoked...)
 	if s.seed == "" {
 		// The clock puts this record above that of any master that is away now, whatever that one has seen.
 		next.Generation = max(next.Generation, s.c.Snap.Epoch(s.c.Identity.ID)+1, int(s.c.Snap.Now.Unix()))

@@ -108,3 +108,5 @@ func (e stacked) warnOfSize() {
 		e.b.Warn("the cluster will have %d masters: an even number survives no more failures than one fewer", voters)
 	}
 }
+
+func (stacked) checkSecrets(plan.Node) plan.Step { return plan.OnCluster(step.CheckSecrets{}) }

@@ -26,6 +26,8 @@ type Policy struct {
 	Lifetime, CALifetime time.Duration
 	// Now stands in for the clock, unless it is zero.
 	Now time.Time
+	// Bridges are those of the cluster's record.
+	Bridges []byte
 }
 
 const (
@@ -91,39 +93,48 @@ func New(policy Policy) (*Authority, error) {
 		return nil, err
 	}
 	files := Files{}
-	for path, name := range map[string]string{clusterCA: "kubernetes", frontProxyCA: "front-proxy-ca", etcdCA: "etcd-ca"} {
-		key, keyPEM, err := newKey(policy.KeyType)
-		if err != nil {
-			return nil, err
-		}
-		template := &x509.Certificate{
-			Subject:   pkix.Name{CommonName: name},
-			DNSNames:  []string{name},
-			NotBefore: policy.now().Add(-backdate),
-			NotAfter:  policy.now().Add(policy.CALifetime),
-			KeyUsage:  x509.KeyUsageCertSign,
-			IsCA:      true,
-		}
-		files[path+".key"] = keyPEM
-		if files[path+".crt"], err = sign(template, key, &signer{cert: template, key: key}); err != nil {
+	for _, stem := range []string{clusterCA, frontProxyCA, etcdCA} {
+		if files[stem+".crt"], files[stem+".key"], err = newCA(stem, "", policy); err != nil {
 			return nil, err
 		}
 	}
-	// Some who check tokens, such as Entra's workload identity, know only RS256.
-	tokenType := policy.KeyType
-	if !strings.HasPrefix(tokenType, "RSA") {
-		tokenType = "RSA-2048"
-	}
-	key, keyPEM, err := newKey(tokenType)
-	if err != nil {
+	if files[tokenKey+".key"], files[tokenKey+".pub"], err = newTokenKey(policy); err != nil {
 		return nil, err
+	}
+	return Load(files, policy)
+}
+
+// newCA gives it kubeadm's name, with the serial beside that if there is one.
+func newCA(stem, serial string, policy Policy) (certPEM, keyPEM []byte, err error) {
+	key, keyPEM, err := newKey(policy.KeyType)
+	if err != nil {
+		return nil, nil, err
+	}
+	name := map[string]string{clusterCA: "kubernetes", frontProxyCA: "front-proxy-ca", etcdCA: "etcd-ca"}[stem]
+	template := &x509.Certificate{
+		Subject:   pkix.Name{CommonName: name, SerialNumber: serial},
+		DNSNames:  []string{name},
+		NotBefore: policy.now().Add(-backdate),
+		NotAfter:  policy.now().Add(policy.CALifetime),
+		KeyUsage:  x509.KeyUsageCertSign,
+		IsCA:      true,
+	}
+	certPEM, err = sign(template, key, &signer{cert: template, key: key})
+	return certPEM, keyPEM, err
+}
+
+func newTokenKey(policy Policy) (keyPEM, publicPEM []byte, err error) {
+	// Some who check tokens, such as Entra's workload identity, know only RS256.
+	keyType := policy.KeyType
+	if !strings.HasPrefix(keyType, "RSA") {
+		keyType = "RSA-2048"
+	}
+	key, keyPEM, err := newKey(keyType)
+	if err != nil {
+		return nil, nil, err
 	}
 	public, err := x509.MarshalPKIXPublicKey(key.Public())
-	if err != nil {
-		return nil, err
-	}
-	files[tokenKey+".key"], files[tokenKey+".pub"] = keyPEM, pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: public})
-	return Load(files, policy)
+	return keyPEM, pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: public}), err
 }
 
 // Load takes up a cluster's SharedPaths, ignores other files, and checks that each key is its certificate's.
@@ -197,7 +208,7 @@ func (a *Authority) Shared() Files { return copyShared(a.shared) }
 // CACert is pki/ca.crt.
 func (a *Authority) CACert() []byte { return bytes.Clone(a.shared[a.cluster.path]) }
 
-// Fingerprint identifies the cluster's CA.
+// Fingerprint identifies the cluster's CA that signs.
 func (a *Authority) Fingerprint() string { return fingerprint(a.cluster.cert) }
 
 // Fingerprint is "sha256:" and the hex digest of the first certificate's DER. It is not kubeadm's discovery

@@ -39,8 +39,8 @@ func (a *Authority) issue(l leaf) (certPEM, keyPEM []byte, err error) {
 	case l.Lifetime < 0:
 		return nil, nil, fmt.Errorf("the lifetime of %q's certificate cannot be negative", l.User)
 	case !now.Before(ca.NotAfter):
-		return nil, nil, fmt.Errorf("the CA %s expired at %s and can sign nothing\n  check this machine's clock; if it is right, the CA must be replaced",
-			l.by.path, ca.NotAfter.Format(time.RFC3339))
+		return nil, nil, fmt.Errorf("the CA %s expired at %s and can sign nothing%.0w\n  check this machine's clock; if it is right, run: installer rotate ca",
+			l.by.path, ca.NotAfter.Format(time.RFC3339), ErrCAExpired)
 	case now.Before(ca.NotBefore):
 		return nil, nil, fmt.Errorf("the CA %s is not valid before %s\n  check this machine's clock", l.by.path, ca.NotBefore.Format(time.RFC3339))
 	}

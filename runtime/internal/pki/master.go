@@ -61,6 +61,7 @@ func (a *Authority) Master(m Master) (Files, error) {
 			return nil, fmt.Errorf("master %q: %w", m.Name, err)
 		}
 	}
+	files["pki/apiserver.crt"] = append(files["pki/apiserver.crt"], a.Bridges()...)
 
 	local := netip.AddrPortFrom(m.Addresses[0].Unmap(), apiPort).String()
 	for _, c := range []struct {

@@ -59,14 +59,7 @@ func (ca *CA) Subject() string { return ca.cert.Subject.String() }
 // NewWithCA is New with ca as the cluster's CA. Those of etcd and the front proxy are still new: what ca signs
 // elsewhere must not log in to etcd. Its errors quote nothing of the key.
 func NewWithCA(ca *CA, savedKey []byte, policy Policy) (*Authority, error) {
-	key, err := parseSavedKey(savedKey)
-	if err != nil {
-		return nil, err
-	}
-	if err := ca.check(key, policy.now()); err != nil {
-		return nil, err
-	}
-	der, err := x509.MarshalPKCS8PrivateKey(key)
+	cert, key, err := ca.files(savedKey, policy.now())
 	if err != nil {
 		return nil, err
 	}
@@ -75,9 +68,27 @@ func NewWithCA(ca *CA, savedKey []byte, policy Policy) (*Authority, error) {
 		return nil, err
 	}
 	files := fresh.Shared()
-	files[clusterCA+".crt"] = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: ca.cert.Raw})
-	files[clusterCA+".key"] = pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der})
+	files[clusterCA+".crt"], files[clusterCA+".key"] = cert, key
 	return Load(files, policy)
+}
+
+// files gives the CA and its key as masters store them.
+func (ca *CA) files(savedKey []byte, now time.Time) (certPEM, keyPEM []byte, err error) {
+	key, err := parseSavedKey(savedKey)
+	if err != nil {
+		return nil, nil, err
+	}
+	if err := ca.check(key, now); err != nil {
+		return nil, nil, err
+	}
+	der, err := x509.MarshalPKCS8PrivateKey(key)
+	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: ca.cert.Raw}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der}), err
+}
+
+// SharesKey says whether the CA has the key of the first certificate in a file.
+func (ca *CA) SharesKey(bundle []byte) bool {
+	other, err := parseCertificate(bundle)
+	return err == nil && bytes.Equal(other.RawSubjectPublicKeyInfo, ca.cert.RawSubjectPublicKeyInfo)
 }
 
 func (ca *CA) check(key crypto.Signer, now time.Time) error {

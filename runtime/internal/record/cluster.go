@@ -25,6 +25,8 @@ type Cluster struct {
 	Versions map[string]string `json:"versions,omitempty"`
 	// Digests has that of each program and image that hosts were given, by its name, version and architecture.
 	Digests map[string]string `json:"digests,omitempty"`
+	Keys    Keys              `json:"keys,omitzero"`
+	Revoked []Revoked         `json:"revoked,omitempty"`
 	// Clusterfile holds the live settings and the active members, without secrets.
 	Clusterfile string `json:"clusterfile"`
 

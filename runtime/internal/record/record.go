@@ -18,7 +18,7 @@ import (
 const (
 	// Format is that of every record but the cluster's.
 	Format        = 1
-	ClusterFormat = 2
+	ClusterFormat = 3
 )
 
 // Where the records lie. The cluster's is on every master.
@@ -27,19 +27,15 @@ const (
 	ClusterPath = "/etc/installer/cluster.json"
 )
 
-// Identity tells one cluster from every other, whatever their names.
+// Identity tells one cluster from every other, whatever their names. It never changes: CA is the fingerprint of the first.
 type Identity struct {
 	ID   string `json:"id"`
 	Name string `json:"name"`
 	CA   string `json:"ca"`
 }
 
-// Is says whether other names this cluster, with a CA that this one has or has had. The ID alone outlives a CA, so this is the
-// one place that would have to know of earlier CAs.
-func (i Identity) Is(other Identity) bool { return i.ID == other.ID && i.Trusts(other.CA) }
-
-// Trusts says whether a CA with this fingerprint is the cluster's.
-func (i Identity) Trusts(fingerprint string) bool { return i.CA == fingerprint }
+// Is says whether other names this cluster. An earlier try of its first install has the same ID, and another CA.
+func (i Identity) Is(other Identity) bool { return i.ID == other.ID && i.CA == other.CA }
 
 // Role is a host's part in the cluster.
 type Role string
@@ -140,7 +136,7 @@ func (c Cluster) check() error {
 			return err
 		}
 	}
-	return nil
+	return c.Keys.check()
 }
 
 func checkNode(name string, role Role, ips []netip.Addr) error {

@@ -19,7 +19,7 @@ func (k Kubeadm) CanaryKubelet(n Node) (File, error) {
 	}
 	v := view{Cluster: k.cluster, Node: n, Registration: string(join.NodeRegistration)}
 	// kubeadm would look for the CA in the certificatesDir of that config.
-	const clientCA = "authentication: {x509: {clientCAFile: " + Kubernetes + "pki/ca.crt}}\n"
+	const clientCA = "authentication: {x509: {clientCAFile: " + CAPath + "}}\n"
 	kubelet, err := k.cluster.settings.Merge(append(expand("kubeadm/kubelet.yaml", v), clientCA...))
 	return File{KubeadmLocalPath, 0o600, append(expand("kubeadm/worker-kubelet.yaml", v), kubelet...)}, err
 }

@@ -14,6 +14,7 @@ import (
 // Paths that several packages name.
 const (
 	Kubernetes      = "/etc/kubernetes/"
+	CAPath          = Kubernetes + "pki/ca.crt"
 	EncryptionPath  = Kubernetes + "pki/encryption.yaml"
 	EtcdManifest    = Kubernetes + "manifests/etcd.yaml"
 	KubeletConf     = Kubernetes + "kubelet.conf"

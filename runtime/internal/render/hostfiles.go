@@ -205,7 +205,7 @@ func (h hostsFiles) local(name string) string {
 	if h.flat {
 		name = ""
 	}
-	return mirror(h.reg.url(name), Kubernetes+"pki/ca.crt", h.reg.cluster.Spec.Registry.Local.Username, h.credentials.Local)
+	return mirror(h.reg.url(name), CAPath, h.reg.cluster.Spec.Registry.Local.Username, h.credentials.Local)
 }
 
 func mirror(base, ca, user, password string) string {

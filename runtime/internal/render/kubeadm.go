@@ -99,8 +99,8 @@ func (k Kubeadm) HostKubelet(n Node) File {
 	return File{own + "/kubelet.d/10-host.conf", 0o644, data}
 }
 
-// MasterKubelet gives kubelet.conf as kubeadm leaves it in the end: pointing at the certificate that rotates.
-func (k Kubeadm) MasterKubelet(n Node, ca []byte) File {
+// KubeletLogin gives kubelet.conf as kubeadm leaves it in the end: pointing at the certificate that rotates.
+func (k Kubeadm) KubeletLogin(n Node, ca []byte) File {
 	v := view{Cluster: k.cluster, Node: n, CAData: base64.StdEncoding.EncodeToString(ca)}
 	return File{KubeletConf, 0o600, expand("host/kubelet.conf", v)}
 }

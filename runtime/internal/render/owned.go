@@ -93,7 +93,7 @@ func (c *Cluster) Paths() Paths { return Paths{c} }
 // files lists what the installer, or kubeadm for it, writes on a host, apart from packages.
 func (ps Paths) files(n Node) ([]string, error) {
 	groups, err := ps.cluster.Host(n)
-	paths := []string{KubeletConf, Kubernetes + "bootstrap-kubelet.conf", Kubernetes + "pki/ca.crt"}
+	paths := []string{KubeletConf, Kubernetes + "bootstrap-kubelet.conf", CAPath}
 	for _, g := range groups {
 		for _, f := range g.Files {
 			paths = append(paths, f.Path)
@@ -104,7 +104,7 @@ func (ps Paths) files(n Node) ([]string, error) {
 		paths = append(paths, SwapMask)
 	}
 	if n.Master {
-		paths = slices.Concat(paths, SharedSecrets(), MasterSecrets(), ps.cluster.StaticPods(), ps.cluster.EtcdClientPaths())
+		paths = slices.Concat(paths, SharedSecrets(), MasterSecrets(), ps.cluster.StaticPods(), ps.cluster.EtcdClientPaths(), []string{SignerPath})
 	}
 	return paths, err
 }

@@ -38,7 +38,7 @@ func (c *Cluster) Preview(n Node, founders []record.Peer) ([]File, error) {
 		if err != nil {
 			return nil, err
 		}
-		files = append(files, local, Encryption("KEY-MADE-AT-INSTALL-TIME"), c.Kubeadm().MasterKubelet(n, []byte("CA-MADE-AT-INSTALL-TIME")))
+		files = append(files, local, Encryption("KEY-MADE-AT-INSTALL-TIME"), c.Kubeadm().KubeletLogin(n, []byte("CA-MADE-AT-INSTALL-TIME")))
 		files = slices.Concat(files, c.Documents.preview(), c.etcd().client)
 		files = append(files, c.Schedule(n).Files...)
 		made = slices.Concat(made, SharedSecrets()[1:], MasterSecrets(), []string{record.ClusterPath, KubeletCertPath})

@@ -72,7 +72,6 @@ func (v view) APIAddress() string {
 	return v.Spec.API.VIP.String()
 }
 
-func (v view) LocalAPI() string            { return apiURL(v.Node.IP()) }
 func (constants) TokenDescription() string { return TokenDescription }
 func (constants) VIPImage() string         { return artifacts.VIPImage() }
 func (constants) FlannelImage() string     { return artifacts.Flannel() }
@@ -129,4 +128,12 @@ func (v view) ProxyVariables() []variable {
 		v.Spec.Network.PodSubnet.String(), v.Spec.Network.ServiceSubnet.String(), ".svc", "." + v.Spec.Network.DNSDomain,
 	}, SubnetNames(v.Node.Networks), proxy.NoProxy)
 	return []variable{{"HTTP_PROXY", proxy.HTTP}, {"HTTPS_PROXY", proxy.HTTPS}, {"NO_PROXY", strings.Join(direct, ",")}}
+}
+
+// KubeletServer is a master's own API server, or for a worker the VIP.
+func (v view) KubeletServer() string {
+	if v.Node.Master {
+		return apiURL(v.Node.IP())
+	}
+	return "https://" + v.Endpoint()
 }

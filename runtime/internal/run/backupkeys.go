@@ -19,7 +19,7 @@ func (r *runner) takeBackupKeys(ctx context.Context, path string, p *plan.Plan) 
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
-	if !p.Record.Cluster.Trusts(own.Fingerprint()) {
+	if !r.backups.From.Record.HasHad(own.Fingerprint()) {
 		return fmt.Errorf("%s holds another CA than its record names\n  use another backup", path)
 	}
 	r.Progress.Stage("Check the backup's data")
@@ -33,7 +33,7 @@ func (r *runner) takeBackupKeys(ctx context.Context, path string, p *plan.Plan) 
 		r.Warn(warning)
 	}
 	files[render.EncryptionPath] = encryption.File
-	if r.Observer.Secrets, err = gateway.LoadSecrets(files, p.Settings.Spec.Certificates); err != nil {
+	if r.Observer.Secrets, err = gateway.LoadStored(files, p.Record.Keys, p.Settings.Spec.Certificates); err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
 	r.Gateway, err = gateway.New(r.Observer.Secrets.Authority)
@@ -62,13 +62,8 @@ func (r *runner) proveBackup(ctx context.Context, p *plan.Plan) (none backup.Enc
 // mastersEncryption is nil unless the masters' keys could be read. The plan has refused masters with another cluster's ID.
 func (r *runner) mastersEncryption(p *plan.Plan) []byte {
 	held := r.Observer.Secrets
-	if held == nil || held.Authority == nil || !p.Record.Cluster.Trusts(held.Fingerprint()) {
+	if held == nil || held.Authority == nil || !p.Record.HasHad(held.Fingerprint()) {
 		return nil
 	}
-	for _, file := range held.Files() {
-		if file.Path == render.EncryptionPath {
-			return file.Data
-		}
-	}
-	return nil
+	return held.Encryption()
 }

@@ -49,6 +49,12 @@ func (r *runner) perform(ctx context.Context, result *Result) error {
 		Fleet: r.Fleet, Inputs: r.Inputs, Secrets: r.Observer.Secrets, Gateway: r.Gateway,
 		EtcdClient: r.External.Credentials, EtcdClientFiles: r.External.Files, Drain: r.request.Drain, Concurrency: r.Concurrency,
 	}
+	store := func(ctx context.Context, now record.Cluster, renew bool) (err error) {
+		r.Observer.Secrets, r.Gateway = connections.Secrets, connections.Gateway
+		result.Kubeconfig, err = kubeconfig.Store(ctx, r.Session, &now, p.Settings, renew)
+		return err
+	}
+	connections.RenewKubeconfig = func(ctx context.Context, now record.Cluster) error { return store(ctx, now, false) }
 	world, err := connections.World(p, &r.backups, r.Note)
 	if err != nil {
 		return err
@@ -67,12 +73,15 @@ func (r *runner) perform(ctx context.Context, result *Result) error {
 		return err == nil || known && member.State != record.Active
 	})
 	// Even after a failed worker, the cluster is there to be used.
-	if p.Settings == nil || connections.Secrets == nil || len(now.Founders) > 0 || p.Again || ctx.Err() != nil {
+	if p.Settings == nil || connections.Gateway == nil || len(now.Founders) > 0 || p.Again || ctx.Err() != nil {
 		return err
 	}
 	renewed := slices.ContainsFunc(p.Steps(), func(s plan.Step) bool { return plan.Is[step.RenewCertificates](s) && s.Node.Master })
-	var failure error
-	result.Kubeconfig, failure = kubeconfig.Store(ctx, r.Session, &now, p.Settings, renewed)
+	failure := store(ctx, now, renewed)
+	if err != nil && failure != nil {
+		r.Warn(failure.Error()) // It most likely follows from the first.
+		return err
+	}
 	return errors.Join(err, failure)
 }
 

@@ -42,6 +42,10 @@ func (o observer) Boots(ctx context.Context, ask cluster.Pick) error {
 
 func (o observer) Reboots(ctx context.Context) error { return o.Observer.Reboots(ctx) }
 
+func (o observer) Admins(ctx context.Context) error { return o.Observer.Admins(ctx) }
+
+func (o observer) KeyUsers(ctx context.Context) error { return o.Observer.KeyUsers(ctx) }
+
 func (o observer) BackupTarget(path string, force bool) (string, error) {
 	target, err := backup.Target(path, o.Snap.Record.Cluster, force)
 	if err != nil {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/installer/installer/runtime/internal/check"
 	"github.com/installer/installer/runtime/internal/cluster"
+	"github.com/installer/installer/runtime/internal/gateway"
 	"github.com/installer/installer/runtime/internal/kube"
 	"github.com/installer/installer/runtime/internal/op"
 	"github.com/installer/installer/runtime/internal/plan"
@@ -73,6 +74,10 @@ func Do(ctx context.Context, s *session.Session, request Request) (*Result, erro
 	}
 	if from := r.backups.From; from != nil {
 		loaded.Backup = &cluster.Backup{Record: &from.Record, Kubernetes: from.Kubernetes, Created: from.Created, Sum: from.Sum}
+		// Keys that do not open are reported once there is a plan.
+		if keys, err := gateway.LoadStored(from.Secrets, from.Record.Keys, s.File.Spec.Certificates); err == nil {
+			loaded.Backup.Keys = keys.Summary()
+		}
 	}
 	r.input = op.Input{File: s.File, Snap: s.Snap, Inputs: loaded}
 	s.LockAs(needs.Name)
@@ -137,7 +142,7 @@ func (r *runner) plan(ctx context.Context) (*plan.Plan, error) {
 		reasons = append(reasons, check.Install(ctx, r.Session, installer, r.input)...)
 	}
 	if len(reasons) == 0 {
-		reasons = check.Updates(ctx, r.Session, p)
+		reasons = append(check.Updates(ctx, r.Session, p), check.NextCA(r.Session, p)...)
 	}
 	if len(reasons) > 0 || ctx.Err() != nil {
 		return nil, session.RefusedUnlessEnded(ctx, reasons)

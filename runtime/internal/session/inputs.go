@@ -54,6 +54,10 @@ func (s *Session) Load(ctx context.Context, needs op.Needs) (*cluster.Inputs, er
 	if err := RefusedUnlessEnded(ctx, err); err != nil {
 		return nil, err
 	}
+	if needs.OwnCA && s.File.Spec.Certificates.CA != (clusterfile.OwnCA{}) {
+		loaded.OwnCA = new(cluster.OwnCA)
+		loaded.OwnCA.CA, loaded.OwnCA.Fault = s.Inputs.ReadOwnCA()
+	}
 	for _, hook := range s.Inputs.Hooks {
 		loaded.Hooks = append(loaded.Hooks, step.Hook{Hook: hook.Hook, Digest: hook.Digest, Program: hook.Program, Placed: hook.Placed})
 		for _, f := range hook.Placed {

@@ -65,3 +65,11 @@ func (c observedCluster) Nodes(ctx context.Context) (map[string]snapshot.Node, e
 func (c observedCluster) Losses(ctx context.Context, node, selector string) ([]snapshot.Loss, error) {
 	return c.Client.Nodes().Losses(ctx, node, selector)
 }
+
+func (c observedCluster) Admins(ctx context.Context) ([]snapshot.Admin, error) {
+	return kube.Admins{Client: c.Client}.List(ctx)
+}
+
+func (c observedCluster) KeyUsers(ctx context.Context) (snapshot.KeyUsers, error) {
+	return kube.Trust{Client: c.Client}.Users(ctx)
+}

@@ -98,7 +98,7 @@ func (st *State) describe(cluster *record.Cluster) state.Cluster {
 	spec := st.session.File.Spec
 	c := state.Cluster{ID: cluster.Cluster.ID, CA: cluster.Cluster.CA, OwnCA: spec.Certificates.CA != clusterfile.OwnCA{}}
 	if secrets := st.session.Observer.Secrets; secrets != nil && secrets.Authority != nil {
-		c.CACert = string(secrets.CACert())
+		c.CA, c.CACert = secrets.Fingerprint(), string(secrets.CACert())
 	}
 	if spec.SSH.Bastion != nil {
 		c.Bastion = spec.SSH.Bastion.Address

@@ -66,8 +66,10 @@ type Facts struct {
 	// Serving is kubelet's certificate. ServingExpiry is zero unless the cluster's CA vouches for it.
 	Serving       []byte
 	ServingExpiry time.Time
-	VIPMasters    []netip.Addr
-	VIP           *vip.Status
+	// RegistryCert is that of a master's replica.
+	RegistryCert []byte
+	VIPMasters   []netip.Addr
+	VIP          *vip.Status
 }
 
 // Address is an address that a host holds.

@@ -49,9 +49,9 @@ func (s *Snapshot) Foreign(h *Host, cluster record.Identity) string {
 		return ""
 	case f.Record != nil && f.Record.Cluster.ID != cluster.ID:
 		return fmt.Sprintf("it belongs to another cluster, %s (ID %s)", f.Record.Cluster.Name, f.Record.Cluster.ID)
-	case f.Record != nil && f.Stamps.Started() && f.CA != "" && !f.Record.Cluster.Trusts(f.CA):
+	case f.Record != nil && f.Stamps.Started() && f.CA != "" && !s.gaveCA(f):
 		return fmt.Sprintf("it has since been joined to a cluster with another CA (%s)", f.CA)
-	case f.Record != nil && f.Stamps.Started() && !cluster.Trusts(f.Record.Cluster.CA):
+	case f.Record != nil && f.Stamps.Started() && !cluster.Is(f.Record.Cluster):
 		return fmt.Sprintf("it belongs to an earlier cluster of this name, with another CA (%s)", f.Record.Cluster.CA)
 	case f.Record != nil:
 		return ""
@@ -67,4 +67,12 @@ func (s *Snapshot) Foreign(h *Host, cluster record.Identity) string {
 		return "it belongs to a cluster that installer did not build (it has a running kubelet, static pods or etcd data)"
 	}
 	return ""
+}
+
+// gaveCA says whether the host has its CA from the cluster of its record, which may have rotated that since.
+func (s *Snapshot) gaveCA(f *Facts) bool {
+	// With no master to ask, a worker's second copy tells: only the installer writes that one.
+	copied := f.Sums["/etc/installer/vip/ca.crt"]
+	return f.CA == f.Record.Cluster.CA || f.ClusterRecord.HasHad(f.CA) || s.Record.HasHad(f.CA) ||
+		copied != "" && copied == f.Sums["/etc/kubernetes/pki/ca.crt"]
 }

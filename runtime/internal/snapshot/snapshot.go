@@ -27,6 +27,7 @@ type Snapshot struct {
 	KeyFaults refusal.Reasons
 	// CAExpiry is when the cluster's CA expires, if HasPKI.
 	CAExpiry time.Time
+	Keys     Keys
 	// Etcd is a member list that a quorum confirmed.
 	Etcd quorum.Members
 	API  *API
@@ -58,6 +59,8 @@ type Host struct {
 	APIReady bool
 	// BadKeys lists the keys, certificates and kubeconfigs that a master has in an unusable form, or unlike the other masters.
 	BadKeys []string
+	// OldKeys is the kind of which a master has yet to get the present keys. Those files are not among BadKeys.
+	OldKeys record.KeyKind
 	// Expiry is when the first of a master's own certificates ends, apart from kubelet's and those that end with their CA.
 	// It is zero if there is none.
 	Expiry time.Time
@@ -80,8 +83,10 @@ type API struct {
 	Addons    []record.Addon
 	// Losses holds, by node name, what would go with each node that may be removed.
 	Losses map[string][]Loss
-	// Reboots is known only to the operations that ask for it.
-	Reboots record.Reboots
+	// These are known only to the operations that ask for them.
+	Reboots  record.Reboots
+	KeyUsers KeyUsers
+	Admins   []Admin
 }
 
 // AddonDrift has a line for each of an add-on's objects that differs. Edited says that some are more than missing.

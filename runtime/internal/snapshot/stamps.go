@@ -21,6 +21,8 @@ const (
 	RegistryTagStamp = "registry-tag"
 	// RegistryFilesStamp lists the host's files about registries, which the settings alone do not tell.
 	RegistryFilesStamp = "registry-files"
+	// KeysStamp is the ID of the key that signed tokens when a rotation last restarted the host's kubelet.
+	KeysStamp = "keys"
 )
 
 // WayBack is the value of the stamp "updating": what a rollback can hope for.
@@ -70,6 +72,12 @@ func (s Stamps) Updating() bool { return s["updating"] != "" }
 
 // WayBack is that of the update.
 func (s Stamps) WayBack() WayBack { return WayBack(s["updating"]) }
+
+// KeysChanging says that the host was being given other keys, and has not proved them.
+func (s Stamps) KeysChanging() bool { return strings.HasSuffix(s[KeysStamp], "changing") }
+
+// OtherTokenKey says that the host's pods are known to have tokens of another key than this one.
+func (s Stamps) OtherTokenKey(id string) bool { return s[KeysStamp] != "" && s[KeysStamp] != id }
 
 // StaleEtcdCA says that the API server has yet to restart with a new CA of the external etcd.
 func (s Stamps) StaleEtcdCA() bool { return s["stale-etcd-ca"] != "" }

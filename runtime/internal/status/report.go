@@ -28,6 +28,7 @@ type Report struct {
 	Etcd                      quorum.Members
 	ExternalEtcd              []Endpoint
 	Snapshots                 Snapshots
+	Rotation                  *Rotation
 	Drift, Problems, Warnings []string
 }
 
@@ -37,6 +38,13 @@ type Host struct {
 	Listed, Cordoned                    bool
 	CertificatesExpire, LastSnapshot    time.Time
 	VIP                                 *vip.Status
+}
+
+// Rotation is one that has not ended.
+type Rotation struct {
+	Keys, Stage string
+	Began       time.Time
+	Behind      []string
 }
 
 // Endpoint is one endpoint of an external etcd.
@@ -87,7 +95,21 @@ func NewReport(in op.Input, v Verdict, found []certs.Host) *Report {
 	if snap.Record != nil && snap.Outage == "" {
 		r.Drift = drift(in)
 	}
+	r.addRotation(in, identity)
 	return r
+}
+
+func (r *Report) addRotation(in op.Input, identity record.Identity) {
+	if in.Snap.Record == nil || in.Snap.Record.Keys.Rotation == nil {
+		return
+	}
+	open, c := in.Snap.Record.Keys.Rotation, cluster.New(in.File, in.Snap, nil)
+	c.Identity = identity
+	c.List()
+	behind := lists.Filter(c.Hosts, func(h *cluster.Host) bool {
+		return h.Active() && (h.Disk().OldKeys() == open.Of || in.Snap.Keys.NewLost && h.Master)
+	})
+	r.Rotation = &Rotation{string(open.Of), string(open.Stage), open.Began, lists.Map(behind, (*cluster.Host).NodeName)}
 }
 
 func (r *Report) addHost(snap *snapshot.Snapshot, identity record.Identity, h *snapshot.Host, failing bool, expiry time.Time) {

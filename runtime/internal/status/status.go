@@ -22,7 +22,7 @@ import (
 	"github.com/installer/installer/runtime/internal/step"
 )
 
-// Read changes nothing in the cluster, and repoints the kubeconfig at a live master.
+// Read changes nothing in the cluster but what the stored kubeconfig needs in order to go on working.
 func Read(ctx context.Context, s *session.Session) (*Report, error) {
 	// Without what the file refers to, the rest of the report still stands.
 	needs := new(op.Apply).Needs()
@@ -58,7 +58,7 @@ func Read(ctx context.Context, s *session.Session) (*Report, error) {
 		report.problem("%v", outage)
 	}
 	if s.Snap.API != nil {
-		if _, err := kubeconfig.Refresh(ctx, s); err != nil {
+		if err := kubeconfig.RefreshIfStored(ctx, s); err != nil {
 			s.Warn("cannot refresh the kubeconfig: " + err.Error())
 		}
 	}

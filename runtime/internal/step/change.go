@@ -8,6 +8,7 @@ import (
 	"github.com/installer/installer/runtime/internal/artifacts"
 	"github.com/installer/installer/runtime/internal/lists"
 	"github.com/installer/installer/runtime/internal/plan"
+	"github.com/installer/installer/runtime/internal/record"
 	"github.com/installer/installer/runtime/internal/render"
 	"github.com/installer/installer/runtime/internal/snapshot"
 )
@@ -35,12 +36,14 @@ type Change struct {
 	Unpin []string
 	// Repairs says that the change puts back what was damaged. It restarts kubelet, which ends any back-off.
 	Repairs bool
-	// Down says that the master did not serve beforehand, so that its old files cannot be expected to.
+	// Down says that the host did not serve beforehand, so that its old files cannot be expected to.
 	Down bool
 	// NotReady says that the node was not Ready beforehand, and need not be afterwards.
 	NotReady bool
 	// Keys are keys, certificates and kubeconfigs to write anew.
 	Keys []string
+	// Rekeys is the kind of which the host gets the present keys, with all that is made from them. A rollback takes those back.
+	Rekeys record.KeyKind
 	// Documents are the paths of damaged ones to write anew.
 	Documents []string
 	// Hooks run first.
@@ -90,7 +93,7 @@ func (c *Change) RunsScript() bool {
 
 // RestartsKubelet says whether the change does.
 func (c *Change) RestartsKubelet() bool {
-	return c.Repairs || c.Makes(render.KubeletComponent) || slices.Contains(c.Groups, render.Kubelet) || slices.Contains(c.Groups, render.Containerd)
+	return c.Repairs || c.Rekeys != "" || c.Makes(render.KubeletComponent) || slices.Contains(c.Groups, render.Kubelet) || slices.Contains(c.Groups, render.Containerd)
 }
 
 // kept tells update.sh all that the change may overwrite. Certificates and repaired keys are left out: new ones are never worse.
@@ -132,6 +135,9 @@ func (c *Change) kept(t *Target) ([]string, error) {
 	if c.RestartsKubelet() {
 		paths = append(paths, render.KubeletComponent.Paths()...)
 	}
+	if c.Rekeys != "" {
+		paths, items = append(paths, rekeyedPaths(t.Node, c.Rekeys)...), append(items, "part:"+snapshot.KeysStamp)
+	}
 	// Even a damaged copy may hold the only trace of a key.
 	saved := lists.Filter(c.Keys, func(path string) bool { return slices.Contains(render.SharedSecrets(), path) })
 	return slices.Concat(items, labelled("save", saved), labelled("reload", c.Reloads), labelled("file", paths)), err
@@ -152,7 +158,7 @@ func (c *Change) repaired(t *Target) (files []render.File, err error) {
 		return slices.Contains(c.Keys, f.Path) || slices.Contains(render.MasterSecrets(), f.Path) && slices.Contains(lists.Map(c.Keys, stem), stem(f.Path))
 	}
 	own, err := t.masterCertificates()
-	all := slices.Concat(t.Keys.Files(), own, []render.File{t.Files.Kubeadm().MasterKubelet(t.Node.Node, t.Keys.CACert())})
+	all := slices.Concat(t.Keys.Files(), own, []render.File{t.Files.Kubeadm().KubeletLogin(t.Node.Node, t.Keys.CACert())})
 	return append(files, lists.Filter(all, wanted)...), err
 }
 
@@ -168,6 +174,8 @@ func (c *Change) made(t *Target) []string {
 	for _, hook := range c.Hooks {
 		paths = append(paths, hook.Noted...)
 	}
+	noted := t.Files.Paths().Made(t.Node.Master)
+	paths = append(paths, lists.Filter(rekeyedPaths(t.Node, c.Rekeys), func(path string) bool { return slices.Contains(noted, path) })...)
 	return paths
 }
 
@@ -220,9 +228,13 @@ func (c *Change) apply(ctx context.Context, t *Target) error {
 	if err != nil {
 		return err
 	}
+	keys, err := t.rekeyedFiles(c.Rekeys)
+	if err != nil {
+		return err
+	}
 	j, err := readJournal(ctx, t)
 	if err != nil {
 		return err
 	}
-	return t.Host.Send(ctx, "update", files, t.updateArgs("run", j.apply(c, t.Node.Master)...)...)
+	return t.Host.Send(ctx, "update", append(keys, files...), t.updateArgs("run", j.apply(c, t.Node.Master)...)...)
 }

@@ -49,7 +49,7 @@ func (a StartMaster) Do(ctx context.Context, t *Target) (err error) {
 	if err != nil {
 		return err
 	}
-	files := slices.Concat(t.EtcdClient, certificates, []render.File{t.Files.Kubeadm().MasterKubelet(t.Node.Node, t.Keys.CACert())}, t.Files.Documents.Files(), configs)
+	files := slices.Concat(t.EtcdClient, certificates, []render.File{t.Files.Kubeadm().KubeletLogin(t.Node.Node, t.Keys.CACert())}, t.Files.Documents.Files(), configs)
 	return t.Host.Send(ctx, "start-master", files, t.startStamps()...)
 }
 

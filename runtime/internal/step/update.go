@@ -67,7 +67,11 @@ func (a *Update) Do(ctx context.Context, t *Target) error {
 		err = awaitLeader(ctx, t)
 	}
 	if err == nil {
-		return t.runUpdate(ctx, "commit", slices.Concat(t.stamps(a.Components...), labelled("unpin", a.Unpin), labelled("made", a.made(t)))...)
+		stamps := t.stamps(a.Components...)
+		if a.Rekeys != "" {
+			stamps = append(stamps, t.keysStamp())
+		}
+		return t.runUpdate(ctx, "commit", slices.Concat(stamps, labelled("unpin", a.Unpin), labelled("made", a.made(t)))...)
 	}
 	if failure := r.rollBack(ctx, err); failure != nil {
 		return failure

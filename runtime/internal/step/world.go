@@ -34,6 +34,7 @@ type World struct {
 	// Access is empty for a new cluster until CreatePKI, which every step that uses it needs, has called NewAccess.
 	Access
 	NewAccess func() (Access, error)
+	Keyring   Keyring
 
 	Artifacts Artifacts
 	// Logins are the registries' CAs and passwords.
@@ -59,6 +60,8 @@ type Access struct {
 	System  System
 	Addons  Addons
 	Health  Health
+	Trust   Trust
+	Admins  Admins
 }
 
 // Hosts are the machines, by ID.
@@ -113,7 +116,11 @@ type Exits interface {
 type Keys interface {
 	Files() []render.File
 	CACert() []byte
+	FrontProxyCACert() []byte
 	Fingerprint() string
+	TokenKeyID() string
+	Encryption() []byte
+	BridgesTo(successor string) ([]byte, error)
 	MasterFiles(pki.Master) ([]render.File, error)
 	Serving(name string, ips []netip.Addr) (cert, key []byte, err error)
 	Client(pki.Identity) (cert, key []byte, err error)
@@ -155,6 +162,7 @@ type EtcdData interface {
 type ExternalEtcd interface {
 	// Claim marks the prefix as the cluster's if what is there admits it, and returns what was there.
 	Claim(ctx context.Context, from Shell, url, prefix string, cluster record.Identity) (snapshot.EtcdContent, error)
+	Data(from Shell, url string) backup.Store
 }
 
 // Nodes are the API's Node objects, and their pods.
@@ -197,6 +205,36 @@ type System interface {
 	SpreadDNS(ctx context.Context, moves *int) error
 	DNSReady(context.Context) error
 	Leader(ctx context.Context, lease string) (holder string, renewed time.Time, err error)
+}
+
+// Keyring changes the keys with which the run works.
+type Keyring interface {
+	// Add makes new keys in memory, and gives what tells them apart.
+	Add(record.KeyKind) ([]string, error)
+	// Follow gives what the keys open at the record's stage. While a CA that has expired still signs, that is only Keys.
+	Follow(record.Keys) (Access, error)
+	// RenewKubeconfig brings the operator's up to date.
+	RenewKubeconfig(context.Context, record.Cluster) error
+}
+
+// Trust is what the API holds of the cluster's keys, or has made with them.
+type Trust interface {
+	// PublishCAs tells joining nodes and aggregated API servers to trust exactly these. RootCAReached is nil once new pods get the cluster's.
+	PublishCAs(ctx context.Context, cluster, frontProxy []byte) error
+	RootCAReached(ctx context.Context, cluster []byte) error
+	// RestartPods restarts the managed workloads unless they were started for this sum. It waits for them, and names those that are
+	// not the system's and did not come back.
+	RestartPods(ctx context.Context, sum string, awaitDNS bool) (stuck []error, err error)
+	RewriteSecrets(context.Context) error
+}
+
+// Admins are the admin kubeconfigs, by name.
+type Admins interface {
+	// Revoke deletes its binding. ShutOut is nil once the API gives its user no rights.
+	Revoke(ctx context.Context, name string) error
+	ShutOut(ctx context.Context, name string) error
+	// ForgetOthers deletes the bindings of those that another CA issued.
+	ForgetOthers(ctx context.Context, ca string) error
 }
 
 // Addons are the file's add-ons, by name, and their records in the cluster.
