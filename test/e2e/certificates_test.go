@@ -85,7 +85,7 @@ func (l lab) needsTheCAFilesNoMore(root *issuedCert) {
 	l.ok(os.Remove(filepath.Join(l.home, "ca.key")))
 	l.secondApplyChangesNothing("m1", "n1")
 	l.write("chain.pem", root.certPEM)
-	l.mentions("the refusal", l.installer(refused, "apply").stderr, `spec.certificates.ca is "CN=Lab root"`, "cannot take another CA")
+	l.mentions("the refusal", l.installer(refused, "apply").stderr, `spec.certificates.ca is "CN=Lab root"`, "installer rotate ca")
 	l.ok(os.Remove(filepath.Join(l.home, "chain.pem")))
 	l.edit("{cert: chain.pem, key: ca.key}", "{cert: elsewhere/chain.pem, key: elsewhere/ca.key}")
 	l.settled()

@@ -32,31 +32,47 @@ func (l lab) startClient(worker, token string) client {
 
 func (l lab) startWriter(worker string) client {
 	l.t.Helper()
+	l.letDefaultAccountWrite()
+	return l.startClient(worker, l.kubectl("create", "token", "default", "--duration=3h"))
+}
+
+func (l lab) letDefaultAccountWrite() {
+	l.t.Helper()
 	l.kubectl("create", "role", "writer", "--verb=create", "--resource=configmaps")
 	l.kubectl("create", "rolebinding", "writer", "--role=writer", "--serviceaccount=default:default")
-	return l.startClient(worker, l.kubectl("create", "token", "default", "--duration=3h"))
+}
+
+// putProgram builds one of internal/, and puts it in /root on a host.
+func (l lab) putProgram(host, name string) {
+	l.t.Helper()
+	build := exec.Command("go", "build", "-o", filepath.Join(l.home, name), "./internal/"+name)
+	build.Env = append(os.Environ(), "CGO_ENABLED=0")
+	if output, err := build.CombinedOutput(); err != nil {
+		l.failf("%s: %v\n%s", build, err, output)
+	}
+	l.put(host, "/root/"+name, "755", l.read(name))
 }
 
 // startCalling returns once calls succeed.
 func (l lab) startCalling(worker, url, token string) client {
 	l.t.Helper()
-	program := filepath.Join(l.home, "client")
-	build := exec.Command("go", "build", "-o", program, "./internal/client")
-	build.Env = append(os.Environ(), "CGO_ENABLED=0")
-	if output, err := build.CombinedOutput(); err != nil {
-		l.failf("%s: %v\n%s", build, err, output)
-	}
-	l.put(worker, "/root/client", "755", l.read("client"))
+	l.putProgram(worker, "client")
 	interval := 100 * time.Millisecond
 	if worker[0] == 'v' {
 		// More handshakes than this would swamp an emulated CPU, and measure that instead.
 		interval = 500 * time.Millisecond
 	}
-	args := []string{"exec", worker, "--", "/root/client", interval.String(), url, caFile}
-	if token != "" {
-		l.put(worker, "/root/token", "600", token)
-		args = append(args, "/root/token")
+	if token == "" {
+		return l.runClient(worker, interval, url)
 	}
+	l.put(worker, "/root/token", "600", token)
+	return l.runClient(worker, interval, url, "/root/token")
+}
+
+// runClient starts the program that the worker has, with a token's file there if it is to write.
+func (l lab) runClient(worker string, interval time.Duration, url string, tokenFile ...string) client {
+	l.t.Helper()
+	args := append([]string{"exec", worker, "--", "/root/client", interval.String(), url, caFile}, tokenFile...)
 	input, keepOpen, err := os.Pipe()
 	l.ok(err)
 	defer input.Close()
@@ -87,13 +103,18 @@ func (l lab) calls(c client) (calls []call) {
 func (l lab) longestGap(c client) (succeeded, all int, gap time.Duration) {
 	l.t.Helper()
 	calls := l.calls(c)
+	succeeded, gap = gapIn(calls)
+	return succeeded, len(calls), gap
+}
+
+func gapIn(calls []call) (succeeded int, gap time.Duration) {
 	previous := calls[0].began
 	for _, c := range calls {
 		if !c.failed() {
 			succeeded, gap, previous = succeeded+1, max(gap, c.began.Sub(previous)), c.began
 		}
 	}
-	return succeeded, len(calls), gap
+	return succeeded, gap
 }
 
 func (l lab) stillRuns(p *process) {

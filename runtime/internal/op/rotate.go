@@ -84,7 +84,7 @@ func begins(c *cluster.View) bool { return c.Snap.Record.Keys.Rotation == nil ||
 func (o *Rotate) useSettings(c *cluster.View, b *plan.Builder) {
 	settings := c.LiveSettings()
 	if asked, has := c.File.Spec.Certificates, &settings.Spec.Certificates; o.Of == record.CAs && begins(c) {
-		has.CA, has.CALifetime = asked.CA, asked.CALifetime
+		has.CA, has.CALifetime, has.Lifetime = asked.CA, asked.CALifetime, asked.Lifetime
 	}
 	useSettings(c, b, settings)
 }

@@ -4,6 +4,7 @@
 //	client INTERVAL URL CA_FILE TOKEN_FILE  creates the ConfigMaps write-1, write-2 ..., or $NAME-1 ...
 //
 // For each call it prints "NUMBER MILLISECONDS ok", or the error in place of ok.
+// Like client-go, it reads the CA once, and the token once a minute.
 package main
 
 import (
@@ -16,6 +17,7 @@ import (
 	"net/http"
 	"os"
 	"strings"
+	"sync/atomic"
 	"time"
 )
 
@@ -36,7 +38,13 @@ func main() {
 	config := &tls.Config{RootCAs: roots, CurvePreferences: []tls.CurveID{tls.X25519}}
 	c.client = http.Client{Timeout: 3 * time.Second, Transport: &http.Transport{TLSClientConfig: config, DisableKeepAlives: true}}
 	if len(os.Args) == 5 {
-		c.token = strings.TrimSpace(string(read(os.Args[4])))
+		load := func() { c.token.Store(new(strings.TrimSpace(string(read(os.Args[4]))))) }
+		load()
+		go func() {
+			for range time.Tick(time.Minute) {
+				load()
+			}
+		}()
 	}
 	go func() {
 		number := 0
@@ -59,8 +67,9 @@ func read(path string) []byte {
 }
 
 type caller struct {
-	client     http.Client
-	url, token string
+	client http.Client
+	url    string
+	token  atomic.Pointer[string]
 }
 
 func (c *caller) report(number int) {
@@ -73,7 +82,8 @@ func (c *caller) report(number int) {
 
 func (c *caller) call(number int) error {
 	method, path, body, want := http.MethodGet, "/readyz", "", http.StatusOK
-	if c.token != "" {
+	token := c.token.Load()
+	if token != nil {
 		method, path, want = http.MethodPost, "/api/v1/namespaces/default/configmaps", http.StatusCreated
 		body = fmt.Sprintf(`{"metadata":{"name":"%s-%d"}}`, cmp.Or(os.Getenv("NAME"), "write"), number)
 	}
@@ -81,8 +91,8 @@ func (c *caller) call(number int) error {
 	if err != nil {
 		return err
 	}
-	if c.token != "" {
-		request.Header.Set("Authorization", "Bearer "+c.token)
+	if token != nil {
+		request.Header.Set("Authorization", "Bearer "+*token)
 		request.Header.Set("Content-Type", "application/json")
 	}
 	response, err := c.client.Do(request)
