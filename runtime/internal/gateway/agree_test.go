@@ -35,7 +35,7 @@ func TestAnyOneDamagedCopyIsOutvotedWhicheverMasterHasIt(t *testing.T) {
 			bad := maps.Clone(good)
 			bad[path] = data
 			for _, copies := range [][]map[string][]byte{{bad, good, good}, {good, good, bad}, {bad, good}} {
-				if a := Agree(copies); !maps.EqualFunc(a.Files, good, bytes.Equal) || a.Disputed != nil {
+				if a := Agree(copies, nil, nil); !maps.EqualFunc(a.Files, good, bytes.Equal) || a.Disputed != nil {
 					t.Errorf("%s of %d bytes got into the agreement, or left %v disputed", path, len(data), a.Disputed)
 				}
 			}
@@ -50,7 +50,7 @@ func TestNoKeyForSecretsIsDropped(t *testing.T) {
 	key := func(files map[string][]byte) string {
 		return strings.Split(string(files[render.EncryptionPath]), `"`)[1]
 	}
-	merged := string(Agree([]map[string][]byte{edited, good, good}).Files[render.EncryptionPath])
+	merged := string(Agree([]map[string][]byte{edited, good, good}, nil, nil).Files[render.EncryptionPath])
 	if writes, reads := strings.Index(merged, key(good)), strings.Index(merged, key(other)); writes < 0 || reads < writes {
 		t.Errorf("want the majority's key first, and the other after it; they are at %d and %d", writes, reads)
 	}
@@ -62,11 +62,22 @@ func TestKeysWithNoMajorityOrNoUsableCopyAreNotGuessed(t *testing.T) {
 	for _, name := range []string{"pki/sa.key", "pki/sa.pub"} {
 		rotated[render.Kubernetes+name] = other[render.Kubernetes+name]
 	}
-	if got := Agree([]map[string][]byte{good, rotated}).Disputed; !slices.Equal(got, []string{render.Kubernetes + "pki/sa.key"}) {
+	if got := Agree([]map[string][]byte{good, rotated}, nil, nil).Disputed; !slices.Equal(got, []string{render.Kubernetes + "pki/sa.key"}) {
 		t.Errorf("disputed: %v", got)
 	}
 	good[render.EncryptionPath] = good[render.EncryptionPath][:100]
-	if Agree([]map[string][]byte{good}).Files[render.EncryptionPath] != nil {
+	if Agree([]map[string][]byte{good}, nil, nil).Files[render.EncryptionPath] != nil {
 		t.Error("the only copy passes, although it is cut short")
+	}
+}
+
+func TestMastersThatARestoreSupersededDoNotOutvoteIt(t *testing.T) {
+	restored, rotated := newKeys(t), newKeys(t)
+	const ca = render.CAPath
+	if a := Agree([]map[string][]byte{restored}, []map[string][]byte{rotated, rotated}, nil); !bytes.Equal(a.Files[ca], restored[ca]) || a.Disputed != nil {
+		t.Errorf("the restored master's CA has lost, or %v is disputed", a.Disputed)
+	}
+	if a := Agree(nil, []map[string][]byte{rotated}, nil); !maps.EqualFunc(a.Files, rotated, bytes.Equal) {
+		t.Error("with no other copy, theirs are not taken")
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/installer/installer/runtime/internal/plan"
+	"github.com/installer/installer/runtime/internal/record"
 	"github.com/installer/installer/runtime/internal/step"
 )
 
@@ -65,6 +66,9 @@ func TestPlansMatchTheirGoldenFiles(t *testing.T) {
 		{"delete-master", three, nil, remove(three, "m1")},
 		{"delete-dead-master", three, off("m2"), remove(three, "m2").forced()},
 		{"repair", three, func(_ reporter, w *world) { w.reimage("m2"); delete(w.Nodes, "w1") }, apply(three)},
+		{"rotate-ca", three, nil, rotate(three, record.CAs)},
+		{"rotate-service-account-key", three, nil, rotate(three, record.TokenKey)},
+		{"rotate-encryption-key", three, nil, rotate(three, record.EncryptionKey)},
 		{"external-create", "", installedOutside(""), outside(apply("m1 m2 w1"))},
 		{"external-unchanged", "", installedOutside(three), outside(apply(three))},
 		{"external-join", "", installedOutside("m1 m2", off("m1")), outside(join("m1 m2 m3", "m3"))},

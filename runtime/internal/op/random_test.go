@@ -11,6 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/installer/installer/runtime/internal/lists"
+	"github.com/installer/installer/runtime/internal/op"
 	"github.com/installer/installer/runtime/internal/record"
 	"github.com/installer/installer/runtime/internal/render"
 	"github.com/installer/installer/runtime/internal/step"
@@ -55,7 +56,7 @@ func TestNoPlanDoesHarmWhateverHasHappened(t *testing.T) {
 			}
 		}
 	})
-	for _, wanted := range []string{"wipe", "drain", "a new minor of etcd", "renew-certificates", "restore-etcd", "a canary in a pool"} {
+	for _, wanted := range []string{"wipe", "drain", "a new minor of etcd", "renew-certificates", "restore-etcd", "rotate-keys", "a canary in a pool"} {
 		if drawn[wanted] == 0 {
 			t.Errorf("no plan had %s", wanted)
 		}
@@ -67,7 +68,7 @@ func (w *world) tryWithFault(t *rapid.T, p planned) bool {
 	c := p.from.command
 	f := fault{rapid.IntRange(-len(p.Steps()), len(p.Steps())).Draw(t, "step"), rapid.IntRange(0, 8).Draw(t, "effects")}
 	_, err := w.try(t, p, f, rapid.SampledFrom([]int{1, 32}).Draw(t, "concurrency"))
-	switch creating, repeats := len(p.Record.Founders) > 0, c.name == "renew" || c.name == "restore"; {
+	switch creating, repeats := len(p.Record.Founders) > 0, c.name == "renew" || c.name == "restore" || c.name == "rotate"; {
 	case creating || repeats:
 	case err == nil && !p.Again:
 		// A refusal is fine: the command may have wiped the file's only way into the cluster.
@@ -123,7 +124,7 @@ func (w *world) suffer(t *rapid.T, name string) {
 
 // drawCommand also edits the file as an operator would for that command.
 func (h *history) drawCommand(t *rapid.T, external bool) command {
-	name := rapid.SampledFrom([]string{"apply", "upgrade", "apply", "upgrade", "canary", "canary", "canary", "join", "delete", "delete", "renew", "restore", "reset"}).Draw(t, "command")
+	name := rapid.SampledFrom([]string{"apply", "upgrade", "apply", "upgrade", "canary", "canary", "canary", "join", "delete", "delete", "renew", "restore", "reset", "rotate"}).Draw(t, "command")
 	canary := name == "canary"
 	if canary {
 		name = rapid.SampledFrom([]string{"apply", "upgrade"}).Draw(t, "canary")
@@ -151,6 +152,10 @@ func (h *history) drawCommand(t *rapid.T, external bool) command {
 	}
 	if canary {
 		c.targets, c.prune = rapid.SliceOfNDistinct(rapid.SampledFrom(h.listed), 1, min(3, len(h.listed)), rapid.ID).Draw(t, "chosen"), false
+	}
+	if name == "rotate" {
+		stop := rapid.SampledFrom([]record.Stage{"", record.Trust, record.Switch}).Draw(t, "stop")
+		c = c.rotating(op.Rotate{Of: rapid.SampledFrom(record.KeyKinds()).Draw(t, "keys"), StopAfter: stop})
 	}
 	if name == "restore" {
 		c.source = h.backup

@@ -188,7 +188,7 @@ func (o *Rotate) change(c *cluster.View, b *plan.Builder) {
 func requireSoundMasters(c *cluster.View, b *plan.Builder) {
 	requireAllMasters(c, b)
 	for _, h := range c.Masters() {
-		damage := slices.Concat(h.Disk().BadKeys(), h.Disk().Damaged(render.EtcdComponent), h.Disk().Damaged(render.ControlPlaneComponent))
+		damage := findDamage(h, new(step.Change))
 		if h.Disk().OldKeys() == record.CAs {
 			// An update that was interrupted has not noted these.
 			damage = lists.Filter(damage, func(path string) bool { return path != render.KubeletConf && path != render.ManagerManifest })

@@ -88,13 +88,13 @@ func (s rotationStage) title(what string) string {
 	return map[record.Stage]string{record.Trust: "Trust both: ", record.Switch: "Switch: ", record.Drop: "Drop the old: "}[s.stage] + what
 }
 
-// begin records the stage, once the checks have passed.
+// begin records the stage, once the checks have passed. It does so again, since a killed run may have told only some masters.
 func (s rotationStage) begin(disrupts string, checks ...plan.Step) {
 	first := plan.OnCluster(step.BeginStage{Stage: s.stage}).Disrupting(disrupts)
-	if s.stage == record.Trust {
+	if s.stage == record.Trust && !s.begun {
 		first = s.makeKeys()
 	}
-	s.onCluster(s.title("begin"), append(checks, plan.When(!s.begun, first)...)...)
+	s.onCluster(s.title("begin"), append(checks, first)...)
 }
 
 func (s rotationStage) due(h *cluster.Host) bool { return !s.begun || h.Disk().OldKeys() != "" }

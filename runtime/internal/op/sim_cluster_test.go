@@ -100,7 +100,7 @@ func (e members) ConfirmGone(ctx context.Context, ip netip.Addr) error {
 func (e members) Read(ctx context.Context, _ netip.Addr, use func(step.EtcdData) error) error {
 	var data etcdData
 	if err := e.look(ctx, func() error {
-		data = etcdData{must(json.Marshal(e.stored)), e.Bootstrapped}
+		data = etcdData{must(json.Marshal(e.stored)), e.Bootstrapped, e.sealedSecret()}
 		return unless(e.any(e.healthy), errNoQuorum.Error())
 	}); err != nil {
 		return err
@@ -120,15 +120,19 @@ func (e members) Claim(ctx context.Context, _ step.Shell, _, _ string, cluster r
 	return content, err
 }
 
-// etcdData has no Secrets, and the keys of an install if there was one.
+// etcdData has at most one Secret, and the keys of an install if there was one.
 type etcdData struct {
 	snapshot  []byte
 	installed bool
+	secret    []byte
 }
 
 func (d etcdData) Each(_ context.Context, prefix string, visit func(string, []byte)) error {
 	if d.installed && strings.Contains(prefix, "/configmaps/") {
 		visit(prefix, nil)
+	}
+	if d.secret != nil && strings.HasSuffix(prefix, "/secrets/") {
+		visit(prefix+"default/kept", d.secret)
 	}
 	return nil
 }

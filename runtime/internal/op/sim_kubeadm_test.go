@@ -65,6 +65,8 @@ func (c call) makeControlPlane() {
 		manifest += " " + path
 	}
 	c.m.put(manifest, render.ControlPlane()[1:]...)
+	c.pointSigner()
+	c.m.load(render.APIServer, render.ControllerManager, render.Scheduler)
 	c.m.Broken = false
 	if c.r.External != nil {
 		c.r.External.Used, c.r.CA = true, c.m.ca()
@@ -74,5 +76,5 @@ func (c call) makeControlPlane() {
 
 func (c call) makeKubelet() {
 	c.m.put(byKubeadm, render.KubeletComponent.Paths()...)
-	c.m.start("kubelet")
+	c.restartKubelet()
 }

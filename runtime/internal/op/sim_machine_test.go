@@ -51,6 +51,12 @@ type machine struct {
 	Snapshot string
 	Firewall simFirewall
 	Boot     simBoot
+	// Loaded has the files as each program read them when it started, and Reloads those that an update restarts.
+	Loaded  map[render.Program]map[string]string
+	Reloads []string
+	// TokenKey has signed its pods' tokens. Expired says that its CA has.
+	TokenKey string
+	Expired  bool
 
 	recordText string
 	decoded    *record.Host
@@ -58,7 +64,7 @@ type machine struct {
 
 const (
 	stampDir  = "/etc/installer/done/"
-	caCert    = render.Kubernetes + "pki/ca.crt"
+	caCert    = render.CAPath
 	dataDir   = "/var/lib/installer"
 	vipList   = dataDir + "/vip/masters.json"
 	heldList  = dataDir + "/registry/held.json"
@@ -112,6 +118,7 @@ func (m *machine) start(unit string) {
 	m.Units[unit] = "active"
 	if unit == "kubelet" {
 		m.Pods, m.Registering = true, true
+		m.load(render.KubeletProgram)
 	}
 }
 
@@ -133,6 +140,7 @@ func (m *machine) sealed() bool {
 
 func (m *machine) setEtcd(tag, state, members string) {
 	m.put(fmt.Sprintf("image: %s\nstate: %s\nmembers: %s\n", artifacts.Etcd(tag), state, members), render.EtcdManifest)
+	m.load(render.Etcd)
 }
 
 // unseal leaves etcd's manifest as a release before sealing did.
@@ -142,7 +150,7 @@ func (m *machine) unseal() {
 }
 
 func (m *machine) apiCrashes() bool {
-	return m.Broken || strings.Contains(m.Files[render.APIManifest], badFlag) || m.refusesDocument()
+	return m.Broken || m.Expired || strings.Contains(m.Files[render.APIManifest], badFlag) || m.refusesDocument()
 }
 
 // ca tells the cluster CAs apart.
@@ -189,7 +197,8 @@ func (m *machine) probe(etcdDir string, paths []string) []byte {
 	}
 	for key, path := range map[string]string{
 		"host-record": record.HostPath, "cluster-record": record.ClusterPath, "ca": caCert,
-		"serving-certificate": render.ServingCertPath, "vip-masters": vipList, "registry-held": heldList, "containerd-config": render.ContainerdConfig,
+		"serving-certificate": render.ServingCertPath, "registry-certificate": render.RegistryCert,
+		"vip-masters": vipList, "registry-held": heldList, "containerd-config": render.ContainerdConfig,
 	} {
 		if m.has(path) {
 			say(key, base64.StdEncoding.EncodeToString([]byte(m.Files[path])))

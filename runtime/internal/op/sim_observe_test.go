@@ -16,6 +16,7 @@ import (
 	"github.com/installer/installer/runtime/internal/backup"
 	"github.com/installer/installer/runtime/internal/checksum"
 	"github.com/installer/installer/runtime/internal/cluster"
+	"github.com/installer/installer/runtime/internal/gateway"
 	"github.com/installer/installer/runtime/internal/kube"
 	"github.com/installer/installer/runtime/internal/lists"
 	"github.com/installer/installer/runtime/internal/observe"
@@ -43,6 +44,9 @@ type command struct {
 	source     source
 	// swapped is a package or image that its mirror serves with other content.
 	swapped string
+	// ownKey is that of the inputs' own CA. tokensMayEnd says that the operator has accepted that.
+	ownKey       []byte
+	tokensMayEnd bool
 	// own makes an operation that needs more than the fields above.
 	own func() op.Operation
 }
@@ -131,6 +135,7 @@ func (c command) loaded(needs op.Needs) *cluster.Inputs {
 	}
 	if from := c.source.backup; from != nil {
 		in.Backup = &cluster.Backup{Record: &from.Record, Kubernetes: from.Kubernetes, Created: from.Created, Sum: from.Sum}
+		in.Backup.Keys = must(gateway.LoadStored(from.Secrets, from.Record.Keys, c.file.Spec.Certificates)).Summary()
 	}
 	return &in
 }
@@ -255,19 +260,23 @@ type tunnel struct {
 }
 
 func (o *observation) Open(authority *pki.Authority) (observe.Cluster, error) {
+	if authority.Expired() {
+		_, err := gateway.New(authority)
+		return nil, err
+	}
 	return &tunnel{w: o.world, ca: string(authority.CACert())}, nil
 }
 
 func (t *tunnel) Add(m observe.Master) { t.masters = append(t.masters, t.w.Hosts[m.ID]) }
 
 func (t *tunnel) IsReady(_ context.Context, m observe.Master) bool {
-	return t.ca == t.w.CA && t.w.serves(t.w.Hosts[m.ID])
+	return t.w.accepts(t.ca) && t.w.serves(t.w.Hosts[m.ID])
 }
 
 func (t *tunnel) List(ctx context.Context) (quorum.Members, error) { return t.Members(ctx) }
 
 func (t *tunnel) Members(context.Context) (quorum.Members, error) {
-	if t.ca != t.w.CA || !slices.ContainsFunc(t.masters, t.w.healthy) {
+	if !t.w.accepts(t.ca) || !slices.ContainsFunc(t.masters, t.w.healthy) {
 		return nil, errNoQuorum
 	}
 	return t.w.reported(), nil

@@ -108,18 +108,21 @@ func (r *run) connect(secrets *gateway.Secrets) {
 		r.steps.Files = must(render.New(r.plan.Settings))
 		r.steps.Files.Release = r.plan.Release
 	}
-	access := func(secrets *gateway.Secrets) step.Access {
-		return step.Access{Keys: keys{secrets}, Masters: api{r}, Etcd: members{r}, Nodes: nodes{r}, System: api{r}, Addons: addons{r}, Health: api{r}}
-	}
 	r.steps.NewAccess = func() (step.Access, error) {
 		fresh, err := gateway.NewSecrets(r.plan.Settings.Spec.Certificates)
-		return access(fresh), err
+		return r.access(fresh), err
 	}
 	if from := r.source.backup; from != nil {
-		secrets = must(gateway.LoadSecrets(from.Secrets, r.plan.Settings.Spec.Certificates))
+		secrets = must(gateway.LoadStored(from.Secrets, r.plan.Record.Keys, r.plan.Settings.Spec.Certificates))
 	}
 	if secrets != nil {
-		r.steps.Access = access(secrets)
+		r.steps.Access, r.steps.Keyring = r.access(secrets), keyring{r, &secrets}
+	}
+}
+
+func (r *run) access(secrets *gateway.Secrets) step.Access {
+	return step.Access{
+		Keys: keys{secrets}, Masters: api{r}, Etcd: members{r}, Nodes: nodes{r}, System: api{r}, Addons: addons{r}, Health: api{r}, Trust: trust{r}, Admins: admins{r},
 	}
 }
 
@@ -169,6 +172,10 @@ func (r *run) change(ctx context.Context, prepare func() (effects, error)) error
 			at.left--
 			effect()
 			r.settle()
+			if r.Watched != nil {
+				faults := r.distrust(r.tokensMayEnd)
+				r.never(ctx, len(faults) > 0, strings.Join(faults, "; "))
+			}
 		}
 		return err
 	})
@@ -197,6 +204,8 @@ func (r *run) judge(ctx context.Context, s plan.Step) {
 			m := r.host(name)
 			r.never(ctx, m.Off || m.Deaf || m.Member != 0 || m.has(render.KubeletConf), "a listed host is silent or in a cluster")
 		}
+	case step.RefreshTokens, step.RestartPods, step.RevokeAdmins:
+		r.never(ctx, s.Disrupts == "", "the operator is not asked")
 	case step.Wipe, step.SetAside, step.RestoreEtcd, step.Drain, step.DeleteNode, step.RemoveMember, step.RenewCertificates:
 		r.never(ctx, s.Disrupts == "", "the operator is not asked")
 		upgraded := m.Stamps["package-kubelet"] != "" && r.steps.Files != nil && !strings.HasPrefix(m.Stamps["kubelet-config"], r.steps.Files.Release.Kubernetes)
@@ -207,6 +216,10 @@ func (r *run) judge(ctx context.Context, s plan.Step) {
 		r.never(ctx, !r.prune, "nobody asked for it")
 	case step.UpdateCluster:
 		r.never(ctx, r.anyVoter(func(m *machine) bool { return m.apiVersion() != r.steps.Files.Release.Kubernetes }), "an API server is older")
+	case *step.RotateKeys:
+		r.never(ctx, s.Disrupts == "", "the operator is not asked")
+		r.never(ctx, m.Stamps["updating"] != "" && r.name != "restore", "an earlier update is not settled")
+		r.never(ctx, r.serves(m) && r.anyVoter(func(o *machine) bool { return !r.serves(o) }), "another master is down")
 	case *step.Update, *step.UpdateByHook:
 		r.judgeUpdate(ctx, s, m)
 	}

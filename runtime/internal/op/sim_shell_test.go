@@ -66,6 +66,8 @@ func (s shell) Stream(ctx context.Context, script string, _ io.Reader, stdout io
 			out = freeSpace
 		case "reboot look", "command follow":
 			out = s.readTurn(script, args)
+		case "pod-tokens /var/lib/kubelet":
+			out = s.podTokens()
 		case "update journal":
 			out = s.journal()
 		case "registry-blobs " + dataDir + "/registry":
@@ -215,7 +217,7 @@ func (c call) stampAll(pairs []string, separator string) {
 
 func (c call) write() effects {
 	for _, f := range c.files {
-		c.never(f.Path == caCert && c.m.Member != 0 && c.m.has(caCert) && c.m.ca() != string(f.Data), "a second CA, after etcd has run")
+		c.never(f.Path == caCert && c.m.Member != 0 && c.m.has(caCert) && !strings.Contains(string(f.Data), firstPEM(c.m.ca())), "a second CA, after etcd has run")
 	}
 	if made := c.values("made"); made != nil {
 		return append(c.receive(), func() { c.m.note(made...) })
@@ -277,6 +279,7 @@ func (c call) beginStart() func() {
 	return func() {
 		delete(m.Stamps, "started")
 		delete(m.Stamps, "updating")
+		delete(m.Stamps, "keys")
 	}
 }
 
@@ -284,6 +287,12 @@ func (c call) endStart() {
 	c.m.note(c.values("made")...)
 	c.stampAll(c.values("stamp"), "=")
 	c.m.Stamps["untried"], c.m.Stamps["started"] = "yes", "yes"
+	// Its pods get their tokens from any API server.
+	for _, name := range masterNames {
+		if api := c.r.host(name); c.r.Watched != nil && c.r.serves(api) {
+			c.m.TokenKey = tokenKeys(api)[0]
+		}
+	}
 }
 
 func (c call) startMaster() effects {
@@ -298,7 +307,11 @@ func (c call) joinWorker() effects {
 	return effects{
 		c.beginStart(),
 		func() { m.stop("kubelet"); m.remove(render.KubeletConf, caCert, kubeletConfig); c.all(c.receive())() },
-		func() { m.put(byKubeadm, render.KubeletConf); m.put(c.r.CA, caCert); c.makeKubelet() },
+		func() {
+			m.put(byKubeadm, render.KubeletConf)
+			m.put(m.Files[render.VIPCAPath], caCert)
+			c.makeKubelet()
+		},
 		c.endStart,
 	}
 }

@@ -101,6 +101,7 @@ func (c call) update() (all effects) {
 				m.keep(path)
 			}
 			m.RestartPods = m.RestartPods || c.values("pods") != nil
+			m.Reloads = c.values("reload")
 			c.all(c.receive())()
 			m.Stamps["updating"] = c.values("way")[0]
 			for _, name := range c.values("part") {
@@ -120,7 +121,14 @@ func (c call) update() (all effects) {
 	return all
 }
 
-// task is nil for those about containers, which follow their manifests at once here.
+func when(wanted bool, effect func()) func() {
+	if wanted {
+		return effect
+	}
+	return nil
+}
+
+// task is nil for most of those about containers, which follow their manifests at once here.
 func (c call) task(name, value string) func() {
 	m := c.m
 	return map[string]func(){
@@ -132,7 +140,13 @@ func (c call) task(name, value string) func() {
 			c.never(value == render.EtcdManifest && m.etcdTag() != "" && artifacts.Minor(m.etcdTag()) < m.DataMinor, "the old etcd cannot read the data")
 		},
 		"stop-api":  func() { m.remove(render.APIManifest) },
-		"start-api": func() { m.putBack(render.APIManifest) },
+		"start-api": func() { m.putBack(render.APIManifest); m.load(render.APIServer) },
+		"point-signer": func() {
+			c.pointSigner()
+			c.r.CA, m.Expired = m.ca(), false
+		},
+		"reload": when(slices.Contains(m.Reloads, value), func() { m.load(render.Program(value)) }),
+		"end":    when(c.r.Watched != nil, func() { m.load(render.Program(value)) }),
 		"etcd-image": func() {
 			m.setEtcd(artifacts.Tag(value), m.field(render.EtcdManifest, "state"), m.field(render.EtcdManifest, "members"))
 		},
@@ -144,7 +158,7 @@ func (c call) task(name, value string) func() {
 			m.put(byKubeadm, kubeletConfig)
 		},
 		"stop-kubelet":    func() { m.stop("kubelet") },
-		"restart-kubelet": func() { m.start("kubelet") },
+		"restart-kubelet": c.restartKubelet,
 	}[name]
 }
 

@@ -32,13 +32,14 @@ type world struct {
 	Losses map[string][]snapshot.Loss
 	// Ran notes each hook that ran, by host.
 	Ran map[string][]string
-	// Serial numbers members. CA is the one that etcd started with.
+	// Serial numbers members. CA is what etcd started with, or what a master was last given.
 	Serial uint64
 	CA     string
 	// Unmirrored cannot be downloaded.
 	Unmirrored artifacts.Package
 	// External, if set, takes the place of Etcd.
 	External *externalEtcd
+	Watched  *watched
 }
 
 // stored is what etcd holds.
@@ -51,6 +52,7 @@ type stored struct {
 	Fitted  []render.Component
 	Addons  []record.Addon
 	Reboots record.Reboots
+	storedKeys
 }
 
 var (
@@ -199,7 +201,7 @@ func (w *world) settleEtcd() {
 
 // reports says whether the host's kubelet reaches the API.
 func (w *world) reports(m *machine) bool {
-	if m.Off || !m.runs("kubelet") || !m.has(render.KubeletConf) || m.ca() != w.CA {
+	if m.Off || !m.runs("kubelet") || !m.has(render.KubeletConf) || !w.accepts(m.ca()) {
 		return false
 	}
 	return w.serves(m) || slices.ContainsFunc(m.vipMasters(), func(ip netip.Addr) bool { return w.serves(w.Hosts[ip.String()]) })

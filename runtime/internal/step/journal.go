@@ -110,7 +110,7 @@ func (j journal) resume() []string {
 	if j.restartsEtcd() {
 		restart = []string{"stop-api-until-etcd-starts", "reload:etcd", "await-etcd", "start-api"}
 	}
-	return slices.Concat([]string{"reload-watchers"}, restart, reloadOthers())
+	return slices.Concat([]string{"reload-watchers"}, tasksIf(slices.Contains(j.kept, render.SignerPath), "point-signer"), restart, reloadOthers())
 }
 
 // undo puts the kept files back, and restarts what reads them.

@@ -84,7 +84,7 @@ func (a BeginStage) Describe(plan.Node) string { return "record the stage " + st
 func (a BeginStage) Do(ctx context.Context, t *Target) (err error) {
 	stored := t.Records.Cluster().Keys
 	bridges := []byte(stored.Bridges)
-	if r := stored.Rotation; r.Of == record.CAs && r.Stage == record.Trust {
+	if r := stored.Rotation; r.Of == record.CAs && r.Stage == record.Trust && a.Stage != record.Trust {
 		if bridges, err = t.Keys.BridgesTo(r.New[0]); err != nil {
 			return err
 		}
