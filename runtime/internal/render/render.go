@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"net/netip"
 	"strings"
+	"sync"
 	"text/template"
 	"time"
 
@@ -98,11 +99,21 @@ func New(settings *clusterfile.Cluster) (*Cluster, error) {
 // expand fills in a template. Templates and their data are both ours, so a failure is a bug.
 func expand[T view | string | podNetwork](name string, data T) []byte {
 	var out bytes.Buffer
-	t := template.Must(template.New(name).Funcs(quoting()).Parse(templates.Text(name)))
-	if err := t.Execute(&out, data); err != nil {
+	if err := parsed(name).Execute(&out, data); err != nil {
 		panic(err)
 	}
 	return out.Bytes()
+}
+
+// parsedTemplates only spares work: the templates are embedded, and parsing them is a large part of planning.
+var parsedTemplates sync.Map
+
+func parsed(name string) *template.Template {
+	t, known := parsedTemplates.Load(name)
+	if !known {
+		t, _ = parsedTemplates.LoadOrStore(name, template.Must(template.New(name).Funcs(quoting()).Parse(templates.Text(name))))
+	}
+	return t.(*template.Template)
 }
 
 // quoting is how every value enters a template, so that text stays text.
