@@ -69,7 +69,7 @@ func TestRotationAlone(t *testing.T) {
 // TestExpiredCA brings back a cluster whose CAs have all expired.
 func TestExpiredCA(t *testing.T) {
 	l := up(t, layout{masters: 3, nodes: 1})
-	const short = "  certificates: {lifetime: 2m, caLifetime: 2m}\n"
+	const short = "  certificates: {lifetime: 3m, caLifetime: 3m}\n"
 	l.edit("  network:\n", short+"  network:\n")
 	l.apply()
 	l.kubectl("create", "secret", "generic", "kept", "--from-literal=value=abc")

@@ -150,11 +150,11 @@ func (l lab) hasNewCAs(masters ...string) {
 	l.mentions("cluster-info", l.get("{.data.kubeconfig}", "-n", "kube-public", "configmap/cluster-info"), l.sh("m1", `base64 -w0 "$1"`, caFile))
 	for _, master := range masters {
 		try := func(dir string) result {
-			return l.trySh("m1", `curl -sS --fail -m 10 --noproxy '*' --cacert "$1etcd/ca.crt" --cert "$2etcd/healthcheck-client.crt" --key "$2etcd/healthcheck-client.key" \
+			return l.trySh("m1", `curl -sS --fail -m 10 --noproxy '*' --http1.1 --tls-max 1.2 --cacert "$1etcd/ca.crt" --cert "$2etcd/healthcheck-client.crt" --key "$2etcd/healthcheck-client.key" \
 				"https://$3:2379/version"`, pkiDir, dir, l.ip(master))
 		}
 		l.exits(try(pkiDir), 0)
-		l.mentions("etcd's answer to the old client", l.exits(try(oldKeysDir), 35, 55, 56).stderr, "alert")
+		l.mentions("etcd's answer to the old client", l.exits(try(oldKeysDir), 35).stderr, "alert")
 	}
 }
 

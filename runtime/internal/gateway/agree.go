@@ -23,14 +23,14 @@ type Agreement struct {
 // Agree parses each master's copies, and takes of each file the usable copy that most masters hold.
 // The key for Secrets also gets every other usable copy's keys, since that master may have written with them.
 //
-// Two things outweigh a majority. During a rotation, one copy with the new key is enough. And the copies of masters that
+// Two things outweigh a majority. One copy with the key that a rotation brings, or has brought, is enough. And the copies of masters that
 // a restore has superseded, which may be from after a rotation that it took back, count only where there is no other.
-func Agree(copies, superseded []map[string][]byte, rotation *record.Rotation) Agreement {
+func Agree(copies, superseded []map[string][]byte, stored record.Keys) Agreement {
 	a := Agreement{Files: map[string][]byte{}}
 	for pair := range slices.Chunk(pki.SharedPaths(), 2) {
-		usable := usablePairs(pair, copies, rotation)
+		usable := usablePairs(pair, copies, stored)
 		if len(usable) == 0 {
-			usable = usablePairs(pair, superseded, rotation)
+			usable = usablePairs(pair, superseded, stored)
 		}
 		if len(usable) == 0 {
 			continue
@@ -42,13 +42,13 @@ func Agree(copies, superseded []map[string][]byte, rotation *record.Rotation) Ag
 			a.Disputed = append(a.Disputed, render.Kubernetes+pair[0])
 		}
 	}
-	a.agreeOnEncryption(copies, superseded)
+	a.agreeOnEncryption(copies, superseded, stored.InUse())
 	return a
 }
 
 // usablePairs gives each copy of a key and its public half as one string.
-func usablePairs(pair []string, copies []map[string][]byte, rotation *record.Rotation) []string {
-	var usable, rotated []string
+func usablePairs(pair []string, copies []map[string][]byte, stored record.Keys) []string {
+	var usable, current, rotated []string
 	keep := func(list *[]string, files pki.Files) {
 		if pki.CheckShared(pair[0], files[pair[0]], files[pair[1]]) == nil {
 			*list = append(*list, string(files[pair[0]])+"\x00"+string(files[pair[1]]))
@@ -57,15 +57,19 @@ func usablePairs(pair []string, copies []map[string][]byte, rotation *record.Rot
 	for _, held := range copies {
 		files := pki.Files{pair[0]: held[render.Kubernetes+pair[0]], pair[1]: held[render.Kubernetes+pair[1]]}
 		keep(&usable, files)
-		if rotation != nil {
-			arranged, _ := pki.Arrange(pair[0], files, *rotation) // One without the new key gives no files.
+		if _, held := pki.Arrange(pair[0], files, stored.InUse()); held {
+			keep(&current, files)
+		}
+		if stored.Rotation != nil {
+			arranged, _ := pki.Arrange(pair[0], files, *stored.Rotation) // One without the new key gives no files.
 			keep(&rotated, arranged)
 		}
 	}
-	if len(rotated) > 0 {
-		return rotated
-	}
-	return usable
+	return firstWithAny(rotated, current, usable)
+}
+
+func firstWithAny[T any](choices ...[]T) []T {
+	return choices[max(slices.IndexFunc(choices, func(list []T) bool { return len(list) > 0 }), 0)]
 }
 
 func usableEncryption(copies []map[string][]byte) (usable [][]byte) {
@@ -77,11 +81,10 @@ func usableEncryption(copies []map[string][]byte) (usable [][]byte) {
 	return usable
 }
 
-func (a *Agreement) agreeOnEncryption(copies, superseded []map[string][]byte) {
-	voting, all := usableEncryption(copies), usableEncryption(slices.Concat(copies, superseded))
-	if len(voting) == 0 {
-		voting = all
-	}
+func (a *Agreement) agreeOnEncryption(copies, superseded []map[string][]byte, inUse record.Rotation) {
+	own, all := usableEncryption(copies), usableEncryption(slices.Concat(copies, superseded))
+	current := lists.Filter(own, func(file []byte) bool { _, held := atrest.Arrange(file, inUse); return held })
+	voting := firstWithAny(current, own, all)
 	if len(voting) == 0 {
 		return
 	}

@@ -56,7 +56,7 @@ func (s *Secrets) Encryption() []byte { return s.encryption }
 func Usable(kind record.KeyKind, held map[string][]byte) bool {
 	copies := []map[string][]byte{held}
 	for pair := range slices.Chunk(pki.PathsOf(kind), 2) {
-		if len(usablePairs(pair, copies, nil)) == 0 {
+		if len(usablePairs(pair, copies, record.Keys{})) == 0 {
 			return false
 		}
 	}

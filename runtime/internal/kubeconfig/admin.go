@@ -31,6 +31,9 @@ const (
 	holderLimit = 40
 )
 
+// ErrNoRights says that the API has not taken an admin kubeconfig's binding.
+var ErrNoRights = errors.New("cannot give the admin kubeconfig its rights")
+
 // Holder is who an admin kubeconfig is for. Its zero value is this machine's user, for the lifetime of the cluster's certificates.
 type Holder struct {
 	Name string
@@ -68,7 +71,9 @@ func Admin(ctx context.Context, s *session.Session, master *clusterfile.Host, ho
 	if err := holder.Check(); err != nil {
 		return nil, err
 	}
-	if err := reachAPI(ctx, s); err != nil {
+	if err := reachAPI(ctx, s); err != nil && master == nil && holder == (Holder{}) {
+		return storedInstead(ctx, s, err)
+	} else if err != nil {
 		return nil, err
 	}
 	at, err := chooseServer(s, master)
@@ -90,7 +95,11 @@ func Admin(ctx context.Context, s *session.Session, master *clusterfile.Host, ho
 }
 
 func reachAPI(ctx context.Context, s *session.Session) error {
-	if err := s.Reach(ctx, cluster.ListedMasters(s.File)); err != nil || s.Snap.API != nil {
+	err := s.Reach(ctx, cluster.ListedMasters(s.File))
+	if err == nil && s.Snap.API == nil {
+		err = s.Observer.Cluster(ctx, grantLimit)
+	}
+	if err != nil || s.Snap.API != nil {
 		return err
 	}
 	return refusal.Health.Because("the API does not answer, and it holds the admin kubeconfigs' rights: %s", s.Snap.Outage).Fix("see: installer status")
@@ -108,7 +117,7 @@ func issue(ctx context.Context, s *session.Session, settings *clusterfile.Cluste
 		return nil, admin, err
 	}
 	if err := wait.For(ctx, grantLimit, func(ctx context.Context) error { return admins.Grant(ctx, admin) }); err != nil {
-		return nil, admin, fmt.Errorf("cannot give the admin kubeconfig its rights: %w\n  once the API works, run: installer kubeconfig", err)
+		return nil, admin, fmt.Errorf("%w: %w\n  once that is fixed, run: installer kubeconfig", ErrNoRights, err)
 	}
 	tidying, cancel := context.WithTimeout(ctx, grantLimit)
 	defer cancel()

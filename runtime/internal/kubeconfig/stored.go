@@ -43,6 +43,23 @@ func RefreshIfStored(ctx context.Context, s *session.Session) error {
 	return err
 }
 
+// storedInstead gives the stored kubeconfig while no other can be issued. It will work again when the API does.
+func storedInstead(ctx context.Context, s *session.Session, why error) ([]byte, error) {
+	if !s.Snap.HasPKI || s.Snap.Keys.Expired {
+		return nil, why
+	}
+	dir, err := s.State.Claim(ctx, s.Snap.Record)
+	if err != nil {
+		return nil, err
+	}
+	stored, _ := os.ReadFile(filepath.Join(dir, state.Kubeconfig)) // None has no expiry.
+	if expiry, err := pki.Expiry(stored); err != nil || expiry.Before(time.Now()) {
+		return nil, why
+	}
+	s.Warn("the API does not answer, so this is no new kubeconfig, but the one in the state folder")
+	return stored, nil
+}
+
 // Store gives the path of the cluster's admin kubeconfig. With renew it replaces even a good one. It keeps its name until it is revoked.
 func Store(ctx context.Context, s *session.Session, stored *record.Cluster, settings *clusterfile.Cluster, renew bool) (string, error) {
 	servers, err := liveServers(s, settings)

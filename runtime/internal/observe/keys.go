@@ -31,7 +31,7 @@ func (o *Observer) readKeys(ctx context.Context, masters []*snapshot.Host) error
 	for _, h := range masters {
 		copies[s.Superseded(h)] = append(copies[s.Superseded(h)], held[h])
 	}
-	agreed := gateway.Agree(copies[false], copies[true], s.Record.Keys.Rotation)
+	agreed := gateway.Agree(copies[false], copies[true], s.Record.Keys)
 	lacking := slices.DeleteFunc(render.SharedSecrets(), func(path string) bool { return agreed.Files[path] != nil })
 	complete := func(h *snapshot.Host) bool { return h.Facts.Has(render.SharedSecrets()...) }
 	switch {

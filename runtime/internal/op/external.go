@@ -9,6 +9,7 @@ import (
 	"github.com/installer/installer/runtime/internal/record"
 	"github.com/installer/installer/runtime/internal/refusal"
 	"github.com/installer/installer/runtime/internal/render"
+	"github.com/installer/installer/runtime/internal/snapshot"
 	"github.com/installer/installer/runtime/internal/step"
 )
 
@@ -127,3 +128,13 @@ func (e external) warnOfReset() {
 }
 
 func (external) checkSecrets(via plan.Node) plan.Step { return via.Step(step.CheckExternalSecrets{}) }
+
+// warnOfAbandoned cannot refuse, since such a master may be gone for good.
+func (e external) warnOfAbandoned() {
+	for _, m := range e.c.Snap.Record.Members {
+		if m.Role == record.Master && m.State == record.Abandoned {
+			e.b.Warn("%s was removed with its files, and if it ever runs again it writes Secrets with the old key, which no master can then read; "+
+				"first wipe it with installer delete, or have etcd refuse its certificate", snapshot.Label(m.Name, m.ID))
+		}
+	}
+}

@@ -28,6 +28,8 @@ type membership interface {
 	removeStale(h *cluster.Host) []plan.Step
 	// backUpFirst comes before an upgrade's first change.
 	backUpFirst()
+	// warnOfAbandoned comes before the key for Secrets is replaced.
+	warnOfAbandoned()
 	// checkSecrets reads etcd through a master, and fails if any Secret needs another key than the one that writes.
 	checkSecrets(via plan.Node) plan.Step
 	lacksQuorum() bool

@@ -211,6 +211,10 @@ func (r restoration) followKeys() {
 	if r.from.survivor != "" {
 		return
 	}
+	r.b.Warn("admin kubeconfigs that were issued after the backup stop working; the state folder's is replaced, and installer kubeconfig gives others")
+	if r.from.blind {
+		r.b.Warn("no master is left to tell, so any admin that was revoked after the backup is back, and any key that was rotated; afterwards see: installer kubeconfig --list")
+	}
 	kinds, workers := r.from.replaced, r.c.Workers()
 	if slices.ContainsFunc(workers, func(h *cluster.Host) bool { return h.Disk().OldKeys() != "" && h.Facts.CA != r.c.Snap.Keys.CA }) {
 		kinds = append(kinds, record.CAs)
@@ -221,6 +225,9 @@ func (r restoration) followKeys() {
 	for _, kind := range lists.Union(kinds) {
 		r.b.Warn("the backup is from before the %s rotation, and brings the old %s back: what the rotation shut out gets in again, and what was issued since "+
 			"stops working; afterwards run: installer rotate %[1]s", kind, kind.Noun())
+		if r.b.Record.Keys.Rotates(kind) {
+			r.b.Warn("the backup is from the middle of a rotation, so run that twice: the first only ends the rotation of its time")
+		}
 	}
 	// A restore that is resumed can no longer tell, and the step does nothing twice.
 	if slices.Contains(kinds, record.CAs) || r.from.seed != "" && len(r.b.Record.Keys.CAs) > 0 {

@@ -107,6 +107,8 @@ func (o *Rotate) admit(c *cluster.View, b *plan.Builder) {
 	}
 	if begins(c) && c.Inputs.OwnCA != nil {
 		admitOwnCA(c, b, c.Inputs.OwnCA)
+	} else if own := c.Snap.Live.Spec.Certificates.CA.Cert; begins(c) && o.Of == record.CAs && own != "" {
+		b.Warn("the cluster has your own CA (%s), and the file names none, so it gets one that the installer makes; there is no way back to yours", own)
 	}
 }
 
@@ -133,6 +135,9 @@ func (o *Rotate) choose(c *cluster.View, b *plan.Builder) {
 	for _, h := range c.Hosts {
 		switch fault := whyNotRunning(c, h); {
 		case h.Member.State != record.Active:
+		case h.Master && fault != "" && c.Snap.Keys.Expired:
+			// No other command can remove it until the cluster has a CA again.
+			b.Warn("%s is left out: %s", h.Label(), fault)
 		case h.Master && fault != "":
 			b.Refuse(refusal.Health.On(h.Label(), "%s, and a rotation needs every master", fault).
 				Fix("bring it back and run installer apply, or remove it with: installer delete --force --masters %s", h.ID))
@@ -141,7 +146,7 @@ func (o *Rotate) choose(c *cluster.View, b *plan.Builder) {
 		case !h.Master && o.Of == record.EncryptionKey && !works(c, h):
 		case fault == "":
 			b.Refuse(c.Want(h)...)
-		case h.Ready():
+		case h.Ready() && !followsExpiry(c):
 			b.Refuse(refusal.Health.On(h.Label(), "%s, but its node is Ready, and the rotation would cut it off", fault).
 				Fix("bring it back and run installer apply, or switch it off, or remove it with installer delete"))
 		case o.Of == record.CAs:
@@ -160,12 +165,22 @@ func whyNotRunning(c *cluster.View, h *cluster.Host) string {
 		return "it is no working member of the cluster"
 	case h.Master && h.MayBeAway():
 		return "it is in maintenance"
-	case !h.Facts.Runs("containerd") || !h.Facts.Runs("kubelet") && !h.Facts.Stamps.Updating():
-		return "its kubelet or containerd does not run"
-	case !h.Master && node.Silent && h.Disk().OldKeys() == "" && !c.Snap.Keys.Expired:
+	case !h.Facts.Runs("containerd"):
+		return "its containerd does not run"
+	case followsExpiry(c):
+		// A kubelet whose certificate has expired exits as it starts.
+	case !h.Facts.Runs("kubelet") && !h.Facts.Stamps.Updating():
+		return "its kubelet does not run"
+	case !h.Master && node.Silent:
 		return "its kubelet does not report"
 	}
 	return ""
+}
+
+// followsExpiry says that a CA has expired, or that the rotation which skipped the stages for that has yet to reach every host.
+func followsExpiry(c *cluster.View) bool {
+	keys := c.Snap.Record.Keys
+	return c.Snap.Keys.Expired || keys.Rotates(record.CAs) && keys.Rotation.Stage == record.Drop && keys.Rotation.Published.IsZero()
 }
 
 func (o *Rotate) change(c *cluster.View, b *plan.Builder) {
@@ -212,7 +227,16 @@ func (r rotation) replaceExpired() {
 	}
 	plan.Together(r.b, "Store the new keys", r.c.Masters(), func(h *cluster.Host) []plan.Step { return []plan.Step{h.Step(step.StoreCAs{})} })
 	r.onCluster("Begin to drop the old keys", plan.OnCluster(step.BeginStage{Stage: record.Drop}))
-	r.reviveMasters(r.c.Masters(), &record.Rotation{Stage: record.Drop})
+	members := lists.Filter(r.b.Record.Active(), func(m record.Member) bool { return m.Role == record.Master })
+	switch reached := len(r.c.Masters()); {
+	case reached == 0:
+		r.b.Refuse(refusal.Health.Because("no master of cluster %s can take new CAs", r.c.Identity.Name).Fix("bring one back, with its containerd running"))
+	case reached*2 <= len(members) && r.etcd.lacksQuorum():
+		r.b.Warn("too few masters are left for a quorum; afterwards go on from one of them with: installer restore --from-survivor ADDRESS")
+		r.b.Again = true
+	default:
+		r.reviveMasters(r.c.Masters(), &record.Rotation{Stage: record.Drop})
+	}
 }
 
 // reviveMasters takes those that are down together, since each may need the others. The rest is planned once the API is back.

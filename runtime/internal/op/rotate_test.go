@@ -49,7 +49,7 @@ func (w *world) wantRotated(t reporter, before *world, kind record.KeyKind, list
 	}
 	m1 := w.host("m1")
 	switch keys := m1.clusterRecord().Keys; {
-	case keys.Rotation != nil || keys.Rotated[kind].IsZero():
+	case keys.Rotation != nil || keys.Rotated[kind].At.IsZero():
 		t.Fatalf("the record has %+v", keys)
 	case m1.ca() != firstPEM(m1.ca()) || m1.has(render.SignerPath):
 		t.Fatalf("m1 has two CAs")
@@ -238,6 +238,7 @@ func TestAClusterWhoseCAHasExpiredComesBack(t *testing.T) {
 	for _, name := range masterNames {
 		start.host(name).Expired = start.host(name).has(caCert)
 	}
+	start.host("m2").Units["kubelet"], start.host("w1").Units["kubelet"] = "failed", "activating"
 	if _, err := start.plan(renew(three)); err == nil || !strings.Contains(err.Error(), "installer rotate ca") {
 		t.Errorf("a renewal gave %v", err)
 	}
@@ -248,6 +249,32 @@ func TestAClusterWhoseCAHasExpiredComesBack(t *testing.T) {
 		}
 		w.wantCluster(at, three)
 	})
+}
+
+func TestAClusterWhoseCAHasExpiredComesBackWithoutItsLostMasters(t *testing.T) {
+	for lost, next := range map[string]command{"m3": remove(three, "m3").forced(), "m2 m3": restore("m1 w1", survivor("m1"))} {
+		w, command := built(t, three), rotate(three, record.CAs)
+		w.Elapsed += 11 * 365 * 24 * time.Hour
+		w.host("m1").Expired, w.host("m2").Expired = true, true
+		off(strings.Fields(lost)...)(t, w)
+		if _, err := w.try(t, must(w.plan(command)), noFault, 1); err != nil {
+			t.Fatal(err)
+		}
+		left := strings.Replace(three, lost+" ", "", 1)
+		w.do(t, next)
+		w.do(t, rotate(left, record.CAs))
+		w.wantSettled(t, apply(left))
+	}
+}
+
+func TestASoleMasterThatHasLostItsRecordAfterARotationIsStillTheClusters(t *testing.T) {
+	w := built(t, "m1 w1")
+	w.do(t, rotate("m1 w1", record.CAs))
+	from := w.backup(t, "m1 w1")
+	w.host("m1").put("{", record.ClusterPath)
+	w.clone(t).do(t, reset("m1 w1"))
+	w.do(t, restore("m1 w1", from))
+	w.wantCluster(t, "m1 w1")
 }
 
 func TestTheOldKeyStaysWhileASecretNeedsIt(t *testing.T) {

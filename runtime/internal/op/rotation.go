@@ -32,6 +32,7 @@ func (r rotation) stages(c *cluster.View, b *plan.Builder) {
 		r.prepare()
 	} else {
 		from = b.Record.Keys.Rotation.Stage
+		b.Warn("this goes on with the keys that were made at %s; if a master or a backup has leaked since, rotate once more afterwards", b.Record.Keys.Rotation.Began.Format(time.RFC3339))
 	}
 	for _, stage := range record.Stages() {
 		if stage.Before(from) || last.Before(stage) {
@@ -189,6 +190,7 @@ func (r rotation) warnOfUsers(from record.Stage) {
 		r.b.Warn("so does every token from kubectl create token, and that of a program which reads its token only as it starts. " +
 			"Whoever checks the cluster's tokens outside it needs the new public key after the first stage")
 	case record.EncryptionKey:
+		r.etcd.warnOfAbandoned()
 	}
 }
 

@@ -67,7 +67,7 @@ func (c call) makeControlPlane() {
 	c.m.put(manifest, render.ControlPlane()[1:]...)
 	c.pointSigner()
 	c.m.load(render.APIServer, render.ControllerManager, render.Scheduler)
-	c.m.Broken = false
+	c.m.Broken, c.m.Expired = false, false
 	if c.r.External != nil {
 		c.r.External.Used, c.r.CA = true, c.m.ca()
 		c.trustEtcd()

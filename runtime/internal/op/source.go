@@ -33,6 +33,8 @@ type source struct {
 	upgrading bool
 	// replaced are the kinds of key that were rotated after the backup.
 	replaced []record.KeyKind
+	// blind says that no master has a record which could tell what has happened since.
+	blind bool
 }
 
 // load takes the identity, members and settings from the source. From then on the view describes the cluster that is being restored.
@@ -64,6 +66,7 @@ func (s *source) load(c *cluster.View, b *plan.Builder) {
 	restored := *c.Snap
 	restored.Record, restored.Live, restored.Hosts = s.nextRecord(own, newest), c.Settings, lists.Map(c.Snap.Hosts, s.readdressed)
 	if s.survivor == "" {
+		s.blind = c.Snap.Record == nil
 		restored.Keys, s.replaced = c.Inputs.Backup.Keys, newest.Keys.ReplacedSince(own.Keys)
 	}
 	if !s.seeded {
@@ -141,7 +144,9 @@ func (s *source) admitSurvivor(h *snapshot.Host) refusal.Reasons {
 	s.name = "survivor:" + h.Facts.Record.Name
 	earlier := snap.Record.Restoring
 	resuming := earlier != nil && earlier.Source == s.name && h.Facts.ClusterRecord.Epoch == snap.Epoch(s.c.Identity.ID)
-	switch {
+	switch member, _ := snap.Record.Member(h.ID()); {
+	case member.State != record.Active && len(snap.Record.Keys.ReplacedSince(h.Facts.ClusterRecord.Keys)) > 0:
+		return refusal.Reasons{refusal.Restore.Because("%s was removed before the cluster's keys were rotated, and its data needs the old ones", label).Fix(others)}
 	case !h.Facts.EtcdData && (!resuming || !snap.Superseded(h)):
 		return refusal.Reasons{refusal.Restore.Because("%s holds no etcd data", label).Fix(others)}
 	case len(snap.KeyFaults) > 0:

@@ -16,6 +16,7 @@ func (stacked) admit()                                 {}
 func (stacked) admitRecovery()                         {}
 func (stacked) admitDefrag()                           {}
 func (stacked) renewClient()                           {}
+func (stacked) warnOfAbandoned()                       {}
 func (stacked) warnOfReset()                           {}
 func (stacked) beforeCreate(*cluster.Host) []plan.Step { return nil }
 func (stacked) describeReset() string                  { return "erases its pods, etcd's data and the cluster's keys" }

@@ -63,8 +63,23 @@ type Keys struct {
 	// Bridges are certificates in PEM by which earlier CAs vouch for their successors, the newest first.
 	Bridges  string    `json:"bridges,omitempty"`
 	Rotation *Rotation `json:"rotation,omitempty"`
-	// Rotated has the time at which each kind was last replaced.
-	Rotated map[KeyKind]time.Time `json:"rotated,omitempty"`
+	// Rotated has the last rotation of each kind that has ended.
+	Rotated map[KeyKind]Ended `json:"rotated,omitempty"`
+}
+
+// Ended is a rotation that has. New is as in Rotation, and tells a master's copy from before it from the others.
+type Ended struct {
+	At  time.Time `json:"at"`
+	New []string  `json:"new"`
+}
+
+// InUse is a rotation for which only the files that hold what the last ones have brought have the new keys.
+func (k Keys) InUse() Rotation {
+	r := Rotation{Stage: Drop}
+	for _, ended := range k.Rotated {
+		r.New = append(r.New, ended.New...)
+	}
+	return r
 }
 
 // Rotation is one that has not ended.
@@ -85,7 +100,7 @@ func (k Keys) Rotates(kind KeyKind) bool { return k.Rotation != nil && k.Rotatio
 // ReplacedSince lists the kinds of which the cluster has taken new keys into use since it had the earlier ones.
 func (k Keys) ReplacedSince(earlier Keys) (kinds []KeyKind) {
 	for _, kind := range KeyKinds() {
-		if k.Rotated[kind].After(earlier.Rotated[kind]) || k.Rotates(kind) && (!earlier.Rotates(kind) || earlier.Rotation.Stage != k.Rotation.Stage) {
+		if k.Rotated[kind].At.After(earlier.Rotated[kind].At) || k.Rotates(kind) && (!earlier.Rotates(kind) || earlier.Rotation.Stage != k.Rotation.Stage) {
 			kinds = append(kinds, kind)
 		}
 	}

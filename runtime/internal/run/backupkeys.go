@@ -15,12 +15,15 @@ import (
 // takeBackupKeys makes the keys in the backup those of the session, with an encryption.yaml that opens its Secrets.
 func (r *runner) takeBackupKeys(ctx context.Context, path string, p *plan.Plan) error {
 	files := maps.Clone(r.backups.From.Secrets)
-	own, err := gateway.LoadSecrets(files, p.Settings.Spec.Certificates)
+	own, err := gateway.LoadStored(files, p.Record.Keys, p.Settings.Spec.Certificates)
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
 	}
 	if !r.backups.From.Record.HasHad(own.Fingerprint()) {
 		return fmt.Errorf("%s holds another CA than its record names\n  use another backup", path)
+	}
+	if own.Expired() {
+		return fmt.Errorf("a CA in %s has expired, so its cluster could not start\n  use a backup from after the CAs were rotated, or check this machine's clock", path)
 	}
 	r.Progress.Stage("Check the backup's data")
 	task := r.Progress.Start("backup", "open the snapshot's Secrets")

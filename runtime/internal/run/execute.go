@@ -52,6 +52,11 @@ func (r *runner) perform(ctx context.Context, result *Result) error {
 	store := func(ctx context.Context, now record.Cluster, renew bool) (err error) {
 		r.Observer.Secrets, r.Gateway = connections.Secrets, connections.Gateway
 		result.Kubeconfig, err = kubeconfig.Store(ctx, r.Session, &now, p.Settings, renew)
+		// The operator of a cluster that stands has asked for something else, which may well have needed no API.
+		if errors.Is(err, kubeconfig.ErrNoRights) && r.Snap.Record != nil && ctx.Err() == nil {
+			r.Warn(err.Error())
+			return nil
+		}
 		return err
 	}
 	connections.RenewKubeconfig = func(ctx context.Context, now record.Cluster) error { return store(ctx, now, false) }
@@ -77,12 +82,7 @@ func (r *runner) perform(ctx context.Context, result *Result) error {
 		return err
 	}
 	renewed := slices.ContainsFunc(p.Steps(), func(s plan.Step) bool { return plan.Is[step.RenewCertificates](s) && s.Node.Master })
-	failure := store(ctx, now, renewed)
-	if err != nil && failure != nil {
-		r.Warn(failure.Error()) // It most likely follows from the first.
-		return err
-	}
-	return errors.Join(err, failure)
+	return errors.Join(err, store(ctx, now, renewed))
 }
 
 func (r *runner) performStep(ctx context.Context, world *step.World, lane string, s plan.Step) error {

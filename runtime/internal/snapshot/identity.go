@@ -71,8 +71,8 @@ func (s *Snapshot) Foreign(h *Host, cluster record.Identity) string {
 
 // gaveCA says whether the host has its CA from the cluster of its record, which may have rotated that since.
 func (s *Snapshot) gaveCA(f *Facts) bool {
-	// With no master to ask, a worker's second copy tells: only the installer writes that one.
-	copied := f.Sums["/etc/installer/vip/ca.crt"]
-	return f.CA == f.Record.Cluster.CA || f.ClusterRecord.HasHad(f.CA) || s.Record.HasHad(f.CA) ||
-		copied != "" && copied == f.Sums["/etc/kubernetes/pki/ca.crt"]
+	// With no record to tell, a master's note of the file does, or a worker's second copy. Only the installer writes those.
+	const ca = "/etc/kubernetes/pki/ca.crt"
+	noted := f.Sums[ca] != "" && (f.Sums[ca] == f.Made[ca] || f.Sums[ca] == f.Sums["/etc/installer/vip/ca.crt"])
+	return f.CA == f.Record.Cluster.CA || f.ClusterRecord.HasHad(f.CA) || s.Record.HasHad(f.CA) || noted
 }

@@ -110,7 +110,10 @@ func (j journal) resume() []string {
 	if j.restartsEtcd() {
 		restart = []string{"stop-api-until-etcd-starts", "reload:etcd", "await-etcd", "start-api"}
 	}
-	return slices.Concat([]string{"reload-watchers"}, tasksIf(slices.Contains(j.kept, render.SignerPath), "point-signer"), restart, reloadOthers())
+	// With new CAs, kubelet has new files too.
+	newCAs := slices.Contains(j.kept, render.SignerPath)
+	restart = append(restart, tasksIf(newCAs && j.restartsEtcd(), "restart-kubelet")...)
+	return slices.Concat([]string{"reload-watchers"}, tasksIf(newCAs, "point-signer"), restart, reloadOthers())
 }
 
 // undo puts the kept files back, and restarts what reads them.

@@ -23,8 +23,7 @@ func (resumes) Remedy(plan.Node) string {
 // saveKeys stores a change to what the record says of the keys, and makes the run work with them as they then are.
 func (t *Target) saveKeys(ctx context.Context, edit func(*record.Keys)) error {
 	keys := t.Records.Cluster().Keys
-	// The plan and the snapshot share these.
-	keys.CAs, keys.Rotated = slices.Clone(keys.CAs), maps.Clone(keys.Rotated)
+	// The plan and the snapshot share it.
 	if keys.Rotation != nil {
 		keys.Rotation = new(*keys.Rotation)
 	}
@@ -100,9 +99,9 @@ func (EndRotation) Describe(plan.Node) string { return "record that the rotation
 
 func (EndRotation) Do(ctx context.Context, t *Target) error {
 	return t.saveKeys(ctx, func(keys *record.Keys) {
-		rotated := map[record.KeyKind]time.Time{}
+		rotated := map[record.KeyKind]record.Ended{}
 		maps.Copy(rotated, keys.Rotated)
-		rotated[keys.Rotation.Of] = now()
+		rotated[keys.Rotation.Of] = record.Ended{At: now(), New: keys.Rotation.New}
 		keys.Rotated, keys.Rotation = rotated, nil
 	})
 }
