@@ -109,11 +109,11 @@ func (l lab) isRotating(keys, stage string) {
 	l.equal("the rotation in status", open.Keys+" "+open.Stage, keys+" "+stage)
 }
 
-// answersTokens asks each token who it is, which needs no rights.
+// answersTokens asks each token who it is, which needs no rights. Over HTTP/2 the API server would hang up on a stranger in mid-answer.
 func (l lab) answersTokens(want string, tokens ...string) {
 	l.t.Helper()
 	for _, token := range tokens {
-		l.equal("the answer to a token", l.feeding("Authorization: Bearer "+token).sh("m1", `curl -sS -m 10 --noproxy '*' -o /dev/null -w '%{http_code}' \
+		l.equal("the answer to a token", l.feeding("Authorization: Bearer "+token).sh("m1", `curl -sS -m 10 --noproxy '*' --http1.1 -o /dev/null -w '%{http_code}' \
 			--cacert "$1" -H @- -H 'Content-Type: application/json' -d '{"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"}' \
 			"https://$2:6443/apis/authentication.k8s.io/v1/selfsubjectreviews"`, caFile, apiName), want)
 	}
