@@ -22,7 +22,7 @@ func TestBadFlagsAndAlmightyUsersStopBeforeAnyHost(t *testing.T) {
 		"kubeconfig --list --merge":                            "stand alone",
 		"kubeconfig --list --revoke a":                         "stand alone",
 		"kubeconfig --revoke=":                                 "takes a name",
-		"kubeconfig -o json":                                   "goes with --list",
+		"kubeconfig -o text":                                   "goes with --list",
 		"rotate ca --stop-after=":                              "trust or switch",
 		"rotate service-account-key --now --stop-after switch": "only one",
 		"kubeconfig --user=":                                   "is empty",

@@ -61,7 +61,11 @@ func (o Revoke) revoke(c *cluster.View, b *plan.Builder) {
 			b.Refuse(refusal.Identity.Because("%s cannot be revoked: the masters' own kubeconfigs have that user", name).
 				Fix("shut out every certificate that was issued so far with: installer rotate ca"))
 		case !slices.ContainsFunc(b.Record.Revoked, func(a record.Revoked) bool { return a.Name == name }):
-			b.Refuse(refusal.Identity.Because("cluster %s has no admin kubeconfig named %q", c.Identity.Name, name).Fix("see: installer kubeconfig --list"))
+			fix := "see: installer kubeconfig --list"
+			if theirs := lists.Filter(c.Snap.API.Admins, func(a snapshot.Admin) bool { return strings.HasPrefix(a.Name, name+"-") }); len(theirs) > 0 {
+				fix = "give the whole name: " + strings.Join(lists.Map(theirs, func(a snapshot.Admin) string { return a.Name }), ", ")
+			}
+			b.Refuse(refusal.Identity.Because("cluster %s has no admin kubeconfig named %q", c.Identity.Name, name).Fix("%s", fix))
 		}
 	}
 	b.Stage("Revoke", plan.ClusterLane(plan.OnCluster(step.RevokeAdmins{Names: names, Revoked: revoked}).Disrupting("takes all its rights away")))
