@@ -12,7 +12,7 @@ LDFLAGS := -s -w -X main.version=$(VERSION) -X main.commit=$(COMMIT)
 # What goes under a prefix beside bin/installer, in make install and in every package.
 EXTRAS = bin/extras
 
-.PHONY: build extras install dist docs lab demo test smoke e2e bench lint
+.PHONY: build extras install dist docs lab demo test smoke e2e conformance bench lint
 
 # installer-vip runs on the hosts, so it is built for Linux wherever the installer is.
 build:
@@ -30,7 +30,7 @@ extras: build
 	bin/installer completion fish >$(EXTRAS)/share/fish/vendor_completions.d/installer.fish
 	bin/installer man $(EXTRAS)/share/man/man1
 	gzip -9n $(EXTRAS)/share/man/man1/*.1
-	cp -R README.md CHANGELOG.md LICENSE Clusterfile.example docs $(EXTRAS)/share/doc/installer/
+	cp -R README.md CHANGELOG.md LICENSE Clusterfile.example docs examples $(EXTRAS)/share/doc/installer/
 	chmod -R u=rwX,go=rX $(EXTRAS)
 
 # File by file, so that the prefix's own folders keep their modes.
@@ -70,6 +70,11 @@ smoke: build lab
 e2e: lab
 	cd test && go build -o ../bin/e2e ./cmd/e2e
 	bin/e2e $(E2E)
+
+# It goes on from the tests that have passed. For example: make conformance CONFORMANCE=--again
+conformance: build lab
+	cd test && go build -o ../bin/conformance ./cmd/conformance
+	bin/conformance $(CONFORMANCE)
 
 # For example: make bench BENCH='--runs 5 install noop'
 bench: build lab

@@ -74,6 +74,8 @@ func prepareCommand(site lab.Site) *cobra.Command {
 	cmd.Flags().StringSliceVar(&extras.Containerd, "containerd", nil, "more versions of containerd, for spec.versions")
 	cmd.Flags().StringSliceVar(&extras.Runc, "runc", nil, "more versions of runc")
 	cmd.Flags().StringSliceVar(&extras.Etcd, "etcd", nil, "more tags of etcd's image")
+	examples := cmd.Flags().StringSlice("example", nil, "also prepare the add-ons of these folders of examples/")
+	conformance := cmd.Flags().Bool("conformance", false, "also prepare Kubernetes' own tests, and their images")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		versions, err := chosen()
 		if err != nil {
@@ -81,6 +83,14 @@ func prepareCommand(site lab.Site) *cobra.Command {
 		}
 		if err := site.Cache.Prepare(cmd.Context(), versions, *vms); err != nil {
 			return err
+		}
+		if err := site.Cache.PrepareExamples(cmd.Context(), *examples); err != nil {
+			return err
+		}
+		if *conformance {
+			if _, err := site.Cache.Conformance(cmd.Context()); err != nil {
+				return err
+			}
 		}
 		for _, name := range *images {
 			image, err := assets.FindImage(name)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/installer/installer/test/internal/process"
@@ -60,6 +61,15 @@ func (m module) download(ctx context.Context, pathAtVersion string) (string, err
 
 // build compiles stripped programs to out, which is a folder if it ends in a slash.
 func (m module) build(ctx context.Context, out string, packages ...string) error {
+	return m.compile(ctx, []string{"build"}, out, packages)
+}
+
+// buildTest compiles a package's tests into a program.
+func (m module) buildTest(ctx context.Context, out, pkg string) error {
+	return m.compile(ctx, []string{"test", "-c", "-vet=off"}, out, []string{pkg})
+}
+
+func (m module) compile(ctx context.Context, command []string, out string, packages []string) error {
 	link := "-s -w"
 	for _, stamp := range m.stamps {
 		link += " -X " + stamp
@@ -68,8 +78,8 @@ func (m module) build(ctx context.Context, out string, packages ...string) error
 		link += " -linkmode external -extldflags -static"
 	}
 	// Debug information would be stripped anyway, and making it slows the compiler.
-	args := []string{"build", "-gcflags=all=-dwarf=false", "-ldflags=" + link, "-tags=" + m.tags, "-o", out}
-	_, err := m.run(ctx, append(args, packages...)...)
+	flags := []string{"-gcflags=all=-dwarf=false", "-ldflags=" + link, "-tags=" + m.tags, "-o", out}
+	_, err := m.run(ctx, slices.Concat(command, flags, packages)...)
 	return err
 }
 

@@ -166,7 +166,16 @@ func fromConda(ctx context.Context, v Version, out, scratch string, programs []s
 var stagingModule = regexp.MustCompile(`(k8s\.io/\S+) => \./staging/`)
 
 func (c *Cache) compileKubernetes(ctx context.Context, m module, v Version, out string, programs []string) error {
+	m, _, err := c.kubernetesModule(ctx, m, v)
+	if err != nil {
+		return err
+	}
 	m.tags = "selinux,notest,grpcnotrace"
+	return m.build(ctx, out+"/", prefixed(kubernetesModule+"/cmd/", programs...)...)
+}
+
+// kubernetesModule makes m fit to build a release's programs, and also gives the folder of the release's source.
+func (c *Cache) kubernetesModule(ctx context.Context, m module, v Version) (module, string, error) {
 	if v >= "v1.38" {
 		m.toolchain = "go1.27.3"
 	}
@@ -176,27 +185,25 @@ func (c *Cache) compileKubernetes(ctx context.Context, m module, v Version, out 
 	}
 	served, dir, err := servedKubernetes(ctx, m, v)
 	if err != nil {
-		return err
+		return m, "", err
 	}
 	if served != string(v) {
 		fmt.Fprintf(c.Log, "lab: the module proxy lacks Kubernetes %s, so its programs are built from %s\n", v, served)
 	}
 	upstream, err := os.ReadFile(dir + "/go.mod")
 	if err != nil {
-		return err
+		return m, "", err
 	}
 	if err := m.require(kubernetesModule + "@" + served); err != nil {
-		return err
+		return m, "", err
 	}
 	// Kubernetes finds its staging modules in folders that its module leaves out. Each is published as v0.MINOR.PATCH.
 	edit := []string{"mod", "edit"}
 	for _, match := range stagingModule.FindAllStringSubmatch(string(upstream), -1) {
 		edit = append(edit, fmt.Sprintf("-replace=%s=%[1]s@v0%s", match[1], strings.TrimPrefix(served, "v1")))
 	}
-	if _, err := m.run(ctx, edit...); err != nil {
-		return err
-	}
-	return m.build(ctx, out+"/", prefixed(kubernetesModule+"/cmd/", programs...)...)
+	_, err = m.run(ctx, edit...)
+	return m, dir, err
 }
 
 // servedKubernetes downloads a release or, failing that, its last release candidate, and gives its version and folder.
