@@ -28,8 +28,8 @@ type AdminOptions struct {
 // Check fails for a malformed name or TTL.
 func (o AdminOptions) Check() error { return kubeconfig.Holder{Name: o.Name, TTL: o.TTL}.Check() }
 
-// AdminKubeconfig issues a kubeconfig with all rights and a user of its own, which needs the API. It points at api.publicAddress
-// or a live master, or at the master that is named. It also brings the one in the state folder up to date. DryRun gives none.
+// AdminKubeconfig issues a kubeconfig with all rights and a user of its own, which needs the API. It points at the public or
+// floating address or a live master, or at the master that is named. It also brings the one in the state folder up to date. DryRun gives none.
 func AdminKubeconfig(ctx context.Context, file *clusterfile.Cluster, master *clusterfile.Host, o AdminOptions) ([]byte, error) {
 	return within(ctx, file, o.Options, func(ctx context.Context, s *session.Session) ([]byte, error) {
 		return kubeconfig.Admin(ctx, s, master, kubeconfig.Holder{Name: o.Name, TTL: o.TTL})

@@ -30,6 +30,8 @@ type Report struct {
 	Snapshots Snapshots `json:"snapshots,omitzero"`
 	// Rotation is nil unless one has begun and not ended.
 	Rotation *Rotation `json:"rotation,omitempty"`
+	// Floating is nil unless the cluster has a floating address, and its API answers.
+	Floating *Floating `json:"floating,omitempty"`
 	// Drift is how the cluster differs from the file.
 	Drift    []string `json:"drift"`
 	Problems []string `json:"problems"`
@@ -68,6 +70,12 @@ type Snapshots struct {
 	Taken time.Time `json:"taken,omitzero"`
 	// AgeSeconds is by that master's clock, and -1 if there is no snapshot.
 	AgeSeconds int64 `json:"ageSeconds"`
+}
+
+// Floating is api.floatingAddress. Holder is the master that last claimed it, if any.
+type Floating struct {
+	Address netip.Addr `json:"address"`
+	Holder  string     `json:"holder"`
 }
 
 // Rotation is a rotation of keys, as Rotate names them, at its stage: trust, switch or drop.
@@ -145,7 +153,7 @@ func Status(ctx context.Context, file *clusterfile.Cluster, o Options) (*Report,
 func describeStatus(r *status.Report) *Report {
 	return &Report{
 		Name: r.Name, ID: r.ID, Kubernetes: r.Kubernetes, Healthy: len(r.Problems) == 0, Reachable: r.Reachable,
-		Drift: listed(r.Drift), Problems: listed(r.Problems), Warnings: r.Warnings, Snapshots: Snapshots(r.Snapshots), Rotation: (*Rotation)(r.Rotation),
+		Drift: listed(r.Drift), Problems: listed(r.Problems), Warnings: r.Warnings, Snapshots: Snapshots(r.Snapshots), Rotation: (*Rotation)(r.Rotation), Floating: (*Floating)(r.Floating),
 		Hosts: listed(lists.Map(r.Hosts, func(h status.Host) HostReport {
 			return HostReport{h.Address, h.Name, h.Role, h.State, h.Listed, h.Version, h.CertificatesExpire, describeVIP(h.VIP), h.LastSnapshot, h.Cordoned}
 		})),

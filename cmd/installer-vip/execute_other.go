@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 
@@ -12,4 +13,8 @@ import (
 
 func execute(_ context.Context, command string, _ vip.Config, _, _ io.Writer) error {
 	return fmt.Errorf("%s is Linux only: run it on a worker of the cluster", command)
+}
+
+func float(context.Context, string, io.Writer) error {
+	return errors.New("float is Linux only: run it on a master of the cluster")
 }

@@ -1,5 +1,6 @@
 // Command installer-vip is the installer's one program on hosts. On each worker it runs as a static pod, and routes the API's
 // virtual IP to the healthy masters; see docs/vip.md. On each master a timer has it renew certificates; see docs/certificates.md.
+// A static pod there may hold the floating address; see docs/floating-address.md.
 package main
 
 import (
@@ -29,6 +30,7 @@ On a master:
   due      list the certificates that it is time to renew
   renew    renew those, and note the pods that must restart
   approve  approve members' requests for their own serving certificates
+  float    hold the floating address while this master has the claim
 
   version  print the version; takes no --config
 `
@@ -61,7 +63,7 @@ func cli(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	case slices.Contains([]string{"help", "-h", "--help"}, command):
 		fmt.Fprint(stdout, usage)
 		return 0
-	case !slices.Contains([]string{"run", "sync", "clear", "status", "due", "renew", "approve"}, command):
+	case !slices.Contains([]string{"run", "sync", "clear", "status", "due", "renew", "approve", "float"}, command):
 		return misuse(fmt.Sprintf("unknown command %q", command))
 	}
 
@@ -89,6 +91,9 @@ func cli(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	}
 	if slices.Contains([]string{"due", "renew", "approve"}, command) {
 		return fail(exitFailed, onMaster(ctx, command, *path, stdout))
+	}
+	if command == "float" {
+		return fail(exitUsage, float(ctx, *path, stderr))
 	}
 	cfg, err := store.LoadConfig(*path)
 	if err != nil {

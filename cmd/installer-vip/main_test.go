@@ -22,6 +22,7 @@ func TestTheCommandLineExplainsItself(t *testing.T) {
 		{"sync --force", exitUsage, "-force"},
 		{"clear --config a b", exitUsage, `unexpected argument "b"`},
 		{"status --config testdata/absent.json", exitUsage, "absent.json"},
+		{"float --config testdata/absent.json", exitUsage, "absent.json"},
 		{"renew --config testdata/absent.json", exitFailed, "absent.json"},
 	} {
 		var out strings.Builder

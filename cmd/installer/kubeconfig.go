@@ -34,7 +34,7 @@ func (a *app) kubeconfigCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "kubeconfig",
 		Short: "Issue, list or revoke kubeconfigs, or merge one into yours",
-		Long: `Print a new admin kubeconfig that points at api.publicAddress or a live master.
+		Long: `Print a new admin kubeconfig for the public or floating address, or a master.
 Each has a user of its own, named for you, so --revoke can shut it out.
 --merge adds it to your own kubeconfig as the context installer-NAME, and
 leaves your other entries and your current context as they are.

@@ -20,8 +20,9 @@ func logsCommand(a *app) *cobra.Command {
 		Short: "Show hosts' logs over SSH, also while the API is down",
 		Long: `Show the logs of a systemd unit, of the kernel, or of a component: etcd,
 apiserver, controller-manager, scheduler, kube-proxy, coredns, flannel, vip,
-registry, network-policies, or the start of any pod's name in kube-system. The
-default is kubelet. Each line starts with its host and its time in UTC.`,
+floating, registry, network-policies, or the start of any pod's name in
+kube-system. The default is kubelet. Each line starts with its host and its time
+in UTC.`,
 		Example: `  installer logs etcd --since 15m
   installer logs containerd --hosts 192.0.2.21 --follow`,
 		Args: func(command *cobra.Command, args []string) error {

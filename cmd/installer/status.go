@@ -162,6 +162,9 @@ func printStatus(w io.Writer, r *runtime.Report) {
 		fmt.Fprintf(table, "%s\t%s\t%t\n", e.URL, cmp.Or(e.Version, "-"), e.Healthy)
 	}
 	table.Flush()
+	if f := r.Floating; f != nil {
+		fmt.Fprintf(w, "\nFloating address: %s, claimed by %s\n", f.Address, cmp.Or(f.Holder, "no master"))
+	}
 	printSnapshots(w, r.Snapshots)
 	printRotation(w, r.Rotation)
 	printList(w, "VIP", unrouted)

@@ -1,7 +1,7 @@
 // Package vip is the contract between the installer and installer-vip, the
-// program that routes the API's virtual IP on each worker and renews certificates
-// on each master. It holds only the formats that the two exchange, so it builds on
-// every system.
+// program that routes the API's virtual IP on each worker, and on each master
+// renews certificates and may hold the floating address. It holds only the formats
+// that the two exchange, so it builds on every system.
 package vip
 
 import "net/netip"
@@ -9,9 +9,9 @@ import "net/netip"
 // Version is installer-vip's own version and the tag of its image. It is apart
 // from the installer's so that a new installer does not restart the program needlessly.
 // Versions of one major take the same Config and commands.
-const Version = "1.3.0"
+const Version = "1.4.0"
 
-// Format is the version of Config, Renewal, Masters and Status. Newer ones are refused.
+// Format is the version of Config, Renewal, Floating, Masters and Status. Newer ones are refused.
 const Format = 1
 
 // The ConfigMap that lists the masters. Anonymous clients must be allowed to

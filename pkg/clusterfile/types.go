@@ -125,12 +125,13 @@ type Secret struct {
 
 // API says how the API servers are reached.
 type API struct {
-	Domain        string         `json:"domain" check:"apiDomain" doc:"The name that hosts use for the API."`
-	VIP           netip.Addr     `json:"vip" doc:"The node-local virtual IP of the API."`
-	VIPMode       VIPMode        `json:"vipMode" enum:"auto,ipvs,nftables" doc:"What carries the virtual IP."`
-	VIPMetrics    netip.AddrPort `json:"vipMetrics" doc:"Where the VIP pod serves metrics, as ip:port."`
-	PublicAddress string         `json:"publicAddress,omitempty" check:"endpoint" doc:"A load balancer before the masters, as host or host:port."`
-	ExtraSANs     []string       `json:"extraSANs,omitempty" check:"san" doc:"Further names and addresses for the API certificate."`
+	Domain          string         `json:"domain" check:"apiDomain" doc:"The name that hosts use for the API."`
+	VIP             netip.Addr     `json:"vip" doc:"The node-local virtual IP of the API."`
+	VIPMode         VIPMode        `json:"vipMode" enum:"auto,ipvs,nftables" doc:"What carries the virtual IP."`
+	VIPMetrics      netip.AddrPort `json:"vipMetrics" doc:"Where the VIP pod serves metrics, as ip:port."`
+	FloatingAddress netip.Addr     `json:"floatingAddress,omitzero" doc:"A free address on the masters' network, which one healthy master holds."`
+	PublicAddress   string         `json:"publicAddress,omitempty" check:"endpoint" doc:"A load balancer before the masters, as host or host:port."`
+	ExtraSANs       []string       `json:"extraSANs,omitempty" check:"san" doc:"Further names and addresses for the API certificate."`
 }
 
 // VIPMode is the kernel feature that carries the virtual IP: auto, ipvs or nftables.

@@ -148,6 +148,9 @@ func (d *decoder) checkOverlaps() {
 			if subnet.Contains(s.API.VIP) {
 				d.Fault(d.place("spec.api.vip", net.path), "the VIP %s lies in the %s %s; set spec.api.vip outside both subnets", s.API.VIP, net.what, subnet)
 			}
+			if subnet.Contains(s.API.FloatingAddress) {
+				d.Fault(d.place("spec.api.floatingAddress"), "%s lies in the %s %s; choose a free address of the masters' network", s.API.FloatingAddress, net.what, subnet)
+			}
 			if inside := d.hostsWith(subnet.Contains); inside != "" {
 				d.Fault(d.place(net.path), "the %s %s holds %s; choose a subnet that the hosts' network does not use", net.what, subnet, inside)
 			}
@@ -161,6 +164,11 @@ func (d *decoder) checkOverlaps() {
 	}
 	if holder := d.hostsWith(func(ip netip.Addr) bool { return ip == s.API.VIP }); holder != "" {
 		d.Fault(d.place("spec.api.vip"), "the VIP is the address of %s; choose one that nothing uses", holder)
+	}
+	if floating := s.API.FloatingAddress; floating.IsValid() && floating == s.API.VIP {
+		d.Fault(d.place("spec.api.floatingAddress"), "%s is the VIP, which exists only inside each worker; choose a free address of the masters' network", floating)
+	} else if holder := d.hostsWith(func(ip netip.Addr) bool { return ip == floating }); holder != "" {
+		d.Fault(d.place("spec.api.floatingAddress"), "%s is the address of %s; choose one that nothing uses", floating, holder)
 	}
 }
 

@@ -55,7 +55,7 @@ if [ -e /etc/installer/vip/config.json ]; then
 fi
 
 files /etc/installer/*.json /etc/installer/*.yaml /etc/installer/host.env /etc/installer/proxy.env /etc/installer/kubelet.d/* /etc/installer/api/* \
-	/etc/installer/vip/config.json "$vip/masters.json" /etc/installer/registry/config.yaml \
+	/etc/installer/vip/config.json "$vip/masters.json" /etc/installer/registry/config.yaml /etc/installer/floating/config.json \
 	/etc/kubernetes/manifests/* /etc/kubernetes/audit-policy.yaml /var/lib/kubelet/*.yaml /var/lib/kubelet/kubeadm-flags.env \
 	/etc/default/kubelet /etc/containerd/config.toml /etc/containerd/conf.d/*.toml /etc/containerd/certs.d/*/hosts.toml \
 	/etc/cni/net.d/*.conflist /etc/cni/net.d/*.conf /run/flannel/subnet.env /etc/hosts

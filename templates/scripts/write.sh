@@ -1,7 +1,8 @@
 #!/bin/sh
-# write.sh [made:PATH | place:PATH]...: put the files on standard input in place, and note what each made:PATH holds and
-# where each place:PATH leads.
+# write.sh [made:PATH | place:PATH | remove:PATH]...: put the files on standard input in place, and note what each made:PATH
+# holds and where each place:PATH leads. Each remove:PATH goes first, while the host's record still lists it.
 . ./lib.sh
+value remove "$@" | while IFS= read -r path; do rm -f "$path"; done
 receive
 note_made "$@"
 set -f

@@ -42,15 +42,31 @@ func (l lab) letDefaultAccountWrite() {
 	l.kubectl("create", "rolebinding", "writer", "--role=writer", "--serviceaccount=default:default")
 }
 
+// startOperatorsWriter writes from the operator's side.
+func (l lab) startOperatorsWriter(url string) client {
+	l.t.Helper()
+	l.letDefaultAccountWrite()
+	l.buildProgram("client")
+	l.write("token", l.kubectl("create", "token", "default", "--duration=3h"))
+	l.write("ca.crt", l.sh("m1", `cat "$1"`, caFile))
+	const interval = 100 * time.Millisecond
+	return l.keepCalling("the operator", interval, operator("./client", interval.String(), url, "ca.crt", "token"))
+}
+
 // putProgram builds one of internal/, and puts it in /root on a host.
 func (l lab) putProgram(host, name string) {
+	l.t.Helper()
+	l.buildProgram(name)
+	l.put(host, "/root/"+name, "755", l.read(name))
+}
+
+func (l lab) buildProgram(name string) {
 	l.t.Helper()
 	build := exec.Command("go", "build", "-o", filepath.Join(l.home, name), "./internal/"+name)
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if output, err := build.CombinedOutput(); err != nil {
 		l.failf("%s: %v\n%s", build, err, output)
 	}
-	l.put(host, "/root/"+name, "755", l.read(name))
 }
 
 // startCalling returns once calls succeed.
@@ -72,11 +88,15 @@ func (l lab) startCalling(worker, url, token string) client {
 // runClient starts the program that the worker has, with a token's file there if it is to write.
 func (l lab) runClient(worker string, interval time.Duration, url string, tokenFile ...string) client {
 	l.t.Helper()
-	args := append([]string{"exec", worker, "--", "/root/client", interval.String(), url, caFile}, tokenFile...)
+	return l.keepCalling(worker, interval, append([]string{"exec", worker, "--", "/root/client", interval.String(), url, caFile}, tokenFile...))
+}
+
+func (l lab) keepCalling(from string, interval time.Duration, args []string) client {
+	l.t.Helper()
 	input, keepOpen, err := os.Pipe()
 	l.ok(err)
 	defer input.Close()
-	c := client{worker, interval, l.background(input, args...)}
+	c := client{from, interval, l.background(input, args...)}
 	l.t.Cleanup(func() { keepOpen.Close() })
 	l.awaitSteady(c)
 	return c

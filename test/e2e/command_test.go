@@ -154,7 +154,7 @@ const runLimit = 20 * time.Minute
 func (l lab) try(args ...string) result {
 	l.t.Helper()
 	limit := runLimit
-	if args[0] == "up" {
+	if args[0] == "up" || args[0] == "prepare" {
 		limit = time.Hour // It may have to build Kubernetes.
 	} else if l.polling {
 		limit = time.Minute

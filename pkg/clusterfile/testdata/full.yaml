@@ -31,6 +31,7 @@ spec:
     vip: 198.18.0.1
     vipMode: nftables
     vipMetrics: "[::1]:9000"
+    floatingAddress: 192.0.2.10
     publicAddress: k8s.example.com:443
     extraSANs: ["*.example.com", 203.0.113.1]
   network:

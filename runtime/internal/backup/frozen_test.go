@@ -61,7 +61,7 @@ func TestANewerBackupOrRecordInItIsNotCalledDamaged(t *testing.T) {
 	const refusal = "it has format 9 and this installer reads up to 1; use a newer installer"
 	for want, plain := range map[string][]byte{
 		refusal: bytes.Replace(written(), []byte(`"format":1,"created":"2`), []byte(`"format":9,"created":"x`), 1),
-		"cluster.json: " + strings.Replace(refusal, "to 1", "to 2", 1): newerRecord.Bytes(),
+		"cluster.json: " + strings.Replace(refusal, "to 1", "to 3", 1): newerRecord.Bytes(),
 	} {
 		key := must(age.GenerateX25519Identity())
 		sealed := must(io.ReadAll(must(age.EncryptReader(bytes.NewReader(plain), key.Recipient()))))

@@ -43,7 +43,7 @@ func All(ctx context.Context, s *session.Session) ([]preflight.Finding, error) {
 	if s.Inputs != nil {
 		obstacles = append(obstacles, reasonsOf(c.ownCA())...)
 	}
-	return slices.Concat(lists.Map(obstacles, findingOf), c.preflight(ctx, apply.Installs), c.externalEtcd(cluster.All)), context.Cause(ctx)
+	return slices.Concat(lists.Map(obstacles, findingOf), c.preflight(ctx, apply.Installs), c.externalEtcd(cluster.All), c.floatingAddress(ctx)), context.Cause(ctx)
 }
 
 // Install examines the hosts that an operation is yet to install, and what it would install them from. It warns of what does not stop it.
@@ -66,7 +66,7 @@ func Install(ctx context.Context, s *session.Session, o op.Installer, in op.Inpu
 	findings = append(findings, c.externalEtcd(func(h *snapshot.Host) bool {
 		return o.Installs(h) && (moves || !h.Facts.Stamps.Started() || h.Facts.Lacks(s.Snap.EtcdClient))
 	})...)
-	return append(reasons, heed(s, findings)...)
+	return append(reasons, heed(s, append(findings, c.floatingAddress(ctx)...))...)
 }
 
 func (c checker) preflight(ctx context.Context, examine cluster.Pick) []preflight.Finding {

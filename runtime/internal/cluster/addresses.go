@@ -31,6 +31,8 @@ func settleAddresses(h *Host) error {
 		inFamily := func(ip netip.Addr) bool { return ip.Is4() == subnet.Addr().Is4() }
 		candidates := lists.Filter(f.Addresses, func(a snapshot.Address) bool {
 			switch {
+			case h.view.floats(a.IP):
+				return false
 			case slices.ContainsFunc(stated, inFamily):
 				return inFamily(a.IP) && slices.Contains(stated, a.IP)
 			case anchored && inFamily(anchor.IP):
@@ -52,6 +54,11 @@ func settleAddresses(h *Host) error {
 		h.IPs = append(h.IPs, chosen.IP)
 	}
 	return nil
+}
+
+// floats says whether the address is the floating one, or was until this run.
+func (c *View) floats(ip netip.Addr) bool {
+	return ip == c.Settings.Spec.API.FloatingAddress || c.Snap.Live != nil && ip == c.Snap.Live.Spec.API.FloatingAddress
 }
 
 func unclearAddress(f *snapshot.Facts, stated clusterfile.Addresses, subnet netip.Prefix) refusal.Reason {

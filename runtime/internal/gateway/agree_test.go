@@ -3,6 +3,7 @@ package gateway
 import (
 	"bytes"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -84,7 +85,7 @@ func TestMastersThatARestoreSupersededDoNotOutvoteIt(t *testing.T) {
 }
 
 func TestCopiesFromBeforeARotationNeverSignOrWriteAgain(t *testing.T) {
-	old := newKeys(t)
+	old, secretLine := newKeys(t), regexp.MustCompile(`secret: "?([^"\n]+)`)
 	for _, kind := range record.KeyKinds() {
 		secrets, err := LoadSecrets(old, clusterfile.Certificates{})
 		if err != nil {
@@ -104,7 +105,11 @@ func TestCopiesFromBeforeARotationNeverSignOrWriteAgain(t *testing.T) {
 		a := Agree([]map[string][]byte{old, old, rotated}, nil, record.Keys{Rotated: map[record.KeyKind]record.Ended{kind: {New: fresh}}})
 		for _, path := range render.KeyPaths(kind) {
 			// A stale master may have written Secrets, so its key for those stays behind the new one.
-			if !bytes.HasPrefix(a.Files[path], rotated[path]) || a.Disputed != nil {
+			leads := bytes.Equal(a.Files[path], rotated[path])
+			if path == render.EncryptionPath {
+				leads = bytes.Contains(secretLine.Find(a.Files[path]), secretLine.FindSubmatch(rotated[path])[1]) && len(secretLine.FindAll(a.Files[path], -1)) == 2
+			}
+			if !leads || a.Disputed != nil {
 				t.Errorf("%s does not start with the new key, or %v is disputed", path, a.Disputed)
 			}
 		}

@@ -39,6 +39,7 @@ func (r *round) nodePods(ctx context.Context) (problems []Problem) {
 		runs    func(plan.Node) bool
 	}{
 		{render.VIPProgram, func(n plan.Node) bool { return !n.Master }},
+		{render.FloatingProgram, func(n plan.Node) bool { return n.Master && r.Files.Spec.API.FloatingAddress.IsValid() }},
 		{render.ProxyProgram, func(plan.Node) bool { return network.ProxyMode != clusterfile.NoProxy }},
 		{render.FlannelProgram, func(plan.Node) bool { return r.Files.PodNetwork().Managed() }},
 		{render.EnforcerProgram, r.enforces},

@@ -49,7 +49,10 @@ func systemObjects() []systemObject {
 
 // Missing names the system's objects that are not there, by part, whether or not this cluster has that part.
 func (c *Client) Missing(ctx context.Context) (map[string][]string, error) {
-	objects := systemObjects()
+	return c.missing(ctx, systemObjects())
+}
+
+func (c *Client) missing(ctx context.Context, objects []systemObject) (map[string][]string, error) {
 	gone := make([]bool, len(objects))
 	var group errgroup.Group
 	for i, o := range objects {
@@ -71,13 +74,13 @@ func (c *Client) Missing(ctx context.Context) (map[string][]string, error) {
 }
 
 // NodePods gives, for each node with a pod of the program, why that pod does not run, or "" if it does.
-// The program is one of those that run on every node, or on every worker.
+// The program is one of those that run on every node, or on every one of a role.
 func (c *Client) NodePods(ctx context.Context, program render.Program) (map[string]string, error) {
 	namespace, selector := metav1.NamespaceSystem, "k8s-app=kube-proxy"
 	switch program {
 	case render.FlannelProgram:
 		namespace, selector = "kube-flannel", "app=flannel"
-	case render.VIPProgram, render.EnforcerProgram:
+	case render.VIPProgram, render.FloatingProgram, render.EnforcerProgram:
 		selector = "app.kubernetes.io/name=" + string(program)
 	}
 	list, err := c.typed.CoreV1().Pods(namespace).List(ctx, metav1.ListOptions{LabelSelector: selector})

@@ -1,6 +1,7 @@
 package kubeconfig
 
 import (
+	"cmp"
 	"errors"
 	"net/netip"
 
@@ -15,7 +16,7 @@ import (
 // server is where a kubeconfig points. The name is set when the certificate may not hold the URL's own.
 type server struct{ url, name string }
 
-// chooseServer takes the named master, or else the public address, or else a live master.
+// chooseServer takes the named master, or else the public or the floating address, or else a live master.
 func chooseServer(s *session.Session, master *clusterfile.Host) (server, error) {
 	if master != nil {
 		found, err := cluster.Targets{Masters: []clusterfile.Host{*master}}.Find(s.File, s.Snap.Record)
@@ -35,13 +36,13 @@ func chooseServer(s *session.Session, master *clusterfile.Host) (server, error) 
 	return servers[0], nil
 }
 
-// liveServers gives the public address, or else the live masters, the best first. It gives at least one.
+// liveServers gives the public or the floating address, or else the live masters, the best first. It gives at least one.
 func liveServers(s *session.Session, settings *clusterfile.Cluster) (servers []server, err error) {
 	files, err := render.New(settings)
 	if err != nil {
 		return nil, err
 	}
-	if public := files.PublicServer(); public != "" {
+	if public := cmp.Or(files.PublicServer(), render.FloatingOf(files).Server()); public != "" {
 		return []server{{url: public}}, nil
 	}
 	for _, ip := range s.Gateway.Addresses() {

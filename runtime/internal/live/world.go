@@ -98,7 +98,7 @@ func (c *Connections) access(files *render.Cluster) step.Access {
 	return step.Access{
 		Keys: keys{c.Secrets}, Masters: masters{g, c.Fleet}, Etcd: members{g.Etcd},
 		Nodes: nodes{g.API.Nodes(), c.Drain}, System: system{g.API}, Addons: addons{g.API, c.Inputs.Addons},
-		Trust: trust{kube.Trust{Client: g.API}}, Admins: kube.Admins{Client: g.API},
+		Trust: trust{kube.Trust{Client: g.API}}, Admins: kube.Admins{Client: g.API}, Floating: kube.Floating{Client: g.API},
 		Health: &health.Cluster{Fleet: c.Fleet, Gateway: g, Files: files, CA: c.Secrets.CACert(), Concurrency: c.Concurrency},
 	}
 }

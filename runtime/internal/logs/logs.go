@@ -43,7 +43,8 @@ func (r Request) Check() error {
 func (r Request) program() string {
 	short := map[string]render.Program{
 		"": render.KubeletProgram, "apiserver": render.APIServer, "controller-manager": render.ControllerManager, "scheduler": render.Scheduler,
-		"flannel": render.FlannelProgram, "vip": render.VIPProgram, "registry": "installer-registry", "network-policies": "installer-network-policies",
+		"flannel": render.FlannelProgram, "vip": render.VIPProgram, "floating": render.FloatingProgram,
+		"registry": "installer-registry", "network-policies": "installer-network-policies",
 	}
 	return cmp.Or(string(short[r.Name]), r.Name)
 }

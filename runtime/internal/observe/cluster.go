@@ -106,17 +106,18 @@ func (o *Observer) ask(ctx context.Context, masters []*snapshot.Host) (err error
 
 func (o *Observer) readAPI(ctx context.Context) error {
 	api := &snapshot.API{Losses: map[string][]snapshot.Loss{}}
-	var nodesErr, listErr, addonsErr, missingErr, policiesErr error
+	var nodesErr, listErr, addonsErr, missingErr, policiesErr, claimErr error
 	var asking sync.WaitGroup
 	asking.Go(func() { api.Addons, addonsErr = o.cluster.Addons(ctx) })
 	asking.Go(func() { api.Nodes, nodesErr = o.cluster.Nodes(ctx) })
 	asking.Go(func() { api.Missing, missingErr = o.cluster.Missing(ctx) })
 	asking.Go(func() { api.Policies, policiesErr = o.cluster.NetworkPolicies(ctx) })
+	asking.Go(func() { api.Floating, claimErr = o.cluster.Claim(ctx) })
 	api.Published, listErr = o.cluster.Published(ctx)
 	asking.Wait()
 	// No one object that was deleted by mistake may pass for the loss of all.
 	api.Empty = len(api.Published) == 0 && slices.Contains(api.Missing[string(render.StoredComponent)], kube.KubeadmConfig) && api.Missing[string(render.DNSComponent)] != nil
-	err := cmp.Or(nodesErr, listErr, addonsErr, missingErr, policiesErr)
+	err := cmp.Or(nodesErr, listErr, addonsErr, missingErr, policiesErr, claimErr)
 	if err == nil {
 		o.Snapshot.API = api
 	}

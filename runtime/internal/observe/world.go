@@ -53,6 +53,7 @@ type API interface {
 	Published(context.Context) ([]netip.Addr, error)
 	Addons(context.Context) ([]record.Addon, error)
 	NetworkPolicies(context.Context) (snapshot.NetworkPolicies, error)
+	Claim(context.Context) (snapshot.Claim, error)
 	Missing(context.Context) (map[string][]string, error)
 	Reboots(context.Context) (record.Reboots, error)
 	Admins(context.Context) ([]snapshot.Admin, error)

@@ -67,7 +67,7 @@ func (o *Apply) Survey(c *cluster.View, b *plan.Builder) {
 
 // Plan creates, repairs or changes the cluster.
 func (o *Apply) Plan(c *cluster.View, b *plan.Builder) {
-	inPhases(c, b, o.admit, refuseDataLoss, refuseKeyFaults, o.useSettings, o.choose, checkUpgradePath, admitEtcd, admitKernels, admitNamedFiles, renewEtcdClient, o.change, downloadFirst, o.refuseUnchosen)
+	inPhases(c, b, o.admit, refuseDataLoss, refuseKeyFaults, o.useSettings, o.choose, checkUpgradePath, admitEtcd, admitKernels, admitNamedFiles, admitFloating, renewEtcdClient, o.change, downloadFirst, o.refuseUnchosen)
 }
 
 func (o *Apply) useSettings(c *cluster.View, b *plan.Builder) {
@@ -102,6 +102,7 @@ func (o *Apply) change(c *cluster.View, b *plan.Builder) {
 func (o *Apply) create(c *cluster.View, b *plan.Builder) {
 	creation{newInstaller(c, b)}.stage()
 	scheduleSnapshots(c, b)
+	setFloatingAddress(c, b)
 	fillRegistry(c, b)
 	addons{planning{c, b}, o.Prune}.stage()
 	stageVerify(c, b, true, c.Wanted)
@@ -125,6 +126,7 @@ func (o *Apply) changeLive(c *cluster.View, b *plan.Builder) {
 	grow.stage(roll.holdsBack, roll.changes)
 	setNetworkPolicy(c, b)
 	scheduleSnapshots(c, b)
+	setFloatingAddress(c, b)
 	fillRegistry(c, b)
 	addons{planning{c, b}, o.Prune}.stage()
 	stageMaintenance(c, b, o.Drain, o.chosen)

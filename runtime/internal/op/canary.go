@@ -55,7 +55,7 @@ func useCanarySettings(c *cluster.View, b *plan.Builder) {
 	if was, now := live.Registry.Local, settings.Spec.Registry.Local; was.Enabled != now.Enabled || was.Username != now.Username {
 		b.Refuse(refusal.Settings.Because("spec.registry.local has changed, and all hosts must take that together").Fix("put it back for now, or " + applyToAll))
 	}
-	settings.Spec.Network, settings.Spec.API.PublicAddress = live.Network, live.API.PublicAddress
+	settings.Spec.Network, settings.Spec.API.PublicAddress, settings.Spec.API.FloatingAddress = live.Network, live.API.PublicAddress, live.API.FloatingAddress
 	convergeOn(c, b, settings)
 	b.Earlier = c.LiveSettings()
 }
@@ -84,6 +84,7 @@ func (o *Apply) changeChosen(c *cluster.View, b *plan.Builder) {
 	k.roll.nodes(c.Workers(), max(o.MaxUnavailable, 1))
 	grow.stage(k.roll.holdsBack, k.roll.changes)
 	scheduleSnapshots(c, b)
+	setFloatingAddress(c, b)
 	stageMaintenance(c, b, o.Drain, o.chosen)
 	grow.firewalls.narrow()
 	k.savePools()

@@ -2,6 +2,7 @@ package op
 
 import (
 	"context"
+	"slices"
 	"strconv"
 	"time"
 
@@ -40,8 +41,7 @@ func (o *Exec) walk(c *cluster.View, b *plan.Builder) {
 		}
 		t.stage("Run the command on", batch, func(h *cluster.Host) []plan.Step {
 			check, needed := t.spare(h, "cannot take its turn")
-			steps := append(plan.When(needed, h.Step(check)), h.Step(command))
-			return append(append(steps, awaitNode(h)...), checkHost(h))
+			return slices.Concat(plan.When(needed, h.Step(check)), moveAddress(c, h), []plan.Step{h.Step(command)}, awaitNode(h), []plan.Step{checkHost(h)})
 		})
 	}
 }

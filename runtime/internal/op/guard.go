@@ -50,7 +50,7 @@ func (g guard) around(h *cluster.Host, steps []plan.Step) []plan.Step {
 	if check.StopsEtcd {
 		g.mustSpare(h)
 	}
-	return slices.Insert(steps, first, h.Step(check))
+	return slices.Insert(steps, first, append([]plan.Step{h.Step(check)}, moveAddress(g.c, h)...)...)
 }
 
 // mustSpare refuses a restart that etcd cannot bear even once the masters that this run reaches are well.

@@ -51,7 +51,7 @@ func stageMaintenance(c *cluster.View, b *plan.Builder, drain Drain, chosen clus
 		// One that is down already takes nothing away.
 		if h.Master && h.Votes() {
 			check, needed := t.spare(h, "cannot go into maintenance")
-			handOff = slices.Concat(plan.When(needed, h.Step(check)), t.moveLeader(h))
+			handOff = slices.Concat(plan.When(needed, h.Step(check)), t.stepDown(h))
 		}
 		if t.pausesAPI(h) {
 			b.Warn("the API pauses for as long as %s is away", h.Label())

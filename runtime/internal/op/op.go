@@ -159,6 +159,7 @@ func survey(c *cluster.View, b *plan.Builder, admit, settings, choose phase) {
 		admitEtcd(c, b)
 		admitKernels(c, b)
 		admitNamedFiles(c, b)
+		admitFloating(c, b)
 	}
 }
 

@@ -209,7 +209,7 @@ func (r reboots) takeDown(h *cluster.Host, batch []*cluster.Host) []plan.Step {
 	if h.Seen.Boot.Need == snapshot.RebootNeeded {
 		reboot.Drift = []string{h.Seen.Boot.Why}
 	}
-	return slices.Concat(steps, r.moveLeader(h), []plan.Step{reboot})
+	return slices.Concat(steps, r.stepDown(h), []plan.Step{reboot})
 }
 
 func (r reboots) describe(h *cluster.Host) string {

@@ -58,6 +58,7 @@ func (r restoration) stage(c *cluster.View, b *plan.Builder) {
 	r.rebuild(seed)
 	r.followKeys()
 	scheduleSnapshots(c, b)
+	setFloatingAddress(c, b)
 	// The record says that the restore is over only once it has worked, so that until then the same command resumes it.
 	checked := lists.Filter(c.Wanted, func(h *cluster.Host) bool { return h.Master || !stalled(h) })
 	stageVerify(c, b, true, checked, plan.OnCluster(step.SaveRecord{}))

@@ -54,7 +54,7 @@ func (r removal) withdraw(h *cluster.Host) []plan.Step {
 		r.b.Refuse(refusal.Identity.On(h.Label(), "its etcd member works, yet the host that SSH leads to is blank").
 			Fix("correct the address, or remove it untouched: installer delete --force --masters %s", h.ID))
 	}
-	drain := r.drain.toRemove(r.planning, h)
+	drain := append(r.drain.toRemove(r.planning, h), moveAddress(r.c, h)...)
 	if inEtcd {
 		return membershipOf(r.c, r.b).remove(h, drain)
 	}

@@ -190,7 +190,7 @@ func (m *machine) probe(etcdDir string, paths []string) []byte {
 	say := func(words ...string) { out.WriteString(strings.Join(words, " ") + "\n") }
 	say("system", m.Hostname, "x86_64")
 	say("size 4 7900")
-	say("address 2: eth0 inet", m.IP.String())
+	say("address 2: eth0 inet", m.IP.String()+"/24")
 	say("link 2: eth0: mtu 1500")
 	for unit, state := range m.Units {
 		say("unit", unit, state)

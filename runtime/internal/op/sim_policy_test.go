@@ -1,6 +1,7 @@
 package op_test
 
 import (
+	"cmp"
 	"context"
 	"regexp"
 	"slices"
@@ -14,7 +15,7 @@ import (
 
 var policyObject = regexp.MustCompile(`kind: (\w+)\nmetadata: \{name: ` + snapshot.EnforcerName)
 
-// Apply keeps only the objects that are about NetworkPolicy.
+// Apply keeps only the objects that are about NetworkPolicy or the floating address.
 func (a api) Apply(ctx context.Context, manifests []byte) error {
 	for _, match := range policyObject.FindAllSubmatch(manifests, -1) {
 		object := snapshot.PolicyObject(strings.ToLower(string(match[1])))
@@ -26,7 +27,7 @@ func (a api) Apply(ctx context.Context, manifests []byte) error {
 			return err
 		}
 	}
-	return a.up(ctx)
+	return cmp.Or(a.offer(ctx, manifests), a.up(ctx))
 }
 
 func (a api) DeletePolicyObjects(ctx context.Context, objects []snapshot.PolicyObject) error {

@@ -122,7 +122,7 @@ func (r *run) connect(secrets *gateway.Secrets) {
 
 func (r *run) access(secrets *gateway.Secrets) step.Access {
 	return step.Access{
-		Keys: keys{secrets}, Masters: api{r}, Etcd: members{r}, Nodes: nodes{r}, System: api{r}, Addons: addons{r}, Health: api{r}, Trust: trust{r}, Admins: admins{r},
+		Keys: keys{secrets}, Masters: api{r}, Etcd: members{r}, Nodes: nodes{r}, System: api{r}, Addons: addons{r}, Health: api{r}, Trust: trust{r}, Admins: admins{r}, Floating: floating{r},
 	}
 }
 

@@ -219,6 +219,9 @@ func (c call) write() effects {
 	for _, f := range c.files {
 		c.never(f.Path == caCert && c.m.Member != 0 && c.m.has(caCert) && !strings.Contains(string(f.Data), firstPEM(c.m.ca())), "a second CA, after etcd has run")
 	}
+	if gone := c.values("remove"); gone != nil {
+		return append(effects{func() { c.m.remove(gone...) }}, c.receive()...)
+	}
 	if made := c.values("made"); made != nil {
 		return append(c.receive(), func() { c.m.note(made...) })
 	}

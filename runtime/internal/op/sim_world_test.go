@@ -53,6 +53,7 @@ type stored struct {
 	Addons  []record.Addon
 	Reboots record.Reboots
 	storedKeys
+	storedClaim
 }
 
 var (
@@ -147,6 +148,7 @@ func (w *world) settle() {
 	if !w.apiUp() {
 		return
 	}
+	w.settleClaim()
 	for _, name := range allNames {
 		m := w.host(name)
 		if w.reports(m) && m.has(vipList) && len(w.Published) > 0 && !slices.Equal(m.vipMasters(), w.Published) {

@@ -127,9 +127,9 @@ func (t *turns) spare(h *cluster.Host, refused string) (check step.CheckMasters,
 	return check, true
 }
 
-// moveLeader spares the cluster an election when the master goes.
-func (t *turns) moveLeader(h *cluster.Host) []plan.Step {
-	return plan.When(t.etcd.holdsVote(h) && len(t.members.Voters()) > 1, h.Step(step.MoveLeader{}))
+// stepDown spares the cluster an election, and the floating address a pause, when the master goes.
+func (t *turns) stepDown(h *cluster.Host) []plan.Step {
+	return append(moveAddress(t.c, h), plan.When(t.etcd.holdsVote(h) && len(t.members.Voters()) > 1, h.Step(step.MoveLeader{}))...)
 }
 
 // pausesAPI says whether the cluster has no API while the host is down.

@@ -26,6 +26,7 @@ const (
 	Registry Check = "registry"
 	Addons   Check = "addons"
 	Restore  Check = "restore"
+	Floating Check = "floating-address"
 	// NetworkPolicy is no preflight check, and so cannot be ignored.
 	NetworkPolicy Check = "network-policy"
 )

@@ -134,6 +134,9 @@ func (c *Cluster) flatten() (values, error) {
 		}
 	}
 	flat["network.policy"] = policySetting(c.Spec.Network)
+	if floating := c.Spec.API.FloatingAddress; floating.IsValid() {
+		flat["api.floatingAddress"] = quote(floating.String())
+	}
 	// What only kubeadm's own checks read is no setting of the cluster.
 	const ignored = "Configuration.nodeRegistration.ignorePreflightErrors"
 	return flat.without("Init"+ignored, "Join"+ignored), nil

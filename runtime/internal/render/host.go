@@ -128,7 +128,7 @@ func Encryption(key string) File {
 // Access gives the RBAC objects that must exist before kubeadm uses the cluster.
 func Access() []byte { return []byte(templates.Text("manifests/access.yaml")) }
 
-func indented[T vip.Config | vip.Masters | vip.Renewal](value T) []byte {
+func indented[T vip.Config | vip.Masters | vip.Renewal | vip.Floating](value T) []byte {
 	data, _ := json.MarshalIndent(value, "", "  ") // They hold only strings, numbers and addresses.
 	return append(data, '\n')
 }

@@ -44,7 +44,8 @@ func (c *Cluster) Images(master bool) []string {
 	images = append(images, c.PodNetwork().Images()...)
 	if master {
 		images = append(images, c.controlPlaneImages()...)
-	} else {
+	}
+	if !master || c.Spec.API.FloatingAddress.IsValid() {
 		images = append(images, artifacts.VIPImage())
 	}
 	for _, ref := range c.Spec.Artifacts.Images {
@@ -159,7 +160,7 @@ func withParents(paths []string) []string {
 
 // Probed lists every path that a plan may ask about, for a host of either role.
 func (ps Paths) Probed() ([]string, error) {
-	paths := slices.Concat(ps.dataDirs(true), ps.scratchDirs(), rivals(), []string{halfClaim, KubeadmPath, VIPCAPath})
+	paths := slices.Concat(ps.dataDirs(true), ps.scratchDirs(), rivals(), []string{halfClaim, KubeadmPath, VIPCAPath, FloatingConfig, FloatingManifest})
 	paths = slices.Concat(paths, ToolPaths(), SchedulePaths(), KubeletComponent.Paths())
 	paths = append(paths, ps.cluster.Registry().KubeletLogins())
 	for _, master := range []bool{true, false} {

@@ -40,7 +40,8 @@ func (c *Cluster) Preview(n Node, founders []record.Peer) ([]File, error) {
 		}
 		files = append(files, local, Encryption("KEY-MADE-AT-INSTALL-TIME"), c.Kubeadm().KubeletLogin(n, []byte("CA-MADE-AT-INSTALL-TIME")))
 		files = slices.Concat(files, c.Documents.preview(), c.etcd().client)
-		files = append(files, c.Schedule(n).Files...)
+		floating, _ := FloatingOf(c).Pod(n)
+		files = slices.Concat(files, c.Schedule(n).Files, floating)
 		made = slices.Concat(made, SharedSecrets()[1:], MasterSecrets(), []string{record.ClusterPath, KubeletCertPath})
 	} else {
 		var masters []netip.Addr

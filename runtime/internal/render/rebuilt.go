@@ -39,6 +39,9 @@ func (ps Paths) Rebuilt(m record.Member, cluster record.Identity, f *snapshot.Fa
 	if f.Has(SchedulePaths()[0]) {
 		r.Files = append(r.Files, slices.DeleteFunc(SchedulePaths(), func(path string) bool { return !f.Has(path) })...)
 	}
+	if f.Has(FloatingManifest) {
+		r.Files = append(r.Files, FloatingManifest)
+	}
 	for _, hook := range ps.cluster.Spec.Hooks {
 		for _, placed := range hook.Files {
 			if f.Stamps.HookDigest(hook) != "" {

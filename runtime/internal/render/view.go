@@ -60,6 +60,9 @@ func (c *Cluster) SANs() []string {
 	if host, _ := c.public(); host != "" {
 		sans = append(sans, host)
 	}
+	if floating := c.Spec.API.FloatingAddress; floating.IsValid() {
+		sans = append(sans, floating.String())
+	}
 	slices.Sort(sans)
 	return slices.Compact(sans)
 }

@@ -73,3 +73,7 @@ func (c observedCluster) Admins(ctx context.Context) ([]snapshot.Admin, error) {
 func (c observedCluster) KeyUsers(ctx context.Context) (snapshot.KeyUsers, error) {
 	return kube.Trust{Client: c.Client}.Users(ctx)
 }
+
+func (c observedCluster) Claim(ctx context.Context) (snapshot.Claim, error) {
+	return kube.Floating{Client: c.Client}.Claim(ctx)
+}

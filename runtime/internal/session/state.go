@@ -124,6 +124,9 @@ func (st *State) describe(cluster *record.Cluster) state.Cluster {
 	if public := (&url.URL{Host: spec.API.PublicAddress}).Hostname(); public != "" {
 		c.Addresses = append(c.Addresses, public)
 	}
+	if floating := spec.API.FloatingAddress; floating.IsValid() {
+		c.Addresses = append(c.Addresses, floating.String())
+	}
 	slices.Sort(c.Addresses)
 	c.Addresses = slices.Compact(c.Addresses)
 	return c

@@ -119,3 +119,11 @@ func (f *Facts) Holds(ip netip.Addr) (Address, bool) {
 	}
 	return Address{}, false
 }
+
+// Beside finds another of the host's addresses, on whose network this one lies.
+func (f *Facts) Beside(ip netip.Addr) (Address, bool) {
+	if i := slices.IndexFunc(f.Addresses, func(a Address) bool { return a.IP != ip && a.Subnet.Contains(ip) }); i >= 0 {
+		return f.Addresses[i], true
+	}
+	return Address{}, false
+}

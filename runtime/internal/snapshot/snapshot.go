@@ -76,6 +76,7 @@ type API struct {
 	// Missing names the system's objects that are gone, by the component that makes them.
 	Missing  map[string][]string
 	Policies NetworkPolicies
+	Floating Claim
 	// AddonDrift says, by add-on, how its objects differ from what was applied.
 	AddonDrift map[string]AddonDrift
 	// Published is the list of masters that the VIP pods follow. It is the last thing that a first install stores.

@@ -3,6 +3,7 @@ package status
 import (
 	"cmp"
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -29,6 +30,7 @@ type Report struct {
 	ExternalEtcd              []Endpoint
 	Snapshots                 Snapshots
 	Rotation                  *Rotation
+	Floating                  *Floating
 	Drift, Problems, Warnings []string
 }
 
@@ -45,6 +47,12 @@ type Rotation struct {
 	Keys, Stage string
 	Began       time.Time
 	Behind      []string
+}
+
+// Floating is the floating address, and the master that has the claim.
+type Floating struct {
+	Address netip.Addr
+	Holder  string
 }
 
 // Endpoint is one endpoint of an external etcd.
@@ -96,6 +104,9 @@ func NewReport(in op.Input, v Verdict, found []certs.Host) *Report {
 		r.Drift = drift(in)
 	}
 	r.addRotation(in, identity)
+	if snap.API != nil && snap.API.Floating.Address.IsValid() {
+		r.Floating = &Floating{snap.API.Floating.Address, snap.API.Floating.Holder}
+	}
 	return r
 }
 

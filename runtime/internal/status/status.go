@@ -75,7 +75,9 @@ func drift(in op.Input) []string {
 	for _, stage := range p.Stages {
 		for _, lane := range stage.Lanes {
 			// A lane's first change stands for the steps that only follow from it.
-			first := slices.IndexFunc(lane.Steps, func(s plan.Step) bool { return s.Changes() && !plan.Is[step.SpreadDNS](s) })
+			first := slices.IndexFunc(lane.Steps, func(s plan.Step) bool {
+				return s.Changes() && !plan.Is[step.SpreadDNS](s) && !plan.Is[step.MoveAddress](s)
+			})
 			for i, s := range lane.Steps {
 				switch line := fmt.Sprintf("%s: apply would %s", lane.Name, s); {
 				case len(s.Drift) > 0:

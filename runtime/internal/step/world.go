@@ -53,15 +53,16 @@ type World struct {
 
 // Access is what the cluster's keys open.
 type Access struct {
-	Keys    Keys
-	Masters Masters
-	Etcd    Etcd
-	Nodes   Nodes
-	System  System
-	Addons  Addons
-	Health  Health
-	Trust   Trust
-	Admins  Admins
+	Keys     Keys
+	Masters  Masters
+	Etcd     Etcd
+	Nodes    Nodes
+	System   System
+	Addons   Addons
+	Health   Health
+	Trust    Trust
+	Admins   Admins
+	Floating Floating
 }
 
 // Hosts are the machines, by ID.

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/installer/installer/cmd/installer-vip/internal/ownapi"
 	"github.com/installer/installer/cmd/installer-vip/internal/store"
 	"github.com/installer/installer/internal/vip"
 )
@@ -34,7 +35,7 @@ func (m Master) Due() (Due, error) {
 	members, failure := m.members()
 	var cas []tls.Certificate
 	for _, path := range m.CAs {
-		if ca, err := loadCA(path); err != nil {
+		if ca, err := ownapi.LoadCA(path); err != nil {
 			failure = errors.Join(failure, err)
 		} else {
 			cas = append(cas, ca)

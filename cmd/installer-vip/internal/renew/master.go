@@ -2,7 +2,6 @@
 package renew
 
 import (
-	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -56,12 +55,4 @@ func (m Master) members() ([]member, error) {
 		return nil, fmt.Errorf("reading %s: %w; run installer apply", m.Record, err)
 	}
 	return slices.DeleteFunc(record.Members, func(host member) bool { return host.State != "active" }), nil
-}
-
-func loadCA(path string) (tls.Certificate, error) {
-	ca, err := tls.LoadX509KeyPair(path+".crt", path+".key")
-	if err != nil {
-		return ca, fmt.Errorf("reading the CA %s.crt and its key: %w; run installer apply", path, err)
-	}
-	return ca, nil
 }
