@@ -61,6 +61,13 @@ func completed(fragment string) string {
 
 func TestTheExampleAndEveryClusterfileAndFragmentInTheManualAreValid(t *testing.T) {
 	expect(t, "validate -f "+checkout+"/Clusterfile.example", "", 0, "is valid")
+	examples, _ := filepath.Glob(checkout + "/examples/*/Clusterfile") // The pattern is well formed.
+	if len(examples) == 0 {
+		t.Error("there are no examples")
+	}
+	for _, path := range examples {
+		expect(t, "validate -f "+path, "", 0, "is valid")
+	}
 	// YAML that is no part of a Clusterfile starts with its file's name.
 	other := regexp.MustCompile(`^# \S+\.yaml\n`)
 	eachBlock(t, "yaml", func(t *testing.T, block string) {
