@@ -14,6 +14,9 @@ const (
 	FloatingGroup = "installer:floating"
 )
 
+// FloatsSince is the first Version with the command float.
+const FloatsSince = "1.4.0"
+
 // Floating is the JSON file that the command float takes as --config.
 type Floating struct {
 	Format  int        `json:"format"`

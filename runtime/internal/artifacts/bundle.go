@@ -81,6 +81,15 @@ func (s *Store) bundlesVIP(ctx context.Context, arch Arch) bool {
 	return err != nil
 }
 
+// VIPVersion is that of the VIP program that hosts get.
+func (s *Store) VIPVersion(ctx context.Context, arch Arch) string {
+	if !s.bundlesVIP(ctx, arch) {
+		return vip.Version
+	}
+	found, _ := findPackage(s.opts.Bundle, Release{}, VIP, arch) // A bundle that has none is refused for that.
+	return cmp.Or(found.Version, vip.Version)
+}
+
 // Missing names those of the packages and images that a bundle does not hold.
 func Missing(b *bundle.Bundle, r Release, arch Arch, packages []Package, images []string) (names []string) {
 	for _, p := range packages {

@@ -9,10 +9,25 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/installer/installer/runtime/internal/plan"
 	"github.com/installer/installer/runtime/internal/render"
 )
+
+func floatingChecks() []check { return []check{(*round).floatingPods, (*round).floating} }
+
+// AwaitFloating waits until the floating address works, if there is one.
+func (c *Cluster) AwaitFloating(ctx context.Context, nodes []plan.Node, limit time.Duration) error {
+	if !c.Files.Spec.API.FloatingAddress.IsValid() {
+		return nil
+	}
+	return c.await(ctx, floatingChecks(), nodes, limit)
+}
+
+func (r *round) floatingPods(ctx context.Context) []Problem {
+	return r.podsOf(ctx, render.FloatingProgram, func(n plan.Node) bool { return n.Master && r.Files.Spec.API.FloatingAddress.IsValid() })
+}
 
 // floating reaches the API at the floating address from each master. One that holds the address reaches itself, so two holders show
 // as two certificates.

@@ -54,26 +54,30 @@ type check func(*round, context.Context) []Problem
 func checks() []check {
 	return []check{
 		(*round).etcd, (*round).apiServers, (*round).controllers, (*round).leaders,
-		(*round).nodesReady, (*round).nodePods, (*round).vips, (*round).podPaths, (*round).registry, (*round).floating,
+		(*round).nodesReady, (*round).nodePods, (*round).vips, (*round).podPaths, (*round).registry,
 	}
 }
 
 // Check runs every check once on these nodes. It describes what fails, with its last log lines, and gives those nodes' IDs.
 func (c *Cluster) Check(ctx context.Context, nodes []plan.Node) (lines, failing []string) {
-	problems := c.run(ctx, nodes, new(sync.Map))
+	problems := c.run(ctx, append(checks(), floatingChecks()...), nodes, new(sync.Map))
 	for _, p := range problems {
 		failing = append(failing, p.Node.ID)
 	}
 	return c.explain(ctx, problems), failing
 }
 
-// Await waits until every check passes. It gives up early on a program that keeps exiting.
+// Await waits until every check passes, but those of AwaitFloating. It gives up early on a program that keeps exiting.
 func (c *Cluster) Await(ctx context.Context, nodes []plan.Node, limit time.Duration) error {
+	return c.await(ctx, checks(), nodes, limit)
+}
+
+func (c *Cluster) await(ctx context.Context, all []check, nodes []plan.Node, limit time.Duration) error {
 	var problems []Problem
 	passed, exits, cause := new(sync.Map), map[string]*Exits{}, fmt.Sprint("gave up after ", limit)
 	// A round over many hosts may outlast the single try of a wait.
 	err := wait.For(ctx, limit, func(context.Context) error {
-		problems = c.run(ctx, nodes, passed)
+		problems = c.run(ctx, all, nodes, passed)
 		if len(problems) == 0 {
 			return nil
 		}
@@ -97,7 +101,7 @@ func (c *Cluster) Await(ctx context.Context, nodes []plan.Node, limit time.Durat
 	return fmt.Errorf("%s:\n%s", cause, strings.Join(c.explain(ctx, problems), "\n"))
 }
 
-func (c *Cluster) run(ctx context.Context, nodes []plan.Node, passed *sync.Map) (problems []Problem) {
+func (c *Cluster) run(ctx context.Context, all []check, nodes []plan.Node, passed *sync.Map) (problems []Problem) {
 	r := &round{Cluster: c, nodes: nodes, passed: passed}
 	asking, cancel := context.WithTimeout(ctx, 3*answerLimit)
 	defer cancel()
@@ -105,7 +109,6 @@ func (c *Cluster) run(ctx context.Context, nodes []plan.Node, passed *sync.Map) 
 	if r.registered, err = c.Gateway.API.Nodes().List(asking); err != nil {
 		problems = ofCluster(fmt.Errorf("the API does not list the nodes: %w", err))
 	}
-	all := checks()
 	found := make([][]Problem, len(all))
 	var group sync.WaitGroup
 	for i, check := range all {

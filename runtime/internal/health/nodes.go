@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/netip"
+	"slices"
 
 	"github.com/installer/installer/internal/vip"
 	"github.com/installer/installer/pkg/clusterfile"
@@ -30,34 +31,31 @@ func (r *round) reports(n plan.Node) bool {
 }
 
 // nodePods finds the pods whose end no packet shows at first, since their rules and routes outlast them.
-func (r *round) nodePods(ctx context.Context) (problems []Problem) {
-	ctx, cancel := context.WithTimeout(ctx, 3*answerLimit)
+func (r *round) nodePods(ctx context.Context) []Problem {
+	return slices.Concat(
+		r.podsOf(ctx, render.VIPProgram, func(n plan.Node) bool { return !n.Master }),
+		r.podsOf(ctx, render.ProxyProgram, func(plan.Node) bool { return r.Files.Spec.Network.ProxyMode != clusterfile.NoProxy }),
+		r.podsOf(ctx, render.FlannelProgram, func(plan.Node) bool { return r.Files.PodNetwork().Managed() }),
+		r.podsOf(ctx, render.EnforcerProgram, r.enforces),
+	)
+}
+
+func (r *round) podsOf(ctx context.Context, program render.Program, runs func(plan.Node) bool) (problems []Problem) {
+	nodes := r.where(func(n plan.Node) bool { return r.reports(n) && runs(n) })
+	if len(nodes) == 0 {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, 2*answerLimit)
 	defer cancel()
-	network := r.Files.Spec.Network
-	for _, each := range []struct {
-		program render.Program
-		runs    func(plan.Node) bool
-	}{
-		{render.VIPProgram, func(n plan.Node) bool { return !n.Master }},
-		{render.FloatingProgram, func(n plan.Node) bool { return n.Master && r.Files.Spec.API.FloatingAddress.IsValid() }},
-		{render.ProxyProgram, func(plan.Node) bool { return network.ProxyMode != clusterfile.NoProxy }},
-		{render.FlannelProgram, func(plan.Node) bool { return r.Files.PodNetwork().Managed() }},
-		{render.EnforcerProgram, r.enforces},
-	} {
-		nodes := r.where(func(n plan.Node) bool { return r.reports(n) && each.runs(n) })
-		if len(nodes) == 0 {
-			continue
-		}
-		states, err := r.Gateway.API.NodePods(ctx, each.program)
-		if err != nil {
-			return append(problems, Problem{Text: fmt.Sprintf("listing the pods of %s: %v", each.program, err)})
-		}
-		for _, n := range nodes {
-			if why, has := states[n.Name]; !has {
-				problems = append(problems, Problem{n, fmt.Sprintf("it has no %s pod", each.program), ""})
-			} else if why != "" {
-				problems = append(problems, Problem{n, fmt.Sprintf("its %s pod does not run: %s", each.program, why), each.program})
-			}
+	states, err := r.Gateway.API.NodePods(ctx, program)
+	if err != nil {
+		return ofCluster(fmt.Errorf("listing the pods of %s: %w", program, err))
+	}
+	for _, n := range nodes {
+		if why, has := states[n.Name]; !has {
+			problems = append(problems, Problem{n, fmt.Sprintf("it has no %s pod", program), ""})
+		} else if why != "" {
+			problems = append(problems, Problem{n, fmt.Sprintf("its %s pod does not run: %s", program, why), program})
 		}
 	}
 	return problems

@@ -84,7 +84,7 @@ func (o *Apply) changeChosen(c *cluster.View, b *plan.Builder) {
 	k.roll.nodes(c.Workers(), max(o.MaxUnavailable, 1))
 	grow.stage(k.roll.holdsBack, k.roll.changes)
 	scheduleSnapshots(c, b)
-	setFloatingAddress(c, b)
+	setFloatingAddress(c, b, c.Masters())
 	stageMaintenance(c, b, o.Drain, o.chosen)
 	grow.firewalls.narrow()
 	k.savePools()

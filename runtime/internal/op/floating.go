@@ -25,32 +25,27 @@ func admitFloating(c *cluster.View, b *plan.Builder) {
 	}
 }
 
-// setFloatingAddress comes after the masters' stages, which bring the pod's image, and certificates that name the address.
-func setFloatingAddress(c *cluster.View, b *plan.Builder) {
-	var claim snapshot.Claim
-	if c.Snap.API != nil {
-		claim = c.Snap.API.Floating
-	}
-	address := c.Settings.Spec.API.FloatingAddress
+// setFloatingAddress comes after these masters have the pod's image, and certificates that name the address.
+func setFloatingAddress(c *cluster.View, b *plan.Builder, masters []*cluster.Host) {
+	claim, address := claimOf(c), c.Settings.Spec.API.FloatingAddress
 	var ends string
 	if claim.Address.IsValid() && claim.Address != address {
 		ends = fmt.Sprintf("kubeconfigs that point at %s stop working", claim.Address)
 	}
 	if !address.IsValid() {
-		// What a backup's data has is unknown, but it has no claim unless its settings have the address.
-		withdraw := plan.When(len(claim.Has) > 0, plan.OnCluster(step.WithdrawAddress{}).Disrupting(ends))
-		b.Stage("Give up the floating address", append(lists.Map(c.Masters(), stopFloating), plan.ClusterLane(withdraw...))...)
+		withdraw := plan.When(setsShared(c) && len(claim.Has) > 0, plan.OnCluster(step.WithdrawAddress{}).Disrupting(ends))
+		b.Stage("Give up the floating address", append(lists.Map(masters, stopFloating), plan.ClusterLane(withdraw...))...)
 		return
 	}
 
 	offer := plan.OnCluster(step.OfferAddress{Address: address}).Disrupting(ends)
-	if len(claim.Has) > 0 || slices.ContainsFunc(c.Masters(), floats) {
+	if len(claim.Has) > 0 || slices.ContainsFunc(masters, floats) {
 		offer.Drift = lists.Map(claim.Lacks, func(object string) string { return object + " is missing" })
 	}
 	offered := claim.Address == address && len(claim.Lacks) == 0
-	lanes := []plan.Lane{plan.ClusterLane(plan.When(!offered || c.Rebuilds, offer)...)}
+	lanes := []plan.Lane{plan.ClusterLane(plan.When(setsShared(c) && !offered || c.Rebuilds, offer)...)}
 	var replaced []*cluster.Host
-	for _, h := range c.Masters() {
+	for _, h := range masters {
 		// One at a time only where the address works meanwhile.
 		if offered && floats(h) {
 			replaced = append(replaced, h)
@@ -60,6 +55,26 @@ func setFloatingAddress(c *cluster.View, b *plan.Builder) {
 	}
 	b.Stage("Set up the floating address", lanes...)
 	plan.OneByOne(b, "Update the floating address's pod on", replaced, func(h *cluster.Host) []plan.Step { return startFloating(b, h, true) })
+}
+
+// addFloaters is for the masters that come after setFloatingAddress.
+func addFloaters(c *cluster.View, b *plan.Builder, masters []*cluster.Host) {
+	plan.Together(b, "Let the new masters hold the floating address", masters, func(h *cluster.Host) []plan.Step {
+		if !c.Settings.Spec.API.FloatingAddress.IsValid() {
+			return stopFloating(h).Steps
+		}
+		return startFloating(b, h, false)
+	})
+}
+
+// setsShared says that the plan brings what all hosts share to the file.
+func setsShared(c *cluster.View) bool { return c.Converges && !c.Partial }
+
+func claimOf(c *cluster.View) (claim snapshot.Claim) {
+	if c.Snap.API != nil {
+		claim = c.Snap.API.Floating
+	}
+	return claim
 }
 
 // floats says whether the master has the pod.
@@ -90,6 +105,5 @@ func stopFloating(h *cluster.Host) plan.Lane {
 // moveAddress comes before a step that takes a working API server away.
 func moveAddress(c *cluster.View, h *cluster.Host) []plan.Step {
 	canTake := func(other *cluster.Host) bool { return other != h && other.Master && other.Serves() && floats(other) }
-	offered := c.Snap.API != nil && c.Snap.API.Floating.Address.IsValid()
-	return plan.When(offered && h.Serves() && floats(h) && slices.ContainsFunc(c.Hosts, canTake), h.Step(step.MoveAddress{}))
+	return plan.When(claimOf(c).Address.IsValid() && h.Serves() && floats(h) && slices.ContainsFunc(c.Hosts, canTake), h.Step(step.MoveAddress{}))
 }

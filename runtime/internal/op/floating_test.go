@@ -66,12 +66,30 @@ func TestTheFloatingAddressFollowsTheMasters(t *testing.T) {
 	w := builtFloating(t, three)
 	saved := w.backup(t, three)
 	// These take the cluster's settings, whatever the file says.
-	for _, c := range []command{join("m1 m2 m3 m4 w1", "m4"), remove("m1 m2 m3 m4 w1", "m1"), restore("m2 m3 m5 w1", saved)} {
+	for _, c := range []command{join("m1 m2 m3 m4 w1", "m4"), remove("m1 m2 m3 m4 w1", "m1")} {
 		w.do(t, c)
 		w.wantFloating(t, floatingAddress)
 	}
 	if w.host("m1").has(render.FloatingManifest) {
 		t.Error("the deleted master keeps the pod")
+	}
+	// A restore takes the file's.
+	back := restore("m2 m3 m5 w1", saved)
+	for address, c := range map[string]command{floatingAddress: back.floatingAt(floatingAddress), nextFloatingAddress: back.floatingAt(nextFloatingAddress), "": back} {
+		w := w.clone(t)
+		w.do(t, c)
+		w.wantFloating(t, address)
+	}
+	if _, err := w.plan(back.floatingAt("198.51.100.9")); err == nil || !strings.Contains(err.Error(), "is on none of its networks") {
+		t.Errorf("a restore on another network gives %v", err)
+	}
+}
+
+func TestABrokenFloatingAddressStopsNoOtherCommand(t *testing.T) {
+	for _, c := range []command{join("m1 m2 m3 w1 w2", "w2"), remove(three, "m3"), renew(three), reboot(three, op.Reboot{})} {
+		w := builtFloating(t, three)
+		w.storedClaim = storedClaim{}
+		w.do(t, c)
 	}
 }
 

@@ -81,7 +81,7 @@ func (o *Join) change(c *cluster.View, b *plan.Builder) {
 	grow.prepare()
 	grow.stage(everyHost, noHost)
 	scheduleSnapshots(c, b)
-	setFloatingAddress(c, b)
+	addFloaters(c, b, c.Masters())
 	grow.etcd.warnOfSize()
 	verify(c, b)
 }

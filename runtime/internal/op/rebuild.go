@@ -58,7 +58,7 @@ func (r restoration) stage(c *cluster.View, b *plan.Builder) {
 	r.rebuild(seed)
 	r.followKeys()
 	scheduleSnapshots(c, b)
-	setFloatingAddress(c, b)
+	setFloatingAddress(c, b, c.Masters())
 	// The record says that the restore is over only once it has worked, so that until then the same command resumes it.
 	checked := lists.Filter(c.Wanted, func(h *cluster.Host) bool { return h.Master || !stalled(h) })
 	stageVerify(c, b, true, checked, plan.OnCluster(step.SaveRecord{}))
@@ -160,6 +160,7 @@ func (r restoration) rebuild(seed *cluster.Host) {
 		[]plan.Step{publish},
 		plan.When(len(departed) > 0, plan.OnCluster(step.DropDeparted{Names: departed}).Disrupting(lists.Join(departed))),
 		plan.When(len(revoked) > 0, plan.OnCluster(step.RevokeAgain{Names: revoked})),
+		plan.When(r.from.dropsAddress, plan.OnCluster(step.WithdrawAddress{}).Disrupting("kubeconfigs that point at it stop working")),
 		plan.When(r.from.upgrading, seed.Step(step.Bootstrap{})),
 	)
 	others, ready := lists.Filter(r.c.Masters(), func(h *cluster.Host) bool { return h != seed }), publish.Ref()

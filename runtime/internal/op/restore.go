@@ -78,7 +78,7 @@ func (o *Restore) Survey(c *cluster.View, b *plan.Builder) {
 // What the data holds is unknown until then, so each step that depends on it finds out for itself.
 func (o *Restore) Plan(c *cluster.View, b *plan.Builder) {
 	r := restoration{newGrowth(c, b), &source{survivor: o.SurvivorID}}
-	inPhases(c, b, admitRecovery, r.from.load, chooseAllHosts, r.admit, admitNamedFiles, warnOfKernels, r.stage, downloadFirst)
+	inPhases(c, b, admitRecovery, r.from.load, chooseAllHosts, r.admit, admitNamedFiles, admitFloating, warnOfKernels, r.stage, downloadFirst)
 }
 
 func chooseAllHosts(c *cluster.View, b *plan.Builder) { chooseHosts(c, b, cluster.All, cluster.None) }

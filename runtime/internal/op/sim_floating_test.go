@@ -6,8 +6,10 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/installer/installer/runtime/internal/lists"
+	"github.com/installer/installer/runtime/internal/plan"
 	"github.com/installer/installer/runtime/internal/render"
 	"github.com/installer/installer/runtime/internal/snapshot"
 )
@@ -64,6 +66,13 @@ func (w *world) settleClaim() {
 	able := lists.Filter(masterNames, func(name string) bool { return w.mayHold(w.host(name)) })
 	able = lists.FirstThose(able, func(name string) bool { return name == w.Holder })
 	w.Holder = append(lists.FirstThose(able, func(name string) bool { return name != w.Avoids }), "")[0]
+}
+
+func (a api) AwaitFloating(ctx context.Context, _ []plan.Node, _ time.Duration) error {
+	address := a.steps.Files.Spec.API.FloatingAddress
+	return a.ask(ctx, func() error {
+		return unless(!address.IsValid() || a.ClaimAddress == address && a.Holder != "", "nobody holds the address")
+	})
 }
 
 type floating struct{ *run }

@@ -18,6 +18,8 @@ import (
 
 // source is the data that a restore starts from: a backup, or else a survivor's.
 type source struct {
+	// dropsAddress says that the data has a floating address, and the file none.
+	dropsAddress bool
 	planning
 	// survivor is the ID of a master, or empty for a backup.
 	survivor string
@@ -189,7 +191,12 @@ func (s *source) useSettings(own, newest *record.Cluster, release clusterfile.Ve
 	was.SSH, was.Proxy, was.Artifacts, was.Preflight = now.SSH, now.Proxy, now.Artifacts, now.Preflight
 	was.Containerd, was.Registry, was.Hooks, was.Addons, was.Etcd.Backup = now.Containerd, now.Registry, now.Hooks, now.Addons, now.Etcd.Backup
 	was.Masters, was.Nodes, was.Versions = now.Masters, now.Nodes, restoredPins(now.Versions, was.Kubernetes)
-	was.Pools = now.Pools
+	// Like the hosts, the floating address belongs to the site, which may be another.
+	if old := was.API.FloatingAddress; old.IsValid() && old != now.API.FloatingAddress {
+		s.dropsAddress = !now.API.FloatingAddress.IsValid()
+		s.b.Warn("the cluster comes back without its floating address %s, since the file does not have that", old)
+	}
+	was.Pools, was.API.FloatingAddress = now.Pools, now.API.FloatingAddress
 	switch order := compareVersions(was.Kubernetes, now.Kubernetes); {
 	case order > 0:
 		s.b.Warn("the control plane comes back at %s, as its data is, and the file says %s; set spec.kubernetes to %[1]s", was.Kubernetes, now.Kubernetes)

@@ -25,7 +25,7 @@ func stageVerify(c *cluster.View, b *plan.Builder, spreadDNS bool, checked []*cl
 		started[s.Node.ID] = true
 	}
 	var lanes []plan.Lane
-	check := plan.OnCluster(step.Verify{Nodes: cluster.Nodes(checked)})
+	check := plan.OnCluster(step.Verify{Nodes: cluster.Nodes(checked), SetsAddress: setsShared(c) || c.Rebuilds})
 	for _, h := range checked {
 		if c.Files.ChecksPods() && h.Wanted() && (started[h.ID] || h.Facts.Stamps.Untried()) {
 			lanes, check = append(lanes, h.Lane(h.Step(step.TryPod{}))), check.Needing(h.Ref(step.TryPod{}))

@@ -37,9 +37,15 @@ func (f Floating) Pod(n Node) (files []File, sum string) {
 	if !f.Address().IsValid() {
 		return nil, ""
 	}
-	config := indented(vip.Floating{Format: vip.Format, Address: f.Address(), Node: n.Name, API: netip.AddrPortFrom(n.IP(), APIPort), CA: Kubernetes + "pki/ca"})
-	sum = checksum.Of(append([]byte(vip.Version), config...))
-	return []File{{FloatingConfig, 0o644, config}, {FloatingManifest, 0o600, expand("manifests/floating.yaml", view{Cluster: f.cluster, Node: n, VIPConfigSum: sum})}}, sum
+	config := FloatingSettings(n, f.Address())
+	sum = checksum.Of(append([]byte(vip.Version), config.Data...))
+	return []File{config, {FloatingManifest, 0o600, expand("manifests/floating.yaml", view{Cluster: f.cluster, Node: n, VIPConfigSum: sum})}}, sum
+}
+
+// FloatingSettings is the config of a master's pod.
+func FloatingSettings(n Node, address netip.Addr) File {
+	settings := vip.Floating{Format: vip.Format, Address: address, Node: n.Name, API: netip.AddrPortFrom(n.IP(), APIPort), CA: Kubernetes + "pki/ca"}
+	return File{FloatingConfig, 0o644, indented(settings)}
 }
 
 // Claim gives the objects.

@@ -111,7 +111,11 @@ func (r *runner) verifyDry(ctx context.Context, p *plan.Plan) error {
 	}
 	verify, _ := steps[0].Action.(step.Verify)
 	return r.Task(ctx, "cluster", steps[0].String(), func(ctx context.Context, _ *progress.Task) error {
-		if err := checks.Await(ctx, verify.Nodes, electionPatience); err != nil {
+		err := checks.Await(ctx, verify.Nodes, electionPatience)
+		if err == nil {
+			err = checks.AwaitFloating(ctx, verify.Nodes, electionPatience)
+		}
+		if err != nil {
 			return fmt.Errorf("there is nothing to change, but the cluster is not healthy; %w", err)
 		}
 		if err := checks.PublicAddress(ctx, verify.Nodes); err != nil {

@@ -14,6 +14,8 @@ import (
 type Verify struct {
 	seeStatus
 	Nodes []plan.Node
+	// SetsAddress says that the run answers for the floating address. To any other, a fault of that is a warning.
+	SetsAddress bool
 }
 
 func (Verify) Kind() plan.Kind           { return plan.Kind{Name: "verify", ReadOnly: true} }
@@ -22,6 +24,15 @@ func (Verify) Describe(plan.Node) string { return "check the control plane, node
 func (a Verify) Do(ctx context.Context, t *Target) error {
 	if err := t.Health.Await(ctx, a.Nodes, verifyLimit); err != nil {
 		return err
+	}
+	limit := 2 * moveLimit
+	if a.SetsAddress {
+		limit = verifyLimit
+	}
+	if err := t.Health.AwaitFloating(ctx, a.Nodes, limit); err != nil && (a.SetsAddress || ctx.Err() != nil) {
+		return err
+	} else if err != nil {
+		t.Note("warning: the floating address does not work; see installer status. It " + err.Error())
 	}
 	if err := t.Health.PublicAddress(ctx, a.Nodes); err != nil {
 		t.Note("warning: " + err.Error())

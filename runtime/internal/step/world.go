@@ -251,6 +251,8 @@ type Addons interface {
 // Health runs the health checks.
 type Health interface {
 	Await(ctx context.Context, nodes []plan.Node, limit time.Duration) error
+	// AwaitFloating is apart, since no operation on the cluster may depend on that address.
+	AwaitFloating(ctx context.Context, nodes []plan.Node, limit time.Duration) error
 	PublicAddress(ctx context.Context, nodes []plan.Node) error
 	RegistryPresents(ctx context.Context, master plan.Node, certificate []byte) error
 	CanSpare(ctx context.Context, master plan.Node, others []plan.Node, stopsEtcd bool) error

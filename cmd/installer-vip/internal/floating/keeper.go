@@ -62,8 +62,10 @@ type Keeper struct {
 	// since is when seen first had its version, and until when this master must let go. That is zero unless it holds the address.
 	since, until time.Time
 	nextTry      time.Time
-	renewals     int
-	complaint    string
+	// unanswered is when the first write began since the last that was answered.
+	unanswered time.Time
+	renewals   int
+	complaint  string
 }
 
 // Run goes on until the context ends, and then hands the address over.
@@ -79,7 +81,7 @@ func (k *Keeper) Run(ctx context.Context) {
 			// A holder learns from its own writes, which a watch may lag behind.
 			if !k.holds() {
 				k.see(claim)
-			} else if claim.Avoid == k.Node {
+			} else if claim.Avoid == k.Node && k.unanswered.IsZero() {
 				k.nextTry = time.Time{}
 			}
 		}
@@ -128,6 +130,8 @@ func (k *Keeper) patience() time.Duration {
 	switch {
 	case k.seen.Holder == k.Node:
 		return 0
+	case k.seen.Holder != "" && k.seen.Avoid == k.Node:
+		return claimLasts + renewEvery
 	case k.seen.Holder != "":
 		return claimLasts
 	case k.seen.Avoid == k.Node:
@@ -166,6 +170,7 @@ func (k *Keeper) claim(ctx context.Context) error {
 		wanted.Avoid = ""
 	}
 	stored, err := k.API.Write(ctx, wanted)
+	k.noteAnswer(began, err == nil || errors.Is(err, ErrOutdated))
 	if err != nil {
 		return err
 	}
@@ -189,6 +194,19 @@ func (k *Keeper) claim(ctx context.Context) error {
 		return k.Link.Announce()
 	}
 	return nil
+}
+
+// noteAnswer silences a master that keeps hearing no answer in time. Its writes may well be stored, and would then keep the
+// others from an address that it never gets to hold.
+func (k *Keeper) noteAnswer(asked time.Time, answered bool) {
+	switch {
+	case answered:
+		k.unanswered = time.Time{}
+	case k.unanswered.IsZero():
+		k.unanswered = asked
+	case time.Since(k.unanswered) >= Hold-tryLimit && !time.Now().Before(k.until):
+		k.unanswered, k.nextTry = time.Time{}, time.Now().Add(claimLasts+tryLimit)
+	}
 }
 
 // release comes only after the address is gone.

@@ -185,6 +185,7 @@ func TestTheAddressMovesInTime(t *testing.T) {
 		fault func(*master)
 	}{
 		"cut off":         {4 * time.Second, func(m *master) { m.with(func() { m.cut = true }) }},
+		"slow to answer":  {7 * time.Second, func(m *master) { m.with(func() { m.lag = 2 * time.Second }) }},
 		"not ready":       {4 * time.Second, func(m *master) { m.with(func() { m.unready = true }) }},
 		"with no network": {time.Second, func(m *master) { m.with(func() { m.linkless = true }) }},
 		"ended":           {100 * time.Millisecond, func(m *master) { m.stop() }},

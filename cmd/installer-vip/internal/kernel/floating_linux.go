@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
@@ -53,6 +54,10 @@ func (f Floating) Raise() error {
 	index, err := f.link()
 	if err != nil {
 		return err
+	}
+	foreign, err := f.find(func(a netlink.Addr) bool { return a.IP.Equal(f.Address.AsSlice()) && a.Flags&unix.IFA_F_PERMANENT != 0 })
+	if foreign != nil || err != nil {
+		return cmp.Or(err, fmt.Errorf("something else has given this host %s for good", f.Address))
 	}
 	address := &netlink.Addr{IPNet: f.alone(), LinkIndex: index, ValidLft: int(f.Lifetime.Seconds()), PreferedLft: int(f.Lifetime.Seconds())}
 	if f.Address.Is6() {
