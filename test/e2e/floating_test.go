@@ -178,12 +178,12 @@ func (f *floating) leaves(l lab, master, fault string, strike, mend func()) {
 	})
 	f.pauses(l, master+" is "+fault, afterFault, func() {
 		strike()
-		l.eventually("kubectl works", afterFault, func(l lab) { l.kubectl("get", "nodes") })
 		l.eventually("another master has the address", afterFault, func(l lab) {
 			if f.takenAt(monitors, master).IsZero() {
 				l.fail("none has")
 			}
 		})
+		l.kubectl("get", "nodes")
 	})
 	if fault != "powered off" {
 		gone := f.firstReport(monitors[master], "Deleted")
