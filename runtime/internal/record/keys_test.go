@@ -20,7 +20,7 @@ func TestARecordOfFormat3HasItsRotationsAndRevokedAdmins(t *testing.T) {
 func TestOlderRecordsBecomeFormat3WithTheirFirstCAAndNoRotation(t *testing.T) {
 	for _, sample := range []string{cluster1, clusterWithVersions} {
 		c := open[Cluster](t, sample)
-		live, err := c.Live()
+		live, err := open[Cluster](t, cluster1).Live()
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -25,18 +25,17 @@ func (c *Cache) Conformance(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	s := substitutes{ctx, dir}
-	for name, design := range map[string]func(b base, scratch string) (blueprint, error){
-		"agnhost:2.56":            s.agnhost,
-		"jessie-dnsutils:1.7":     s.agnhost,
-		"nautilus:1.7":            s.nautilus,
+	for name, design := range map[string]designer{
+		"agnhost:2.56":            c.agnhost(ctx, dir, "pause"),
+		"jessie-dnsutils:1.7":     c.agnhost(ctx, dir, "pause"),
+		"nautilus:1.7":            c.agnhost(ctx, dir, "test-webserver", dir+"/html"),
 		"busybox:1.37.0-1":        func(b base, _ string) (blueprint, error) { return b.busyboxImage(), nil },
 		"httpd:2.4.38-4":          webServer("/usr/local/apache2/htdocs", "38"),
 		"httpd:2.4.39-4":          webServer("/usr/local/apache2/htdocs", "39"),
 		"nginx:1.14-4":            webServer("/usr/share/nginx/html", "14"),
 		"nginx:1.15-4":            webServer("/usr/share/nginx/html", "15"),
-		"nonewprivs:1.3":          s.program("nonewprivs", "/usr/local/bin/nnp", "6755", v1.Config{Cmd: []string{"nnp"}}),
-		"sample-apiserver:1.29.2": s.program("sample-apiserver", "/sample-apiserver", "755", v1.Config{Entrypoint: []string{"/sample-apiserver"}}),
+		"nonewprivs:1.3":          besideBusybox(ctx, dir+"/nonewprivs", "/usr/local/bin/nnp", "6755", v1.Config{Cmd: []string{"nnp"}}),
+		"sample-apiserver:1.29.2": besideBusybox(ctx, dir+"/sample-apiserver", "/sample-apiserver", "755", v1.Config{Entrypoint: []string{"/sample-apiserver"}}),
 	} {
 		if err := c.shelveImage(ctx, testImages+name, design); err != nil {
 			return "", err
@@ -64,38 +63,31 @@ func (c *Cache) buildConformance(ctx context.Context, m module, out string) erro
 	return process.Run(ctx, "cp", append([]string{"-R", "--no-preserve=mode", "-t", out}, kept...)...)
 }
 
-// substitutes designs images that do for the tests what upstream's do, from the programs in dir.
-type substitutes struct {
-	ctx context.Context //nolint:containedctx // It lives for one call of Conformance.
-	dir string
-}
-
-func (s substitutes) agnhost(b base, scratch string) (blueprint, error) {
-	tree := scratch + "/tree"
-	err := debianPrograms(s.ctx, scratch, tree, "bind9-dnsutils,curl,netcat-openbsd,iproute2,bash",
-		"/usr/bin/dig", "/usr/bin/nslookup", "/usr/bin/curl", "/bin/nc.openbsd", "/bin/ip", "/bin/ss", "/bin/bash")
-	if err != nil {
-		return blueprint{}, err
+// agnhost takes the program from dir, and has further layers on top.
+func (c *Cache) agnhost(ctx context.Context, dir, command string, layers ...string) designer {
+	return func(b base, _ string) (blueprint, error) {
+		tree, err := c.ensure(ctx, "agnhost-"+ConformanceKubernetes.number(), func(out, scratch string) error {
+			err := debianPrograms(ctx, scratch, out, "bind9-dnsutils,curl,netcat-openbsd,iproute2,bash",
+				"/usr/bin/dig", "/usr/bin/nslookup", "/usr/bin/curl", "/bin/nc.openbsd", "/bin/ip", "/bin/ss", "/bin/bash")
+			if err != nil {
+				return err
+			}
+			return errors.Join(os.Link(dir+"/agnhost", out+"/agnhost"), script(ctx, "agnhost.sh", out, dir))
+		})
+		config := v1.Config{Entrypoint: []string{"/agnhost"}, Cmd: []string{command}}
+		return blueprint{trees: append([]string{b.libc(), b.busybox(), tree}, layers...), config: config}, err
 	}
-	plan := blueprint{trees: []string{b.libc(), b.busybox(), tree}, config: v1.Config{Entrypoint: []string{"/agnhost"}, Cmd: []string{"pause"}}}
-	return plan, errors.Join(os.Link(s.dir+"/agnhost", tree+"/agnhost"), script(s.ctx, "agnhost.sh", tree, s.dir))
 }
 
-func (s substitutes) nautilus(b base, scratch string) (blueprint, error) {
-	plan, err := s.agnhost(b, scratch)
-	plan.trees, plan.config.Cmd = append(plan.trees, s.dir+"/html"), []string{"test-webserver"}
-	return plan, err
-}
-
-func (s substitutes) program(name, path, mode string, config v1.Config) func(base, string) (blueprint, error) {
+func besideBusybox(ctx context.Context, program, path, mode string, config v1.Config) designer {
 	return func(b base, scratch string) (blueprint, error) {
 		tree := scratch + "/tree"
-		return blueprint{trees: []string{b.libc(), b.busybox(), tree}, config: config}, process.Run(s.ctx, "install", "-D", "-m", mode, s.dir+"/"+name, tree+path)
+		return blueprint{trees: []string{b.libc(), b.busybox(), tree}, config: config}, process.Run(ctx, "install", "-D", "-m", mode, program, tree+path)
 	}
 }
 
 // webServer has busybox serve a folder, which is all that the tests ask of Apache and nginx. The page tells versions apart.
-func webServer(folder, version string) func(base, string) (blueprint, error) {
+func webServer(folder, version string) designer {
 	return func(b base, scratch string) (blueprint, error) {
 		tree := scratch + "/tree"
 		serve := fmt.Sprintf("trap exit TERM; httpd -f -h %s & wait", folder)

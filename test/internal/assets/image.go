@@ -50,8 +50,11 @@ func (b blueprint) assemble(scratch, arch string) (v1.Image, error) {
 	return image, nil
 }
 
+// designer may leave anything in scratch.
+type designer func(b base, scratch string) (blueprint, error)
+
 // shelveImage pulls an image, or assembles the one that design describes.
-func (c *Cache) shelveImage(ctx context.Context, reference string, design func(b base, scratch string) (blueprint, error)) error {
+func (c *Cache) shelveImage(ctx context.Context, reference string, design designer) error {
 	name := strings.NewReplacer("/", "_", ":", "-").Replace(reference)
 	return c.shelve(ctx, name, func(shelf mirror.Shelf, scratch string) error {
 		if official := c.Official(); official != nil && !strings.HasPrefix(reference, "lab.test/") {

@@ -65,7 +65,7 @@ type Keeper struct {
 	// unanswered is when the first write began since the last that was answered.
 	unanswered time.Time
 	renewals   int
-	complaint  string
+	complained time.Time
 }
 
 // Run goes on until the context ends, and then hands the address over.
@@ -233,12 +233,12 @@ func (k *Keeper) letGo(why string) {
 	}
 }
 
-// complain logs a failure once for as long as it lasts.
+// complain logs a failure once a minute for as long as it lasts.
 func (k *Keeper) complain(err error) {
 	if err == nil {
-		k.complaint = ""
-	} else if err.Error() != k.complaint {
-		k.complaint = err.Error()
-		k.Log.Warn("cannot take its part", "error", err)
+		k.complained = time.Time{}
+	} else if time.Since(k.complained) >= time.Minute {
+		k.complained = time.Now()
+		k.Log.Warn("cannot claim or keep the address", "error", err)
 	}
 }
