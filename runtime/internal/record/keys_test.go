@@ -19,12 +19,12 @@ func TestARecordOfFormat3HasItsRotationsAndRevokedAdmins(t *testing.T) {
 
 func TestOlderRecordsBecomeFormat3WithTheirFirstCAAndNoRotation(t *testing.T) {
 	for _, sample := range []string{cluster1, clusterWithVersions} {
-		c := open[Cluster](t, sample)
-		live, err := open[Cluster](t, cluster1).Live()
+		c, first := open[Cluster](t, sample), open[Cluster](t, cluster1)
+		live, err := first.Live()
 		if err != nil {
 			t.Fatal(err)
 		}
-		saved, err := c.With(live)
+		saved, err := c.With(live, first.Members...)
 		if err != nil {
 			t.Fatal(err)
 		}
