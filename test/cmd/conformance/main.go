@@ -55,7 +55,8 @@ func command() *cobra.Command {
 type suite struct {
 	name, layout string
 	tests        []string
-	processes    int
+	// With only one, ginkgo would print its verdicts in another form.
+	processes int
 }
 
 func chooseSuite(o options, programs string) (s suite, err error) {
@@ -64,10 +65,10 @@ func chooseSuite(o options, programs string) (s suite, err error) {
 			"Netpol NetworkPolicy between server and client should support a 'default-deny-ingress' policy [",
 			"Netpol NetworkPolicy between server and client should enforce policy based on PodSelector and NamespaceSelector [",
 			"Netpol NetworkPolicy between server and client should enforce egress policy allowing traffic to a server in a different namespace based on",
-		}, 1}, nil
+		}, 2}, nil
 	}
 	tests, err := conformance.Listed(programs + "/conformance.yaml")
-	return suite{"conformance", "--masters 3 --nodes 2", tests, max(o.processes, 1)}, err
+	return suite{"conformance", "--masters 3 --nodes 2", tests, max(o.processes, 2)}, err
 }
 
 func run(ctx context.Context, o options) error {

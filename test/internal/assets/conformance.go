@@ -29,7 +29,7 @@ func (c *Cache) Conformance(ctx context.Context) (string, error) {
 		"agnhost:2.56":            c.agnhost(ctx, dir, "pause"),
 		"jessie-dnsutils:1.7":     c.agnhost(ctx, dir, "pause"),
 		"nautilus:1.7":            c.agnhost(ctx, dir, "test-webserver", dir+"/html"),
-		"busybox:1.37.0-1":        func(b base, _ string) (blueprint, error) { return b.busyboxImage(), nil },
+		"busybox:1.37.0-1":        busyboxWithBash(ctx),
 		"httpd:2.4.38-4":          webServer("/usr/local/apache2/htdocs", "38"),
 		"httpd:2.4.39-4":          webServer("/usr/local/apache2/htdocs", "39"),
 		"nginx:1.14-4":            webServer("/usr/share/nginx/html", "14"),
@@ -76,6 +76,18 @@ func (c *Cache) agnhost(ctx context.Context, dir, command string, layers ...stri
 		})
 		config := v1.Config{Entrypoint: []string{"/agnhost"}, Cmd: []string{command}}
 		return blueprint{trees: append([]string{b.libc(), b.busybox(), tree}, layers...), config: config}, err
+	}
+}
+
+// busyboxWithBash has another shell than Debian's busybox, whose own drops variables with names such as data-1.
+func busyboxWithBash(ctx context.Context) designer {
+	return func(b base, scratch string) (blueprint, error) {
+		plan, tree := b.busyboxImage(), scratch+"/tree"
+		plan.trees = append(plan.trees, tree)
+		if err := debianPrograms(ctx, scratch, tree, "bash", "/bin/bash"); err != nil {
+			return plan, err
+		}
+		return plan, errors.Join(os.Mkdir(tree+"/bin", 0o755), os.Symlink("../usr/bin/bash", tree+"/bin/sh"))
 	}
 }
 

@@ -2,8 +2,6 @@ package conformance
 
 import (
 	"io"
-	"net/http"
-	"net/http/httptest"
 	"os"
 	"reflect"
 	"strings"
@@ -12,13 +10,25 @@ import (
 
 func TestVerdictsOutlastAKillAndTheLastOneCounts(t *testing.T) {
 	results, tests := Results(t.TempDir()+"/results"), []string{"[a] passes", "[a] fails", "[b] fails first", "[b] never runs"}
-	report := func(messages ...string) {
-		j := &judge{Runner: Runner{Results: results, Installer: "v1", Out: io.Discard}, left: append([]string(nil), tests...)}
-		for _, message := range messages {
-			j.ServeHTTP(nil, httptest.NewRequest(http.MethodPost, "/", strings.NewReader(`{"msg": "`+message+`"}`)))
-		}
+	report := func(output string) {
+		Runner{Results: results, Installer: "v1", Out: io.Discard}.judge(strings.NewReader(output), tests)
 	}
-	report("Test Suite starting", "PASSED [a]  passes", "FAILED [a] fails", "FAILED [b] fails first", "PASSED [c] was not asked for", "SKIPPED [b] never runs")
+	report(`• [0.065 seconds]
+[a]  passes [a, Conformance]
+------------------------------
+• [FAILED] [19.767 seconds]
+[a] [It] fails [a, Conformance]
+  STEP: [b] never runs
+------------------------------
+• [TIMEDOUT] [1.000 seconds]
+[b] [BeforeEach] fails first
+------------------------------
+• [1.000 seconds]
+[c] was not asked for
+------------------------------
+• [INTERRUPTED] [2.000 seconds]
+[b] [It] never runs
+`)
 	written, err := os.ReadFile(string(results))
 	if err == nil {
 		err = os.WriteFile(string(results), append(written, "\n{\"test\": \"[b] nev"...), 0o644)
@@ -26,7 +36,7 @@ func TestVerdictsOutlastAKillAndTheLastOneCounts(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	report("PASSED [b] fails first")
+	report("• [3.000 seconds]\n[b] fails first\n")
 
 	verdicts, err := results.Read()
 	want := Tally{Passed: []string{tests[0], tests[2]}, Retried: tests[2:3], Failed: tests[1:2], Untried: tests[3:], Installers: []string{"v1"}}

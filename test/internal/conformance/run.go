@@ -1,19 +1,17 @@
 package conformance
 
 import (
+	"bufio"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"net"
-	"net/http"
 	"os"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
+	"syscall"
 	"time"
 
 	"go.yaml.in/yaml/v3"
@@ -34,7 +32,7 @@ type Runner struct {
 
 // Run tries each of the tests once. A test is named by a part of its name that no other has.
 func (r Runner) Run(ctx context.Context, tests []string) error {
-	// A verdict may be lost as its process ends, and ginkgo gives up on some failures.
+	// ginkgo gives up on some failures, such as that of one of its processes.
 	for len(tests) > 0 {
 		unjudged, err := r.once(ctx, tests)
 		if ctx.Err() != nil {
@@ -49,50 +47,58 @@ func (r Runner) Run(ctx context.Context, tests []string) error {
 }
 
 func (r Runner) once(ctx context.Context, tests []string) (unjudged []string, err error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return tests, err
-	}
-	judge := &judge{Runner: r, left: slices.Clone(tests)}
-	server := &http.Server{Handler: judge, ReadHeaderTimeout: time.Minute}
-	go func() { _ = server.Serve(listener) }() // It ends with the error of its shutdown.
-
-	args := []string{"--no-color", "--silence-skips", "--timeout=24h", "--procs=" + strconv.Itoa(min(r.Processes, len(tests)))}
+	args := []string{"-v", "--no-color", "--silence-skips", "--timeout=24h", "--procs=" + strconv.Itoa(r.Processes)}
 	for _, test := range tests {
 		args = append(args, "--focus="+strings.ReplaceAll(regexp.QuoteMeta(test), " ", " +"))
 	}
-	cmd := process.Command(ctx, r.Programs+"/ginkgo", append(args, r.Programs+"/e2e.test", "--",
-		"--provider=skeleton", "--disable-log-dump", "--progress-report-url=http://"+listener.Addr().String())...)
-	cmd.Stdout, cmd.Stderr = r.Log, r.Log
-	err = errors.Join(cmd.Run(), server.Shutdown(context.WithoutCancel(ctx)))
-	return judge.left, err
+	cmd := process.Command(ctx, r.Programs+"/ginkgo", append(args, r.Programs+"/e2e.test", "--", "--provider=skeleton", "--disable-log-dump")...)
+	// Asked kindly, its processes would take minutes to tidy a cluster that is not used again.
+	cmd.SysProcAttr.Setpgid = true
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+	cmd.Stderr = r.Log
+	output, err := cmd.StdoutPipe()
+	if err == nil {
+		err = cmd.Start()
+	}
+	if err != nil {
+		return tests, err
+	}
+	unjudged = r.judge(io.TeeReader(output, r.Log), tests)
+	return unjudged, cmd.Wait()
 }
 
-// judge takes the reports that e2e.test posts after each test.
-type judge struct {
-	Runner
-	sync.Mutex
-	left []string
-}
+var (
+	// ending is the line above a test's name, once the test has ended. One that passed has no word in it.
+	ending = regexp.MustCompile(`^• (\[(?:FAILED|TIMEDOUT|PANICKED)\] )?\[[0-9.]+ seconds\]`)
+	// blame is what ginkgo puts into the name of a test that failed.
+	blame = regexp.MustCompile(`\[(It|(Just)?(Before|After)(Each|All)|DeferCleanup[^\]]*|TOP-LEVEL)\]`)
+)
 
-func (j *judge) ServeHTTP(_ http.ResponseWriter, request *http.Request) {
-	var report struct{ Msg string }
-	if json.NewDecoder(request.Body).Decode(&report) != nil {
-		return
+// judge reads ginkgo's verbose output. Its reports would be easier to read, but come only at the end of a run.
+func (r Runner) judge(output io.Reader, tests []string) (left []string) {
+	left = slices.Clone(tests)
+	var ended []string
+	for lines := bufio.NewReader(output); ; {
+		line, err := lines.ReadString('\n')
+		if err != nil {
+			return left
+		}
+		if ended == nil || strings.HasPrefix(line, "---") {
+			ended = ending.FindStringSubmatch(line)
+			continue
+		}
+		name := spaced(blame.ReplaceAllString(line, ""))
+		i := slices.IndexFunc(left, func(test string) bool { return strings.Contains(name, test) })
+		if i < 0 {
+			continue
+		}
+		verdict := Verdict{left[i], ended[1] == "", r.Installer}
+		if ended = nil; r.Results.Add(verdict) != nil {
+			continue // It is tried again.
+		}
+		left = slices.Delete(left, i, i+1)
+		fmt.Fprintf(r.Out, "%s %s (%d to go) %s\n", time.Now().Format(time.TimeOnly), map[bool]string{true: "PASSED", false: "FAILED"}[verdict.Passed], len(left), verdict.Test)
 	}
-	outcome, name, _ := strings.Cut(spaced(report.Msg), " ")
-	j.Lock()
-	defer j.Unlock()
-	i := slices.IndexFunc(j.left, func(test string) bool { return strings.Contains(name, test) })
-	if i < 0 || outcome != "PASSED" && outcome != "FAILED" {
-		return
-	}
-	if err := j.Results.Add(Verdict{j.left[i], outcome == "PASSED", j.Installer}); err != nil {
-		fmt.Fprintln(j.Out, "cannot remember a verdict:", err)
-		return
-	}
-	j.left = slices.Delete(j.left, i, i+1)
-	fmt.Fprintf(j.Out, "%s %s (%d to go) %s\n", time.Now().Format(time.TimeOnly), outcome, len(j.left), name)
 }
 
 func spaced(text string) string { return strings.Join(strings.Fields(text), " ") }
