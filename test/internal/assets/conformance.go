@@ -67,8 +67,8 @@ func (c *Cache) buildConformance(ctx context.Context, m module, out string) erro
 func (c *Cache) agnhost(ctx context.Context, dir, command string, layers ...string) designer {
 	return func(b base, _ string) (blueprint, error) {
 		tree, err := c.ensure(ctx, "agnhost-"+ConformanceKubernetes.number(), func(out, scratch string) error {
-			err := debianPrograms(ctx, scratch, out, "bind9-dnsutils,curl,netcat-openbsd,iproute2,bash",
-				"/usr/bin/dig", "/usr/bin/nslookup", "/usr/bin/curl", "/bin/nc.openbsd", "/bin/ip", "/bin/ss", "/bin/bash")
+			err := debianPrograms(ctx, scratch, out, "bind9-dnsutils,curl,netcat-openbsd,iproute2,bash,libc-bin",
+				"/usr/bin/dig", "/usr/bin/getent", "/usr/bin/nslookup", "/usr/bin/curl", "/bin/nc.openbsd", "/bin/ip", "/bin/ss", "/bin/bash")
 			if err != nil {
 				return err
 			}
@@ -79,7 +79,6 @@ func (c *Cache) agnhost(ctx context.Context, dir, command string, layers ...stri
 	}
 }
 
-// busyboxWithBash has another shell than Debian's busybox, whose own drops variables with names such as data-1.
 func busyboxWithBash(ctx context.Context) designer {
 	return func(b base, scratch string) (blueprint, error) {
 		plan, tree := b.busyboxImage(), scratch+"/tree"
@@ -87,7 +86,7 @@ func busyboxWithBash(ctx context.Context) designer {
 		if err := debianPrograms(ctx, scratch, tree, "bash", "/bin/bash"); err != nil {
 			return plan, err
 		}
-		return plan, errors.Join(os.Mkdir(tree+"/bin", 0o755), os.Symlink("../usr/bin/bash", tree+"/bin/sh"))
+		return plan, errors.Join(os.Mkdir(tree+"/bin", 0o755), os.WriteFile(tree+"/bin/sh", []byte(source("busybox-sh.sh")), 0o755))
 	}
 }
 
