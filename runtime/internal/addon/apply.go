@@ -57,7 +57,10 @@ func (c *Cluster) Apply(ctx context.Context, a *Addon) error {
 		if err := c.awaitNamespace(ctx, a.Record.Namespace); err != nil {
 			return err
 		}
-		return c.release(ctx, a, func(client *kube.Client) kube.Interface { return client })
+		if err := c.release(ctx, a, func(client *kube.Client) kube.Interface { return client }); err != nil {
+			return err
+		}
+		return c.awaitAPIServices(ctx, a)
 	}
 	deadline := time.Now().Add(a.timeout())
 	others, err := c.putInOrder(ctx, a, a.objects, deadline, c.apply)
@@ -99,7 +102,7 @@ func (c *Cluster) putInOrder(ctx context.Context, a *Addon, objects []*unstructu
 		switch id := a.identify(object); {
 		case id.Foundation():
 			foundations = append(foundations, object)
-		case isWebhook(object) || id.Kind == "APIService":
+		case isWebhook(object) || isAPIService(object):
 			// Applied any sooner, they could turn away the very pods that are to answer them.
 			gates = append(gates, object)
 		default:

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -14,19 +15,22 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/installer/installer/runtime/internal/wait"
 )
 
 func isWebhook(object *unstructured.Unstructured) bool {
 	return object.GroupVersionKind().Group == admission.GroupName && strings.HasSuffix(object.GetKind(), "WebhookConfiguration")
 }
 
-// ready judges CRDs, workloads and webhooks. Any other object is ready once it is stored.
+// ready judges CRDs, workloads, webhooks and APIServices. Any other object is ready once it is stored.
 func (c *Cluster) ready(ctx context.Context, a *Addon, object *unstructured.Unstructured) error {
 	id := a.identify(object)
 	judged := []string{"/Pod", "apps/Deployment", "apps/DaemonSet", "apps/StatefulSet", "apps/ReplicaSet", "batch/Job", "apiextensions.k8s.io/CustomResourceDefinition"}
 	if isWebhook(object) {
 		return c.webhooksAnswer(ctx, object)
-	} else if !slices.Contains(judged, id.Group+"/"+id.Kind) {
+	} else if !isAPIService(object) && !slices.Contains(judged, id.Group+"/"+id.Kind) {
 		return nil
 	}
 	client, _, err := c.resource(id, object.GroupVersionKind().Version)
@@ -38,6 +42,9 @@ func (c *Cluster) ready(ctx context.Context, a *Addon, object *unstructured.Unst
 		return nil // Its time to live after finishing is over.
 	} else if err != nil {
 		return err
+	}
+	if isAPIService(object) {
+		return available(live)
 	}
 	result, err := status.Compute(live)
 	switch {
@@ -95,12 +102,53 @@ func (c *Cluster) webhooksAnswer(ctx context.Context, object *unstructured.Unstr
 		} else if !backed {
 			continue
 		}
-		var code int
-		err := c.typed.CoreV1().RESTClient().Get().Namespace(service.Namespace).Resource("services").
-			Name(fmt.Sprintf("https:%s:%d", service.Name, port)).SubResource("proxy").MaxRetries(0).Do(ctx).StatusCode(&code).Error()
-		if code == 0 || code == 502 || code == 503 || code == 504 {
+		if err := c.serviceAnswers(ctx, service, port); err != nil {
 			return fmt.Errorf("the webhook %s does not answer: %w", hook.Name, err)
 		}
 	}
 	return nil
+}
+
+// serviceAnswers takes the status from the error, since the client's result has none for an answer in plain text.
+func (c *Cluster) serviceAnswers(ctx context.Context, service *admission.ServiceReference, port int32) error {
+	err := c.typed.CoreV1().RESTClient().Get().Namespace(service.Namespace).Resource("services").
+		Name(fmt.Sprintf("https:%s:%d", service.Name, port)).SubResource("proxy").MaxRetries(0).Do(ctx).Error()
+	gatewayFailures := []int32{http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout}
+	if answer, answered := errors.AsType[*apierrors.StatusError](err); answered && !slices.Contains(gatewayFailures, answer.Status().Code) {
+		return nil
+	}
+	return err
+}
+
+func isAPIService(object *unstructured.Unstructured) bool {
+	return object.GroupVersionKind().GroupKind() == schema.GroupKind{Group: "apiregistration.k8s.io", Kind: "APIService"}
+}
+
+// available judges an APIService. Until then, every client's discovery fails in part, and no namespace can be deleted.
+func available(live *unstructured.Unstructured) error {
+	conditions, _ := asMap(live.Object["status"])["conditions"].([]any)
+	for _, entry := range conditions {
+		if condition := asMap(entry); condition["type"] == "Available" && condition["status"] == "True" {
+			return nil
+		} else if condition["type"] == "Available" {
+			return fmt.Errorf("it is not available: %v", condition["message"])
+		}
+	}
+	return errors.New("it is not available yet")
+}
+
+// awaitAPIServices is for a chart, of which Helm awaits only the rest.
+func (c *Cluster) awaitAPIServices(ctx context.Context, a *Addon) error {
+	return wait.For(ctx, a.timeout(), func(ctx context.Context) error {
+		objects, _, err := c.released(ctx, a)
+		for _, object := range objects {
+			if !isAPIService(object) {
+				continue
+			}
+			if err := c.ready(ctx, a, object); err != nil {
+				return fmt.Errorf("%s: %w", a.identify(object), err)
+			}
+		}
+		return err
+	})
 }

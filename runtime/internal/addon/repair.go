@@ -23,6 +23,13 @@ const revertManager = "installer-revert"
 // Repair puts back what Drift reports, and returns once the add-on is ready. It writes no other object, and leaves
 // controllers the fields that they have taken over.
 func (c *Cluster) Repair(ctx context.Context, a *Addon) error {
+	if err := c.repair(ctx, a); err != nil || !a.Record.Chart {
+		return err
+	}
+	return c.awaitAPIServices(ctx, a)
+}
+
+func (c *Cluster) repair(ctx context.Context, a *Addon) error {
 	deadline := time.Now().Add(a.timeout())
 	objects, fault, err := c.installed(ctx, a)
 	if err != nil {

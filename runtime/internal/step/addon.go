@@ -30,7 +30,11 @@ func (a ApplyAddon) Describe(plan.Node) string {
 }
 
 func (a ApplyAddon) Remedy(plan.Node) string {
-	return "see kubectl get pods,events -n " + a.Addon.Namespace + " and fix the cause, or raise the add-on's timeout" + again
+	where := "-A" // A manifest's objects may name any namespace.
+	if a.Addon.Chart {
+		where = "-n " + a.Addon.Namespace
+	}
+	return "see kubectl get pods,events " + where + " and fix the cause, or raise the add-on's timeout" + again
 }
 
 func (a ApplyAddon) Do(ctx context.Context, t *Target) error {
