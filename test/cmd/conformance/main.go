@@ -43,7 +43,7 @@ func command() *cobra.Command {
 		Long: "Build a cluster, replacing any lab that is up, and run the conformance tests that have not passed.",
 		RunE: func(cmd *cobra.Command, _ []string) error { return run(cmd.Context(), o) },
 	}
-	cmd.Flags().BoolVar(&o.policies, "policies", false, "take a sample of the NetworkPolicy tests instead, on a VM")
+	cmd.Flags().BoolVar(&o.policies, "policies", false, "take a sample of the NetworkPolicy tests instead, on VMs")
 	cmd.Flags().BoolVar(&o.list, "list", false, "run nothing, and show the count")
 	cmd.Flags().BoolVar(&o.again, "again", false, "forget the earlier verdicts")
 	cmd.Flags().BoolVar(&o.inside, "inside", false, "under lab run, use the cluster that is there")
@@ -55,20 +55,20 @@ func command() *cobra.Command {
 type suite struct {
 	name, layout string
 	tests        []string
-	// With only one, ginkgo would print its verdicts in another form.
-	processes int
+	// batch is how many tests one run of ginkgo gets.
+	batch int
 }
 
 func chooseSuite(o options, programs string) (s suite, err error) {
 	if o.policies {
-		return suite{"policies", "--masters 1 --nodes 0 --vms 1", []string{
+		return suite{"policies", "--masters 1 --nodes 0 --vms 2", []string{
 			"Netpol NetworkPolicy between server and client should support a 'default-deny-ingress' policy [",
 			"Netpol NetworkPolicy between server and client should enforce policy based on PodSelector and NamespaceSelector [",
 			"Netpol NetworkPolicy between server and client should enforce egress policy allowing traffic to a server in a different namespace based on",
-		}, 2}, nil
+		}, 1}, nil
 	}
 	tests, err := conformance.Listed(programs + "/conformance.yaml")
-	return suite{"conformance", "--masters 3 --nodes 2", tests, max(o.processes, 2)}, err
+	return suite{"conformance", "--masters 3 --nodes 2", tests, max(len(tests), 1)}, err
 }
 
 func run(ctx context.Context, o options) error {
@@ -98,7 +98,7 @@ func run(ctx context.Context, o options) error {
 	switch left := conformance.Count(s.tests, verdicts).Left(); {
 	case o.list || len(left) == 0:
 	case o.inside:
-		return s.runInside(ctx, programs, results, left)
+		return s.runInside(ctx, o, programs, results, left)
 	default:
 		if err := s.runOnNewLab(ctx, o); err != nil {
 			return err
@@ -156,7 +156,7 @@ func (s suite) runOnNewLab(ctx context.Context, o options) (err error) {
 	return call(ctx, "run", "--", self, "--inside", fmt.Sprint("--policies=", o.policies), fmt.Sprint("--processes=", o.processes))
 }
 
-func (s suite) runInside(ctx context.Context, programs string, results conformance.Results, tests []string) error {
+func (s suite) runInside(ctx context.Context, o options, programs string, results conformance.Results, tests []string) error {
 	version, err := process.Output(process.Command(ctx, "installer", "version"))
 	if err == nil {
 		err = os.MkdirAll(filepath.Dir(string(results)), 0o755)
@@ -170,5 +170,12 @@ func (s suite) runInside(ctx context.Context, programs string, results conforman
 	}
 	defer log.Close()
 	first, _, _ := strings.Cut(version, "\n")
-	return conformance.Runner{Programs: programs, Processes: s.processes, Results: results, Installer: first, Out: os.Stdout, Log: log}.Run(ctx, tests)
+	// With only one process, ginkgo would print its verdicts in another form.
+	runner := conformance.Runner{Programs: programs, Processes: max(min(o.processes, s.batch), 2), Results: results, Installer: first, Out: os.Stdout, Log: log}
+	for batch := range slices.Chunk(tests, s.batch) {
+		if err := runner.Run(ctx, batch); err != nil {
+			return err
+		}
+	}
+	return nil
 }
