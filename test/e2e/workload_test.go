@@ -121,11 +121,14 @@ func (l lab) survivesTheFirstMaster(masters []string, workers ...string) {
 	}
 	l.routes(survivors, workers...)
 
-	s := l.status(failed)
-	l.equal("m1's state", l.hostIn(s, "m1").State, "unreachable")
-	if s.Healthy || !slices.ContainsFunc(s.Hosts, func(h hostStatus) bool { return h.State == "ready" }) {
-		l.failf("want a degraded cluster with ready hosts: %+v", s)
-	}
+	// If a CoreDNS pod was on m1, every host's pods lose queries until Kubernetes gives that node up, and status says so.
+	l.eventually("status shows a degraded cluster with ready hosts", 3*time.Minute, func(l lab) {
+		s := l.status(failed)
+		l.equal("m1's state", l.hostIn(s, "m1").State, "unreachable")
+		if s.Healthy || !slices.ContainsFunc(s.Hosts, func(h hostStatus) bool { return h.State == "ready" }) {
+			l.failf("it shows %+v", s)
+		}
+	})
 	// This works only if status has pointed the operator's kubeconfig at a survivor.
 	l.kubectl("delete", "--wait=false", "deployment", app)
 }
