@@ -134,7 +134,7 @@ func (l lab) checksCertificates(root *issuedCert) {
 	l.same("the certificates", got, want)
 
 	table := l.installer(failed, "certs", "check", "--warn-days", "4000").stdout
-	l.mentions("the table", table, "expiring", "installer certs renew", "renews no CA")
+	l.mentions("the table", table, "expiring", "installer certs renew", "installer rotate ca")
 	l.same("lines over 80 columns", slices.DeleteFunc(lines(table), func(line string) bool { return len(line) <= 80 }), nil)
 
 	const theirs = kubeDir + "pki/of others/oidc.crt"
