@@ -82,7 +82,7 @@ bench: build lab
 	bin/bench $(BENCH)
 
 # The pure core, and what it must not import, directly or through other packages.
-PURE = $(addprefix runtime/internal/,op cluster step plan quorum render snapshot record firewall atrest)
+PURE = $(addprefix runtime/internal/,op adopt cluster step plan quorum render snapshot record firewall atrest)
 IMPURE = pkg/remote $(addprefix runtime/internal/,fleet gateway kube etcd observe health live session engine)
 
 # The linter's cache names files by their paths. One that checkouts share reports on files of another, which may be gone.

@@ -76,22 +76,26 @@ func Reset(ctx context.Context, file *clusterfile.Cluster, o ResetOptions) (*Res
 // perform takes a request through the pipeline.
 func perform(ctx context.Context, file *clusterfile.Cluster, o Options, request run.Request) (*Result, error) {
 	return within(ctx, file, o, func(ctx context.Context, s *session.Session) (*Result, error) {
-		request.Approve = func(p *plan.Plan) error {
-			described := describe(p)
-			s.Log.WithField("plan", described.String()).Debug("planned")
-			if o.Approve != nil {
-				return o.Approve(described)
-			} else if described.Disrupts {
-				return session.Refused(errors.New("the plan removes or restarts something, and Options.Approve is not set"))
-			}
-			return nil
-		}
-		done, err := run.Do(ctx, s, request)
-		if done == nil {
-			return nil, err
-		}
-		return &Result{Plan: describe(done.Plan), Kubeconfig: done.Kubeconfig, Removed: done.Removed, Backup: done.Backup}, err
+		return performIn(ctx, s, o, request)
 	})
+}
+
+func performIn(ctx context.Context, s *session.Session, o Options, request run.Request) (*Result, error) {
+	request.Approve = func(p *plan.Plan) error {
+		described := describe(p)
+		s.Log.WithField("plan", described.String()).Debug("planned")
+		if o.Approve != nil {
+			return o.Approve(described)
+		} else if described.Disrupts {
+			return session.Refused(errors.New("the plan removes or restarts something, and Options.Approve is not set"))
+		}
+		return nil
+	}
+	done, err := run.Do(ctx, s, request)
+	if done == nil {
+		return nil, err
+	}
+	return &Result{Plan: describe(done.Plan), Kubeconfig: done.Kubeconfig, Removed: done.Removed, Backup: done.Backup}, err
 }
 
 func (r Removal) allowed() op.Drain {

@@ -64,7 +64,7 @@ To try a change first, choose hosts with --hosts, --pool, --masters-only or
 		o.Removal = removal()
 		done, err := runtime.Apply(command.Context(), file, o)
 		headline := "Cluster " + file.Metadata.Name + " is ready."
-		if file.Spec.Network.CNI == clusterfile.NoCNI && !slices.ContainsFunc(file.Spec.Addons, func(a clusterfile.Addon) bool { return a.PodNetwork }) {
+		if file.Spec.Network.CNI == clusterfile.NoCNI && !file.Spec.Network.Existing && !slices.ContainsFunc(file.Spec.Addons, func(a clusterfile.Addon) bool { return a.PodNetwork }) {
 			headline = "Cluster " + file.Metadata.Name + " is up. Its nodes and DNS work once it has your pod network."
 		}
 		if chosen.given() {

@@ -38,7 +38,11 @@ func (a *app) change(command *cobra.Command, run operation, headline string) err
 }
 
 func (a *app) approve(p *runtime.Plan) error {
-	return a.confirm(p, "Go on? [y/N] ", func(s string) bool { return strings.EqualFold(s, "y") || strings.EqualFold(s, "yes") })
+	return a.confirm(p, "Go on? [y/N] ", isYes)
+}
+
+func isYes(answer string) bool {
+	return strings.EqualFold(answer, "y") || strings.EqualFold(answer, "yes")
 }
 
 func (a *app) confirm(p *runtime.Plan, question string, agrees func(string) bool) error {

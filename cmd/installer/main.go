@@ -103,7 +103,7 @@ and run the same command again.`,
 		commands []*cobra.Command
 	}{
 		{"Files", []*cobra.Command{a.initCommand(), a.validateCommand(), a.renderCommand(), a.convertCommand(), a.schemaCommand()}},
-		{"Change a cluster", []*cobra.Command{a.applyCommand(), a.joinCommand(), a.deleteCommand(), rebootCommand(a), a.certsCommand(), rotateCommand(a), defragCommand(a), a.resetCommand()}},
+		{"Change a cluster", []*cobra.Command{a.applyCommand(), adoptCommand(a), a.joinCommand(), a.deleteCommand(), rebootCommand(a), a.certsCommand(), rotateCommand(a), defragCommand(a), a.resetCommand()}},
 		{"Back up and restore", []*cobra.Command{a.backupCommand(), a.restoreCommand()}},
 		{"Offline sites", []*cobra.Command{a.bundleCommand(), a.imagesCommand(), cacheCommand(a)}},
 		{"Look at and reach a cluster", []*cobra.Command{

@@ -18,7 +18,10 @@ func (c *Cluster) Marshal() ([]byte, error) {
 
 // document returns the Cluster document, with replace standing in for each literal secret.
 func (c *Cluster) document(replace func(string, Secret) Secret) *tree.Node {
-	s := c.Spec.withoutEmbeddedSecrets(false)
+	return c.documentOf(c.Spec.withoutEmbeddedSecrets(false), replace)
+}
+
+func (c *Cluster) documentOf(s Spec, replace func(string, Secret) Secret) *tree.Node {
 	s.SSH = s.SSH.withSecrets(replace).given()
 	s.Registry = s.Registry.withSecrets(replace)
 	own := func(hosts []Host) []Host {

@@ -16,4 +16,7 @@ func (d *decoder) checkPolicy() {
 	if n := d.cluster.Spec.Network; n.Policy == EnforcePolicy && n.CNI == NoCNI {
 		d.Fault(d.place("spec.network.policy"), "the installer enforces policies only beside flannel; with network.cni: none that is your pod network's job, so remove this line")
 	}
+	if n := d.cluster.Spec.Network; n.Existing && n.CNI == Flannel {
+		d.Fault(d.place("spec.network.existing"), "is for a pod network of your own; set network.cni: none, or remove this line")
+	}
 }

@@ -68,6 +68,7 @@ type Host struct {
 	SSH     SSH               `json:"ssh" doc:"Overrides spec.ssh."`
 
 	Maintenance bool `json:"maintenance,omitempty" doc:"Drain the host, and let it be away."`
+	Schedulable bool `json:"schedulable,omitempty" doc:"Let this master take pods although there are workers."`
 }
 
 // Addresses holds at most one address of each family, written "a" or "a,b".
@@ -143,6 +144,7 @@ type Network struct {
 	ServiceSubnet Subnets        `json:"serviceSubnet" doc:"One subnet, or one of each family, the primary first."`
 	DNSDomain     string         `json:"dnsDomain" check:"domain" doc:"The DNS domain of Services."`
 	CNI           CNI            `json:"cni" enum:"flannel,none" doc:"The pod network to install."`
+	Existing      bool           `json:"existing,omitempty" doc:"The cluster has your pod network already, so nodes and DNS must work; needs cni: none."`
 	Flannel       FlannelOptions `json:"flannel,omitzero" doc:"How flannel carries packets between hosts."`
 	Policy        Policy         `json:"policy,omitempty" enum:"enforce,none" doc:"Whether NetworkPolicy is enforced. Default: enforce, with flannel."`
 	ProxyMode     ProxyMode      `json:"proxyMode" enum:"iptables,ipvs,nftables,none" doc:"The mode of kube-proxy, or none."`

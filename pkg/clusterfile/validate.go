@@ -29,6 +29,9 @@ func (d *decoder) validate() {
 	d.checkSite()
 	checkPools(d)
 	d.checkPolicy()
+	if i := slices.IndexFunc(d.cluster.Spec.Nodes, func(h Host) bool { return h.Schedulable }); i >= 0 {
+		d.Fault(d.place("spec.nodes"), "%s is a worker, and so takes pods anyway; remove its schedulable", d.cluster.Spec.Nodes[i].ID())
+	}
 	if at, fault := flannelFault(d.cluster.Spec.Network, d.place); fault != "" {
 		d.Fault(at, "%s", fault)
 	}

@@ -9,5 +9,5 @@ if [ $# -eq 2 ]; then
 fi
 # A power cut must not leave images that are listed but hollow.
 # shellcheck source=/dev/null
-. /etc/installer/host.env
-sync -f "${CONTAINERD_DIR:?}" 2>/dev/null || sync -f /var/lib
+[ ! -e /etc/installer/host.env ] || . /etc/installer/host.env
+sync -f "${CONTAINERD_DIR:-/var/lib/containerd}" 2>/dev/null || sync -f /var/lib

@@ -119,6 +119,7 @@ for config in /etc/cni/net.d/*.conf /etc/cni/net.d/*.conflist /etc/cni/net.d/*.j
 	[ ! -f "$config" ] || printf 'cni-config %s\n' "$config"
 done
 grep -s . $made | lines made
+[ ! -e /etc/installer/adopted ] || LC_ALL=C sha256sum -c /etc/installer/adopted 2>/dev/null | sed -n 's/: FAILED.*//p' | lines changed-since-adoption
 for wal in "$etcd"/member/wal/*.wal; do
 	if [ -n "$etcd" ] && [ -e "$wal" ]; then echo "etcd-data yes" && break; fi
 done

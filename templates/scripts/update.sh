@@ -147,6 +147,16 @@ task() {
 		[ -e /var/lib/kubelet/config.yaml ] || : >/var/lib/kubelet/config.yaml
 		kubeadm upgrade node phase kubelet-config
 		;;
+	remove) rm -f "$2" ;;
+	free-vip)
+		# In its link mode lvscare makes the VIP an address of the host, which would hide the route to it.
+		vip=$(sed -n 's/.*"vip": "\(.*\)".*/\1/p' /etc/installer/vip/config.json)
+		ip address flush dev lvscare to "$vip" 2>/dev/null || true
+		;;
+	unprepare)
+		systemctl disable --quiet --now installer-hosts.path 2>/dev/null || true
+		[ ! -e /etc/installer/prepare.sh ] || [ ! -e /etc/installer/host.env ] || sh /etc/installer/prepare.sh undo
+		;;
 	use-client) use_our_certificates ;;
 	try-vip) installer-vip sync --config /etc/installer/vip/config.json ;;
 	reload-units) systemctl daemon-reload ;;

@@ -69,6 +69,7 @@ func (c *View) known(seen *snapshot.Host, leaving bool) *Host {
 	case h.Ours():
 		h.Record = *h.Facts.Record
 		h.IPs, h.Master = h.Record.NodeIP, h.Record.Role == record.Master
+		h.Inherited = h.Facts.Stamps.Inherited()
 		h.NoSuperAdmin = h.Master && h.Started() && !h.Facts.Has(render.SuperAdminConf)
 	case h.Member.State == record.Active || h.Member.ID != "" && leaving:
 		h.Name, h.IPs, h.Master = h.Member.Name, h.Member.NodeIP, h.Member.Role == record.Master
@@ -133,9 +134,12 @@ func settlePaths(h *Host) error {
 	h.Size, h.Traits = render.Size{CPUs: f.CPUs, MemoryMiB: f.MemoryMiB}, f.Traits
 	if h.Ours() {
 		h.MaskSwap, h.Record.NodeIP = slices.Contains(h.Record.Files, render.SwapMask), h.IPs
+		h.MasksKubeadm = slices.Contains(h.Record.Files, render.KubeadmMask)
 		return nil
 	}
 	h.MaskSwap = f.Swap && h.Disk().Pool().SwapOff() && !f.Has(render.SwapMask)
+	// A member that was adopted keeps its packages through a wipe.
+	h.MasksKubeadm = h.Member.ID != "" && f.Has(render.PackagedDropIn)
 	owned, inTheWay, err := files.Paths().Owned(h.Node.Node, f)
 	h.Record = owned
 	if err != nil || len(inTheWay) == 0 {

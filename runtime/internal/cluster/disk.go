@@ -137,7 +137,8 @@ func (d Disk) Describe(paths []string) []string {
 // BadKeys lists the keys, certificates and kubeconfigs that a master must get again.
 func (d Disk) BadKeys() []string {
 	keys := lists.Filter(slices.Concat(render.SharedSecrets(), render.MasterSecrets()), func(path string) bool {
-		return slices.Contains(d.host.Seen.BadKeys, path) || !d.host.Facts.Has(path) && path != render.SuperAdminConf
+		bad := slices.Contains(d.host.Seen.BadKeys, path) || !d.host.Facts.Has(path) && path != render.SuperAdminConf
+		return bad && !slices.Contains(d.Lent(), path)
 	})
 	return append(keys, d.damagedKubeletConf()...)
 }
@@ -146,7 +147,7 @@ func (d Disk) BadKeys() []string {
 func (d Disk) OldKeys() record.KeyKind {
 	h, keys := d.host, d.host.view.Snap.Keys
 	switch {
-	case !h.Ours() || !h.Started() || keys.CA == "":
+	case !h.Ours() || !h.Started() || keys.CA == "" || h.Inherited:
 		return ""
 	case h.Master:
 		return h.Seen.OldKeys

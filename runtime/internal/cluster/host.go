@@ -195,7 +195,7 @@ func (h *Host) PlanWipe(why string) {
 		}
 	}
 	// The record stays as it is: it lists the same paths as a new one would.
-	h.Facts, h.Wipe = &blank, why
+	h.Facts, h.Wipe, h.Inherited = &blank, why, false
 }
 
 // PlanStop makes the rest of the plan treat a master as never started, since a restore sets its data aside.
@@ -206,5 +206,5 @@ func (h *Host) PlanStop() {
 	for _, manifest := range render.ControlPlane() {
 		delete(f.Paths, manifest)
 	}
-	h.Facts = &f
+	h.Facts, h.Inherited = &f, false
 }

@@ -62,11 +62,12 @@ func (e Endpoint) Ask(ctx context.Context) (a Answer, err error) {
 }
 
 // Claim marks the prefix as the cluster's if EtcdContent admits it, and returns what was there.
-func (e Endpoint) Claim(ctx context.Context, cluster record.Identity) (content snapshot.EtcdContent, err error) {
+func (e Endpoint) Claim(ctx context.Context, cluster record.Identity, adopts bool) (content snapshot.EtcdContent, err error) {
 	err = e.call(ctx, func(ctx context.Context, conn *grpc.ClientConn) error {
 		kv, key := pb.NewKVClient(conn), []byte(e.Prefix+record.OwnerKey)
 		a, revision, err := e.read(ctx, kv)
 		content = a.Content
+		content.Used = content.Used && (!adopts || content.Owner.ID != "")
 		if err != nil || content.Owner == cluster || content.Admit(cluster) != nil {
 			return err
 		}

@@ -121,7 +121,7 @@ func TestOnlyKeysUnderThePrefixCount(t *testing.T) {
 func TestAClaimNeverTakesAnothersPrefix(t *testing.T) {
 	e, first, second := serve(t, authority(), map[string]string{}), record.Identity{ID: "a"}, record.Identity{ID: "b"}
 	for _, cluster := range []record.Identity{first, first, second} {
-		if refused := must(e.Claim(t.Context(), cluster)).Admit(cluster) != nil; refused != (cluster == second) {
+		if refused := must(e.Claim(t.Context(), cluster, false)).Admit(cluster) != nil; refused != (cluster == second) {
 			t.Errorf("%s: refused is %t", cluster.ID, refused)
 		}
 	}

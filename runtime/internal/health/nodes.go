@@ -33,7 +33,7 @@ func (r *round) reports(n plan.Node) bool {
 // nodePods finds the pods whose end no packet shows at first, since their rules and routes outlast them.
 func (r *round) nodePods(ctx context.Context) []Problem {
 	return slices.Concat(
-		r.podsOf(ctx, render.VIPProgram, func(n plan.Node) bool { return !n.Master }),
+		r.podsOf(ctx, render.VIPProgram, func(n plan.Node) bool { return !n.Master && !n.Inherited }),
 		r.podsOf(ctx, render.ProxyProgram, func(plan.Node) bool { return r.Files.Spec.Network.ProxyMode != clusterfile.NoProxy }),
 		r.podsOf(ctx, render.FlannelProgram, func(plan.Node) bool { return r.Files.PodNetwork().Managed() }),
 		r.podsOf(ctx, render.EnforcerProgram, r.enforces),
@@ -70,7 +70,7 @@ func (c *Cluster) trustingCA() *tls.Config {
 // vips reaches an API server from each worker as its kubelet does.
 func (r *round) vips(ctx context.Context) []Problem {
 	address := netip.AddrPortFrom(r.Files.Spec.API.VIP, render.APIPort).String()
-	workers := r.where(func(n plan.Node) bool { return !n.Master && r.registered != nil })
+	workers := r.where(func(n plan.Node) bool { return !n.Master && !n.Inherited && r.registered != nil })
 	return r.each(ctx, workers, render.VIPProgram, r.once("vip", func(ctx context.Context, n plan.Node) error {
 		if _, err := r.get(ctx, n, address, "https://kubernetes/livez/ping", r.trustingCA()); err != nil {
 			return fmt.Errorf("its VIP leads to no master: %w", err)

@@ -19,8 +19,8 @@ func (m members) Read(ctx context.Context, avoid netip.Addr, use func(step.EtcdD
 
 type externalEtcd struct{ credentials *etcd.Credentials }
 
-func (e externalEtcd) Claim(ctx context.Context, from step.Shell, url, prefix string, cluster record.Identity) (snapshot.EtcdContent, error) {
-	return etcd.Endpoint{URL: url, Prefix: prefix, Credentials: e.credentials, Dial: from.DialContext}.Claim(ctx, cluster)
+func (e externalEtcd) Claim(ctx context.Context, from step.Shell, url, prefix string, cluster record.Identity, adopts bool) (snapshot.EtcdContent, error) {
+	return etcd.Endpoint{URL: url, Prefix: prefix, Credentials: e.credentials, Dial: from.DialContext}.Claim(ctx, cluster, adopts)
 }
 
 func (e externalEtcd) Data(from step.Shell, url string) backup.Store {

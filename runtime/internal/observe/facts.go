@@ -82,6 +82,8 @@ func parseFacts(out []byte) (*snapshot.Facts, error) {
 		case "etcd-flag":
 			flag, setting, _ := strings.Cut(words[1], "=")
 			etcdFlags[flag] = setting
+		case "changed-since-adoption":
+			f.ChangedSinceAdoption = append(f.ChangedSinceAdoption, value)
 		case "made":
 			f.Made[words[1]] = words[0]
 		case "firewall":

@@ -46,6 +46,8 @@ type Observer struct {
 	Secrets *gateway.Secrets
 
 	cluster Cluster
+	// assumed are the files that every master is taken to have, by path.
+	assumed map[string][]byte
 	// etcdErr is why the masters' own etcd did not answer when it was last asked.
 	etcdErr error
 }
@@ -70,7 +72,7 @@ func (o *Observer) Hosts(ctx context.Context, hosts []*snapshot.Host, also func(
 
 // Forget drops all that was observed. The hosts stay connected and locked.
 func (o *Observer) Forget() {
-	o.Snapshot, o.Secrets, o.cluster, o.etcdErr = snapshot.Snapshot{}, nil, nil, nil
+	o.Snapshot, o.Secrets, o.cluster, o.etcdErr, o.assumed = snapshot.Snapshot{}, nil, nil, nil, nil
 }
 
 // AwaitNewHosts gives the listed hosts that are silent and not yet members time to finish booting.

@@ -5,11 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
+	"github.com/installer/installer/runtime/internal/checksum"
 	"github.com/installer/installer/runtime/internal/gateway"
 	"github.com/installer/installer/runtime/internal/pki"
 	"github.com/installer/installer/runtime/internal/record"
@@ -119,12 +121,26 @@ func lostKeys(paths []string) refusal.Reason {
 		Fix("restart no master; bring back one that has it, copy it from a backup, or run: installer restore --from FILE")
 }
 
+// Assume takes every master to have these files, and each host the records that the caller has put among its facts.
+func (o *Observer) Assume(files []render.File) error {
+	o.assumed = map[string][]byte{}
+	for _, f := range files {
+		o.assumed[f.Path] = f.Data
+		for _, h := range o.Snapshot.Hosts {
+			if h.Role == record.Master {
+				h.Facts.Paths[f.Path], h.Facts.Sums[f.Path] = snapshot.File, checksum.Of(f.Data)
+			}
+		}
+	}
+	return o.readRecord()
+}
+
 // fetchKeys gives each master's files by path. A master that fails is unknown from then on.
 func (o *Observer) fetchKeys(ctx context.Context, masters []*snapshot.Host) (held map[*snapshot.Host]map[string][]byte, failure error) {
 	var mu sync.Mutex
 	held = map[*snapshot.Host]map[string][]byte{}
 	wait.Each(ctx, o.Concurrency, masters, func(ctx context.Context, h *snapshot.Host) {
-		paths := slices.DeleteFunc(slices.Concat(render.SharedSecrets(), render.MasterSecrets()), func(path string) bool { return h.Facts.Sums[path] == "" })
+		paths := slices.DeleteFunc(slices.Concat(render.SharedSecrets(), render.MasterSecrets()), func(path string) bool { return h.Facts.Sums[path] == "" || o.assumed[path] != nil })
 		files, err := map[string][]byte{}, error(nil)
 		if len(paths) > 0 {
 			files, err = o.World.Shell(h.ID(), h.Spec).Fetch(ctx, paths...)
@@ -136,6 +152,7 @@ func (o *Observer) fetchKeys(ctx context.Context, masters []*snapshot.Host) (hel
 			fail(h, fmt.Errorf("reading the cluster's keys: %w", err))
 			return
 		}
+		maps.Copy(files, o.assumed)
 		held[h] = files
 	})
 	return held, failure

@@ -12,6 +12,7 @@ import (
 	"github.com/installer/installer/runtime/internal/refusal"
 	"github.com/installer/installer/runtime/internal/render"
 	"github.com/installer/installer/runtime/internal/snapshot"
+	"github.com/installer/installer/runtime/internal/step"
 )
 
 // Apply makes the cluster match the file.
@@ -67,7 +68,7 @@ func (o *Apply) Survey(c *cluster.View, b *plan.Builder) {
 
 // Plan creates, repairs or changes the cluster.
 func (o *Apply) Plan(c *cluster.View, b *plan.Builder) {
-	inPhases(c, b, o.admit, refuseDataLoss, refuseKeyFaults, o.useSettings, o.choose, checkUpgradePath, admitEtcd, admitKernels, admitNamedFiles, admitFloating, renewEtcdClient, o.change, downloadFirst, o.refuseUnchosen)
+	inPhases(c, b, o.admit, refuseDataLoss, refuseKeyFaults, o.useSettings, o.choose, admitTakeover, checkUpgradePath, admitEtcd, admitKernels, admitNamedFiles, admitFloating, renewEtcdClient, o.change, downloadFirst, o.refuseUnchosen)
 }
 
 func (o *Apply) useSettings(c *cluster.View, b *plan.Builder) {
@@ -111,10 +112,11 @@ func (o *Apply) create(c *cluster.View, b *plan.Builder) {
 // changeLive adds before it removes, so that a replacement is in place before the host it replaces goes.
 func (o *Apply) changeLive(c *cluster.View, b *plan.Builder) {
 	grow := newGrowth(c, b)
-	grow.prepare()
+	adopted := takeover{grow.installer, o.Drain}
+	grow.prepare(func() { adopted.stage(max(o.MaxUnavailable, 1)) })
 	roll := newRollout(grow.installer, o.Drain)
 	roll.admit()
-	if c.UpgradeAhead() || patchesEtcd(c) {
+	if (c.UpgradeAhead() || patchesEtcd(c)) && !plan.Has[step.BackUp](b.Steps()) {
 		// An upgrade that resumes takes none, which might displace the one from before the first change.
 		grow.etcd.backUpFirst()
 	}
@@ -126,6 +128,7 @@ func (o *Apply) changeLive(c *cluster.View, b *plan.Builder) {
 	late := lists.Filter(c.Masters(), roll.holdsBack)
 	setFloatingAddress(c, b, lists.Filter(c.Masters(), func(h *cluster.Host) bool { return !slices.Contains(late, h) }))
 	roll.stage(max(o.MaxUnavailable, 1))
+	adopted.encrypt()
 	grow.stage(roll.holdsBack, roll.changes)
 	setNetworkPolicy(c, b)
 	scheduleSnapshots(c, b)
@@ -137,6 +140,7 @@ func (o *Apply) changeLive(c *cluster.View, b *plan.Builder) {
 	forgetPools(c, b)
 	grow.firewalls.narrow()
 	verify(c, b)
+	adopted.end()
 	o.reportStrangers(c, b)
 	warnOfHardening(c, b)
 	warnOfRotation(c, b)

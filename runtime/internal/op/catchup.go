@@ -46,7 +46,7 @@ func inBatches(b *plan.Builder, title string, hosts []*cluster.Host, size int, w
 
 // warnOfRotation tells that the old keys still work. apply brings hosts to the rotation's stage, and never to the next.
 func warnOfRotation(c *cluster.View, b *plan.Builder) {
-	if r := c.Snap.Record.Keys.Rotation; r != nil {
+	if r := c.Snap.Record.Keys.Rotation; r != nil && !c.Adopting() {
 		b.Warn("the rotation of the %s has not ended, and is in its stage %s; finish it with: installer rotate %s", r.Of.Noun(), r.Stage, r.Of)
 	}
 }

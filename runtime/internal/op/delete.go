@@ -45,7 +45,7 @@ func (o *Delete) Observe(ctx context.Context, w Observer, in Input) error {
 
 // Plan removes the hosts.
 func (o *Delete) Plan(c *cluster.View, b *plan.Builder) {
-	inPhases(c, b, o.admit, requireCluster, refuseDataLoss, useLiveSettings, o.choose, admitEtcd, admitKernels, requireAnswers, o.change)
+	inPhases(c, b, o.admit, requireCluster, refuseDataLoss, useLiveSettings, o.choose, keepEndpoint, admitEtcd, admitKernels, requireAnswers, o.change)
 }
 
 func (o *Delete) change(c *cluster.View, b *plan.Builder) {

@@ -25,6 +25,10 @@ func (external) beforeCreate(h *cluster.Host) []plan.Step {
 	return []plan.Step{h.Step(step.ClaimEtcd{})}
 }
 
+func (external) beforeAdopt(h *cluster.Host) []plan.Step {
+	return []plan.Step{h.Step(step.ClaimEtcd{Adopts: true})}
+}
+
 func (external) start(h *cluster.Host) plan.Step    { return h.Step(step.StartMaster{}) }
 func (external) holdsVote(*cluster.Host) bool       { return false }
 func (external) wasExpelled(*cluster.Host) bool     { return false }

@@ -22,12 +22,15 @@ func newGrowth(c *cluster.View, b *plan.Builder) growth {
 	return growth{newInstaller(c, b), map[*cluster.Host][]plan.Step{}}
 }
 
-// prepare comes first in every change to a live cluster.
-func (g growth) prepare() {
+// prepare comes first in every change to a live cluster. What first plans precedes all work on the hosts that run.
+func (g growth) prepare(first ...func()) {
 	chooseGateways(g.c, g.b)
 	g.firewalls.open()
 	followRestore(g.c, g.b)
 	prepareCluster(g.c, g.b)
+	for _, stages := range first {
+		stages()
+	}
 	protect(g.installer)
 	for _, h := range lists.Filter(g.c.Wanted, (*cluster.Host).Running) {
 		g.repairs[h] = planRepair(g.installer, h)

@@ -29,7 +29,7 @@ func (g guard) around(h *cluster.Host, steps []plan.Step) []plan.Step {
 	}
 	risksEtcd := func(s plan.Step) bool { return risksAll(s) && g.etcd.holdsVote(h) }
 	first := slices.IndexFunc(steps, func(s plan.Step) bool {
-		return risksEtcd(s) || (risksAll(s) || step.ChangeOf(s).StopsAPI()) && h.Serves()
+		return risksEtcd(s) || (risksAll(s) || step.ChangeOf(s).StopsAPI() || step.ChangeOf(s).Takeover != nil) && h.Serves()
 	})
 	voters := g.c.Etcd.Voters()
 	if !h.Master || first < 0 || len(voters) < 2 {

@@ -26,7 +26,7 @@ func wantedMarks(c *cluster.View, h *cluster.Host) snapshot.Marks {
 		marks.Labels[controlPlaneRole] = ""
 	}
 	// With no workers, masters take pods and load balancers' traffic.
-	if h.Master && c.WillHaveWorkers() {
+	if h.Master && c.WillHaveWorkers() && !spec.Schedulable {
 		marks.Labels[excludeFromLoadBalancers] = ""
 		if !slices.ContainsFunc(spec.Taints, func(t clusterfile.Taint) bool { return t.Key == controlPlaneRole && t.Effect == "NoSchedule" }) {
 			marks.Taints = append(marks.Taints, clusterfile.Taint{Key: controlPlaneRole, Effect: "NoSchedule"})

@@ -16,6 +16,8 @@ type membership interface {
 	admitDefrag()
 	// renewClient brings running masters new files to log in to etcd with.
 	renewClient()
+	// beforeAdopt precedes the records of a cluster that has its data already.
+	beforeAdopt(h *cluster.Host) []plan.Step
 	// beforeCreate precedes the start of a founder, and seal follows that of any master that had no data.
 	beforeCreate(h *cluster.Host) []plan.Step
 	seal(h *cluster.Host, needs ...plan.Ref) []plan.Step

@@ -12,6 +12,7 @@ import (
 	"github.com/installer/installer/runtime/internal/plan"
 	"github.com/installer/installer/runtime/internal/record"
 	"github.com/installer/installer/runtime/internal/refusal"
+	"github.com/installer/installer/runtime/internal/render"
 	"github.com/installer/installer/runtime/internal/snapshot"
 	"github.com/installer/installer/runtime/internal/step"
 )
@@ -46,6 +47,8 @@ type Needs struct {
 	OwnCA bool
 	// HealthWhenDry has a dry run with nothing to change run the health checks, so that it never passes a broken cluster.
 	HealthWhenDry bool
+	// HealthFirst refuses a cluster that does not pass them before the plan.
+	HealthFirst bool
 }
 
 // BundleUse is what an operation takes from a bundle.
@@ -89,6 +92,8 @@ type Observer interface {
 	// Admins asks it for the admin kubeconfigs, and KeyUsers for the pods and tokens that depend on the keys.
 	Admins(context.Context) error
 	KeyUsers(context.Context) error
+	// Assume takes every master to have these files, and each host the records that the operation has put among its facts.
+	Assume([]render.File) error
 	// BackupTarget gives the file on this machine that a backup to path would replace or make.
 	BackupTarget(path string, force bool) (string, error)
 }

@@ -142,6 +142,9 @@ func settleUpdates(c *cluster.View, b *plan.Builder) {
 	plan.Together(b, "Settle interrupted updates", interrupted(c), func(h *cluster.Host) []plan.Step {
 		way := h.Facts.Stamps.WayBack()
 		settle := step.SettleUpdate{NotReady: !h.Ready(), OneWay: way == snapshot.NoWayBack, StillDown: way == snapshot.ToDown && !h.Serves()}
+		if settle.Takeover = h.Inherited; settle.Takeover {
+			return []plan.Step{h.Step(settle).Disrupting("puts the old files back, and restarts containerd and kubelet")}
+		}
 		if settle.OneWay {
 			settle.EtcdTag = h.Facts.EtcdTag
 		}

@@ -158,6 +158,7 @@ func (r restoration) rebuild(seed *cluster.Host) {
 	publish := plan.OnCluster(step.PublishMasters{Masters: voters}).Needing(seed.Ref(step.AwaitMaster{}))
 	shared := slices.Concat(
 		[]plan.Step{publish},
+		plan.When(r.c.Adopting(), plan.OnCluster(step.GrantAccess{})),
 		plan.When(len(departed) > 0, plan.OnCluster(step.DropDeparted{Names: departed}).Disrupting(lists.Join(departed))),
 		plan.When(len(revoked) > 0, plan.OnCluster(step.RevokeAgain{Names: revoked})),
 		plan.When(r.from.dropsAddress, plan.OnCluster(step.WithdrawAddress{}).Disrupting("kubeconfigs that point at it stop working")),
@@ -195,7 +196,7 @@ func (r restoration) rebuild(seed *cluster.Host) {
 // reattach takes a host whose kubelet runs to a Ready Node. The data says that it is one, which proves nothing.
 func (r restoration) reattach(h *cluster.Host, after plan.Ref) []plan.Step {
 	steps := []plan.Step{h.Step(step.Reattach{}).Needing(after)}
-	if !h.Master && (h.Disk().OldKeys() != "" || r.hasOtherTokens(h)) {
+	if !h.Master && !h.Inherited && (h.Disk().OldKeys() != "" || r.hasOtherTokens(h)) {
 		back := step.RotateKeys{Update: step.Update{Change: step.Change{Rekeys: record.CAs, Down: true, NotReady: true}}}
 		steps = append(steps, h.Step(&back).Disrupting(kubeletRestart))
 	}
@@ -260,6 +261,9 @@ func (r restoration) worker(h *cluster.Host, masters []netip.Addr, published pla
 	case stalled(h):
 		r.b.Warn("%s: kubelet or containerd does not run; afterwards repair it with: installer apply", h.Label())
 		return []plan.Step{repair}
+	}
+	if h.Inherited {
+		return r.reattach(h, published)
 	}
 	if runs, restored := versionOf(h.Facts, artifacts.Kubelet), r.c.Settings.Spec.Kubernetes; runs.Minor > restored.Minor {
 		r.b.Warn("%s keeps kubelet %s, which Kubernetes does not support beside a %s control plane; afterwards run installer apply, with either version in the file", h.Label(), runs, restored)

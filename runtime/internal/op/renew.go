@@ -32,7 +32,7 @@ func (Renew) Observe(ctx context.Context, w Observer, in Input) error {
 
 // Plan needs neither etcd nor the API, which may be down for the very want of it.
 func (o Renew) Plan(c *cluster.View, b *plan.Builder) {
-	inPhases(c, b, o.admit, requireCluster, requireKeys, o.useSettings, chooseNoHosts, o.choose, o.renew)
+	inPhases(c, b, o.admit, requireCluster, refuseOpenAdoption, requireKeys, o.useSettings, chooseNoHosts, o.choose, o.renew)
 }
 
 func (Renew) admit(c *cluster.View, b *plan.Builder) {

@@ -26,6 +26,7 @@ func planRepair(in installer, h *cluster.Host) []plan.Step {
 	if in.c.Converges && (change.Down || deleted || len(damage) > 0) {
 		drift = append(drift, addPending(in, h, change)...)
 	}
+	drift = append(drift, inheritControlPlane(h, change)...)
 	idle := len(damage)+len(change.Components)+len(change.Groups)+len(change.Hooks) == 0 && change.Rekeys == ""
 	if idle && !deleted {
 		return nil
@@ -66,7 +67,7 @@ func findDamage(h *cluster.Host, change *step.Change) []string {
 			change.Components, damage = append(change.Components, component), append(damage, paths...)
 		}
 	}
-	if h.Disk().Differs(render.AuditPolicy()) {
+	if h.Disk().Differs(render.AuditPolicy()) && !h.Disk().Inherits(render.ControlPlaneComponent) {
 		change.Groups, damage = []render.GroupName{render.Audit}, append(damage, render.AuditPolicyPath)
 	}
 	for _, f := range h.Disk().Files.Documents.Files() {

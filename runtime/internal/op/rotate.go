@@ -65,7 +65,7 @@ func (o *Rotate) Observe(ctx context.Context, w Observer, in Input) error {
 // Plan has all the stages that are left.
 func (o *Rotate) Plan(c *cluster.View, b *plan.Builder) {
 	identify := func(c *cluster.View, b *plan.Builder) { admitHosts(c, b, func(absent) {}) }
-	inPhases(c, b, identify, requireCluster, requireKeys, refuseDataLoss, refuseOpenRestore, o.useSettings, o.admit, chooseNoHosts, o.choose, o.change)
+	inPhases(c, b, identify, requireCluster, refuseOpenAdoption, requireKeys, refuseDataLoss, refuseOpenRestore, o.useSettings, o.admit, chooseNoHosts, o.choose, o.change)
 }
 
 // requireKeys comes before whatever issues certificates to a running cluster.

@@ -38,7 +38,7 @@ func (r rotation) stages(c *cluster.View, b *plan.Builder) {
 		if stage.Before(from) || last.Before(stage) {
 			continue
 		}
-		s := rotationStage{r, stage, stage == from && !begins(c)}
+		s := rotationStage{r, stage, stage == from && !begins(c), false}
 		map[record.KeyKind]func(){record.CAs: s.rotateCAs, record.TokenKey: s.rotateTokenKey, record.EncryptionKey: s.rotateEncryptionKey}[r.asked.Of]()
 	}
 	end := plan.When(last == record.Drop, plan.OnCluster(step.EndRotation{}))
@@ -83,9 +83,14 @@ type rotationStage struct {
 	stage record.Stage
 	// begun says that the record has this stage already.
 	begun bool
+	// first says that there is no old key, since Secrets have not been encrypted so far.
+	first bool
 }
 
 func (s rotationStage) title(what string) string {
+	if s.first {
+		return "Encrypt Secrets: " + what
+	}
 	return map[record.Stage]string{record.Trust: "Trust both: ", record.Switch: "Switch: ", record.Drop: "Drop the old: "}[s.stage] + what
 }
 

@@ -108,7 +108,7 @@ func (e members) Read(ctx context.Context, _ netip.Addr, use func(step.EtcdData)
 	return use(data)
 }
 
-func (e members) Claim(ctx context.Context, _ step.Shell, _, _ string, cluster record.Identity) (content snapshot.EtcdContent, err error) {
+func (e members) Claim(ctx context.Context, _ step.Shell, _, _ string, cluster record.Identity, _ bool) (content snapshot.EtcdContent, err error) {
 	err = e.change(ctx, func() (effects, error) {
 		var claim effects
 		content = e.External.EtcdContent

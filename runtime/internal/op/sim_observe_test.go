@@ -309,3 +309,5 @@ func (t *tunnel) Missing(context.Context) (map[string][]string, error) {
 	}
 	return map[string][]string{string(render.StoredComponent): {kube.KubeadmConfig}, string(render.DNSComponent): {"deployment/coredns"}}, nil
 }
+
+func (d directed) Assume(files []render.File) error { return d.Observer.Assume(files) }

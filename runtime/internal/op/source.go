@@ -80,6 +80,7 @@ func (s *source) load(c *cluster.View, b *plan.Builder) {
 func (s *source) nextRecord(own, newest *record.Cluster) *record.Cluster {
 	next := *newest
 	next.Founders, next.Generation, next.Applied, next.Versions = nil, newest.Generation+1, own.Applied, s.c.NextVersions
+	next.Adoption = own.Adoption
 	// The keys come back with the data. Hosts may still have any CA since, and no admin that was shut out gets in again.
 	next.Keys = own.Keys
 	next.Keys.CAs = slices.Concat(newest.Keys.CAs, lists.Filter(own.Keys.CAs, func(ca string) bool { return !newest.HasHad(ca) }))

@@ -19,6 +19,7 @@ func (stacked) renewClient()                           {}
 func (stacked) warnOfAbandoned()                       {}
 func (stacked) warnOfReset()                           {}
 func (stacked) beforeCreate(*cluster.Host) []plan.Step { return nil }
+func (stacked) beforeAdopt(*cluster.Host) []plan.Step  { return nil }
 func (stacked) describeReset() string                  { return "erases its pods, etcd's data and the cluster's keys" }
 
 func (stacked) seal(h *cluster.Host, needs ...plan.Ref) []plan.Step {

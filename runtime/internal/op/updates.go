@@ -84,7 +84,10 @@ func (u updater) controlPlane(h *cluster.Host) []plan.Step {
 		return nil
 	}
 	change := step.Change{Components: []render.Component{render.ControlPlaneComponent}, Renews: h.Disk().Behind(render.ControlPlaneComponent)}
-	return u.update(h, change, "those of its pods that change")
+	drift := inheritControlPlane(h, &change)
+	steps := u.update(h, change, "those of its pods that change")
+	steps[0].Drift = drift
+	return steps
 }
 
 // node changes kubelet, containerd, runc and the VIP's pod. Only a new kubelet needs the node drained.

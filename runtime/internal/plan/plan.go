@@ -67,6 +67,8 @@ type Node struct {
 	Record record.Host
 	// NoSuperAdmin says that a master's super-admin.conf was taken away, and must not come back.
 	NoSuperAdmin bool
+	// Inherited says that it was adopted, and has none of the installer's programs yet, nor the VIP.
+	Inherited bool
 }
 
 // Label names the node for people.

@@ -40,6 +40,8 @@ type Host struct {
 	Record record.Host
 	// Examine asks for this host to be checked. Others are only peers, for reachability and duplicates.
 	Examine bool
+	// Adopted says that it has been a member that kept a package of containerd, which does not run.
+	Adopted bool
 	// Claimed says that the installer has begun to install the host, so what it puts there is no fault.
 	Claimed                bool
 	MachineID, ProductUUID string

@@ -207,7 +207,7 @@ func judgeRuntime(s *survey, h *subject) []Finding {
 	if s.spec.Containerd.Existing {
 		return judgeExistingContainerd(h.facts, release{s.spec.Kubernetes.Major, s.spec.Kubernetes.Minor})
 	}
-	if h.Claimed || len(h.facts.runtimes) == 0 {
+	if h.Claimed || len(h.facts.runtimes) == 0 || h.Adopted && slices.Equal(h.facts.runtimes, []string{"containerd"}) {
 		return nil
 	}
 	remedy := "uninstall it"

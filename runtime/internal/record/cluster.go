@@ -24,9 +24,10 @@ type Cluster struct {
 	// Versions are those of containerd, runc and etcd, whether the settings chose them or not. Runs reads them.
 	Versions map[string]string `json:"versions,omitempty"`
 	// Digests has that of each program and image that hosts were given, by its name, version and architecture.
-	Digests map[string]string `json:"digests,omitempty"`
-	Keys    Keys              `json:"keys,omitzero"`
-	Revoked []Revoked         `json:"revoked,omitempty"`
+	Digests  map[string]string `json:"digests,omitempty"`
+	Keys     Keys              `json:"keys,omitzero"`
+	Revoked  []Revoked         `json:"revoked,omitempty"`
+	Adoption *Adoption         `json:"adoption,omitempty"`
 	// Clusterfile holds the live settings and the active members, without secrets.
 	Clusterfile string `json:"clusterfile"`
 

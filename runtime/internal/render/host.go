@@ -23,6 +23,7 @@ const (
 	SuperAdminConf = Kubernetes + "super-admin.conf"
 	PodNetworkPath = "/etc/cni/net.d/10-installer.conflist"
 	VIPCAPath      = "/etc/installer/vip/ca.crt"
+	VIPConfigPath  = "/etc/installer/vip/config.json"
 	SwapMask       = "/etc/systemd/system/swap.target"
 	units          = "/etc/systemd/system/"
 )
@@ -68,7 +69,7 @@ func (c *Cluster) Host(n Node) ([]Group, error) {
 		file("/etc/modules-load.d/installer.conf", "host/modules.conf"),
 		file("/etc/sysctl.d/99-zz-installer.conf", "host/sysctl.conf"),
 		file("/etc/installer/host.env", "host/host.env"),
-		plain("/etc/installer/prepare.sh", "host/prepare.sh"),
+		plain(PrepareScript, "host/prepare.sh"),
 		plain(units+"installer-hosts.service", "host/installer-hosts.service"),
 		plain(units+"installer-hosts.path", "host/installer-hosts.path"),
 	}}
@@ -78,6 +79,9 @@ func (c *Cluster) Host(n Node) ([]Group, error) {
 		c.Kubeadm().HostKubelet(n),
 	}}}
 
+	if n.MasksKubeadm {
+		groups[1].Files = append(groups[1].Files, kubeadmMask())
+	}
 	if !c.Spec.Containerd.Existing {
 		config, err := v.containerdConfig()
 		if err != nil {
@@ -98,7 +102,7 @@ func (c *Cluster) Host(n Node) ([]Group, error) {
 		})
 		v.VIPConfigSum = checksum.Of(config)
 		groups = append(groups, Group{VIP, []File{
-			{"/etc/installer/vip/config.json", 0o644, config},
+			{VIPConfigPath, 0o644, config},
 			{Kubernetes + "manifests/installer-vip.yaml", 0o644, expand("manifests/vip.yaml", v)},
 		}})
 	}

@@ -143,9 +143,11 @@ func Parents(file string) (dirs []string) {
 }
 
 // rivals come with kubeadm's own packages, and would make our unit start their kubelet.
-func rivals() []string {
-	const dropIn = "/systemd/system/kubelet.service.d/10-kubeadm.conf"
-	return []string{"/etc" + dropIn, "/usr/lib" + dropIn}
+func rivals(n Node) []string {
+	if n.MasksKubeadm {
+		return nil
+	}
+	return []string{KubeadmMask, PackagedDropIn}
 }
 
 // withParents adds every folder above the paths, and the folders that kubelet and containerd make unasked.
@@ -160,7 +162,7 @@ func withParents(paths []string) []string {
 
 // Probed lists every path that a plan may ask about, for a host of either role.
 func (ps Paths) Probed() ([]string, error) {
-	paths := slices.Concat(ps.dataDirs(true), ps.scratchDirs(), rivals(), []string{halfClaim, KubeadmPath, VIPCAPath, FloatingConfig, FloatingManifest})
+	paths := slices.Concat(ps.dataDirs(true), ps.scratchDirs(), rivals(Node{}), []string{halfClaim, KubeadmPath, VIPCAPath, FloatingConfig, FloatingManifest})
 	paths = slices.Concat(paths, ToolPaths(), SchedulePaths(), KubeletComponent.Paths())
 	paths = append(paths, ps.cluster.Registry().KubeletLogins())
 	for _, master := range []bool{true, false} {
@@ -215,7 +217,7 @@ func (ps Paths) Owned(n Node, f *snapshot.Facts) (r record.Host, inTheWay []stri
 	r.Files = slices.DeleteFunc(r.Files, func(p string) bool { return strings.HasPrefix(p, own+"/") })
 	slices.Sort(r.Files)
 	r.Files = slices.Compact(r.Files)
-	for _, p := range slices.Concat(r.Files, rivals()) {
+	for _, p := range slices.Concat(r.Files, rivals(n)) {
 		if f.Has(p) {
 			inTheWay = append(inTheWay, p)
 		}

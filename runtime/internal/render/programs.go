@@ -164,7 +164,7 @@ const PodTrafficCheck = "pod-traffic"
 
 // Networked says whether nodes and DNS can be expected to work once the add-ons are in.
 func (c *Cluster) Networked() bool {
-	return c.PodNetwork().Managed() || slices.ContainsFunc(c.Spec.Addons, func(a clusterfile.Addon) bool { return a.PodNetwork })
+	return c.PodNetwork().Managed() || c.Spec.Network.Existing || slices.ContainsFunc(c.Spec.Addons, func(a clusterfile.Addon) bool { return a.PodNetwork })
 }
 
 // ChecksPods says whether pods are to be tried.

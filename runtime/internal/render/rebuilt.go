@@ -3,6 +3,7 @@ package render
 import (
 	"slices"
 
+	"github.com/installer/installer/runtime/internal/checksum"
 	"github.com/installer/installer/runtime/internal/lists"
 	"github.com/installer/installer/runtime/internal/record"
 	"github.com/installer/installer/runtime/internal/snapshot"
@@ -12,6 +13,7 @@ import (
 // have been at those paths when the host joined.
 func (ps Paths) Rebuilt(m record.Member, cluster record.Identity, f *snapshot.Facts) (*record.Host, error) {
 	n := Node{Name: m.Name, IPs: m.NodeIP, Master: m.Role == record.Master}
+	n.MasksKubeadm = f.Sums[KubeadmMask] == checksum.Of(kubeadmMask().Data)
 	// The host as it was before the install, as far as its stamps tell.
 	before := &snapshot.Facts{Paths: map[string]snapshot.PathKind{}}
 	for _, dir := range ps.scratchDirs() {

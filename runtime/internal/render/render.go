@@ -41,9 +41,11 @@ type Node struct {
 	MTU      int
 	Resolver string
 	MaskSwap bool
-	Size     Size
-	Traits   snapshot.Traits
-	Taints   []clusterfile.Taint
+	// MasksKubeadm says that the host may have kubeadm's package.
+	MasksKubeadm bool
+	Size         Size
+	Traits       snapshot.Traits
+	Taints       []clusterfile.Taint
 	// Pool names the one whose settings it has, if any.
 	Pool string
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/installer/installer/runtime/internal/live"
 	"github.com/installer/installer/runtime/internal/plan"
 	"github.com/installer/installer/runtime/internal/record"
+	"github.com/installer/installer/runtime/internal/refusal"
 	"github.com/installer/installer/runtime/internal/session"
 	"github.com/installer/installer/runtime/internal/step"
 )
@@ -123,4 +124,19 @@ func (r *runner) verifyDry(ctx context.Context, p *plan.Plan) error {
 		}
 		return nil
 	})
+}
+
+// requireHealth runs the checks on every host that the plan is to adopt.
+func (r *runner) requireHealth(ctx context.Context, p *plan.Plan) refusal.Reasons {
+	nodes := lists.Map(lists.Filter(p.Steps(), plan.Is[step.Inherit]), func(s plan.Step) plan.Node { return s.Node })
+	checks, err := r.Health(p.Settings)
+	if err == nil {
+		err = r.Task(ctx, "cluster", step.Verify{}.Describe(plan.Node{}), func(ctx context.Context, _ *progress.Task) error {
+			return checks.Await(ctx, nodes, electionPatience)
+		})
+	}
+	if err != nil {
+		return refusal.Reasons{refusal.Health.Because("the cluster is not healthy; %v", err).Fix("repair it first")}
+	}
+	return nil
 }

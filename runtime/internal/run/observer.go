@@ -2,11 +2,14 @@ package run
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/installer/installer/runtime/internal/backup"
 	"github.com/installer/installer/runtime/internal/cluster"
+	"github.com/installer/installer/runtime/internal/etcd"
 	"github.com/installer/installer/runtime/internal/lists"
+	"github.com/installer/installer/runtime/internal/render"
 	"github.com/installer/installer/runtime/internal/session"
 )
 
@@ -45,6 +48,19 @@ func (o observer) Reboots(ctx context.Context) error { return o.Observer.Reboots
 func (o observer) Admins(ctx context.Context) error { return o.Observer.Admins(ctx) }
 
 func (o observer) KeyUsers(ctx context.Context) error { return o.Observer.KeyUsers(ctx) }
+
+func (o observer) Assume(files []render.File) (err error) {
+	held := map[string][]byte{}
+	for _, f := range files {
+		held[f.Path] = f.Data
+	}
+	if held[render.ExternalEtcdCA] != nil {
+		if o.External.Credentials, err = etcd.NewCredentials(held[render.ExternalEtcdCA], held[render.ExternalEtcdCert], held[render.ExternalEtcdKey]); err != nil {
+			return session.Refused(fmt.Errorf("the API servers' files for the external etcd: %w", err))
+		}
+	}
+	return o.Observer.Assume(files)
+}
 
 func (o observer) BackupTarget(path string, force bool) (string, error) {
 	target, err := backup.Target(path, o.Snap.Record.Cluster, force)

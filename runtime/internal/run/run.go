@@ -144,6 +144,9 @@ func (r *runner) plan(ctx context.Context) (*plan.Plan, error) {
 	if len(reasons) == 0 {
 		reasons = append(check.Updates(ctx, r.Session, p), check.NextCA(r.Session, p)...)
 	}
+	if len(reasons) == 0 && r.request.Operation.Needs().HealthFirst {
+		reasons = r.requireHealth(ctx, p)
+	}
 	if len(reasons) > 0 || ctx.Err() != nil {
 		return nil, session.RefusedUnlessEnded(ctx, reasons)
 	}

@@ -50,6 +50,8 @@ type Facts struct {
 	Sums  map[string]string
 	// Made holds the SHA-256 that files had when they were made, for those whose content the settings do not tell.
 	Made map[string]string
+	// ChangedSinceAdoption lists the files that adopt has described, and that differ by now.
+	ChangedSinceAdoption []string
 	// EtcdSealed says that etcd's manifest lets it start only from the data that it has.
 	EtcdData, EtcdSealed bool
 	Images               []string

@@ -60,7 +60,7 @@ func (s *Snapshot) Foreign(h *Host, cluster record.Identity) string {
 	}
 	for _, sign := range []string{"/etc/kubernetes/kubelet.conf", "/etc/kubernetes/admin.conf", "/etc/kubernetes/pki/ca.crt"} {
 		if f.Has(sign) {
-			return "it belongs to a cluster that installer did not build (it has " + sign + ")"
+			return "it belongs to a cluster that installer did not build (it has " + sign + "; installer adopt takes over one of kubeadm's)"
 		}
 	}
 	if f.Runs("kubelet") || f.EtcdData || f.Paths["/etc/kubernetes/manifests"] == FullFolder {

@@ -117,6 +117,11 @@ type Node struct {
 	Cordoned bool
 }
 
+// Compare orders Nodes by their addresses, as people list hosts.
+func (n Node) Compare(other Node) int {
+	return cmp.Or(slices.CompareFunc(n.IPs, other.IPs, netip.Addr.Compare), cmp.Compare(n.Name, other.Name))
+}
+
 // Marks are a node's labels and taints.
 type Marks struct {
 	Labels map[string]string

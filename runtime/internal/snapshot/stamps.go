@@ -46,6 +46,21 @@ func HookStamp(hook clusterfile.Hook) string { return "hook-" + string(hook.When
 // Started says that kubeadm has finished on the host.
 func (s Stamps) Started() bool { return s["started"] != "" }
 
+// Adopted gives the stamps of a host that kubeadm has started, with components that it made for these releases.
+func Adopted(releases map[string]string) Stamps {
+	s := Stamps{"started": "yes"}
+	for component, release := range releases {
+		s[component] = release + " adopted"
+	}
+	return s
+}
+
+// Inherits says that the host still has a component as adopt found it.
+func (s Stamps) Inherits(component string) bool { return strings.Contains(s[component], " adopted") }
+
+// Inherited says that the host still runs the programs and units that adopt found.
+func (s Stamps) Inherited() bool { return s.Inherits("kubelet-config") }
+
 // Stopped gives the stamps of the host once its control plane has been stopped for a restore.
 func (s Stamps) Stopped() Stamps {
 	stopped := Stamps{}

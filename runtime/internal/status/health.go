@@ -29,7 +29,7 @@ func CheckHealth(ctx context.Context, s *session.Session) (v Verdict) {
 			continue
 		}
 		own := h.Facts.Record
-		nodes = append(nodes, plan.Node{ID: h.ID(), Node: render.Node{Name: own.Name, IPs: own.NodeIP, Master: own.Role == record.Master}})
+		nodes = append(nodes, plan.Node{ID: h.ID(), Inherited: h.Facts.Stamps.Inherited(), Node: render.Node{Name: own.Name, IPs: own.NodeIP, Master: own.Role == record.Master}})
 	}
 	if s.Gateway == nil || len(s.Gateway.Addresses()) == 0 {
 		return v

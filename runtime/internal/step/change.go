@@ -51,6 +51,10 @@ type Change struct {
 	// Reloads restart, since they read a file that changes. Watches restart if theirs turns out to.
 	Reloads []render.Program
 	Watches []Watch
+	// Keeps are further files that a rollback puts back.
+	Keeps []string
+	// Takeover is set for a host that was adopted.
+	Takeover *Takeover
 }
 
 // Watch is a file on a master that a program reads as it starts.
@@ -99,7 +103,7 @@ func (c *Change) RestartsKubelet() bool {
 // kept tells update.sh all that the change may overwrite. Certificates and repaired keys are left out: new ones are never worse.
 func (c *Change) kept(t *Target) ([]string, error) {
 	groups, err := t.Files.Host(t.Node.Node)
-	paths := []string{render.KubeadmPath, render.KubeadmLocalPath}
+	paths := append([]string{render.KubeadmPath, render.KubeadmLocalPath}, c.Keeps...)
 	way := snapshot.ToWorking
 	if c.OneWay {
 		way = snapshot.NoWayBack
@@ -138,6 +142,9 @@ func (c *Change) kept(t *Target) ([]string, error) {
 	if c.Rekeys != "" {
 		paths, items = append(paths, rekeyedPaths(t.Node, c.Rekeys)...), append(items, "part:"+snapshot.KeysStamp)
 	}
+	if c.Takeover != nil {
+		items = append(items, c.Takeover.kept(t, paths)...)
+	}
 	// Even a damaged copy may hold the only trace of a key.
 	saved := lists.Filter(c.Keys, func(path string) bool { return slices.Contains(render.SharedSecrets(), path) })
 	return slices.Concat(items, labelled("save", saved), labelled("reload", c.Reloads), labelled("file", paths)), err
@@ -173,6 +180,9 @@ func (c *Change) made(t *Target) []string {
 	}
 	for _, hook := range c.Hooks {
 		paths = append(paths, hook.Noted...)
+	}
+	if c.Takeover != nil {
+		paths = append(paths, render.KubeletConf)
 	}
 	noted := t.Files.Paths().Made(t.Node.Master)
 	paths = append(paths, lists.Filter(rekeyedPaths(t.Node, c.Rekeys), func(path string) bool { return slices.Contains(noted, path) })...)
@@ -219,8 +229,18 @@ func (c *Change) apply(ctx context.Context, t *Target) error {
 			return err
 		}
 	}
+	var logins []render.File
+	if c.Takeover != nil {
+		var err error
+		if logins, err = c.Takeover.files(t); err != nil {
+			return err
+		}
+		if err := c.Takeover.prepare(ctx, t); err != nil {
+			return err
+		}
+	}
 	if len(c.Groups) > 0 {
-		if err := (Configure{c.Groups}).Do(ctx, t); err != nil {
+		if err := (Configure{Groups: c.Groups, StopsKubelet: c.Takeover != nil}).Do(ctx, t); err != nil {
 			return err
 		}
 	}
@@ -236,5 +256,5 @@ func (c *Change) apply(ctx context.Context, t *Target) error {
 	if err != nil {
 		return err
 	}
-	return t.Host.Send(ctx, "update", append(keys, files...), t.updateArgs("run", j.apply(c, t.Node.Master)...)...)
+	return t.Host.Send(ctx, "update", slices.Concat(keys, logins, files), t.updateArgs("run", j.apply(c, t.Node.Master)...)...)
 }

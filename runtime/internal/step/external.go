@@ -9,7 +9,10 @@ import (
 )
 
 // ClaimEtcd comes before a founder's API server can write to an external etcd.
-type ClaimEtcd struct{}
+type ClaimEtcd struct {
+	// Adopts says that data with no owner is the cluster's own.
+	Adopts bool
+}
 
 func (ClaimEtcd) Kind() plan.Kind { return plan.Kind{Name: "claim-etcd"} }
 func (ClaimEtcd) Describe(plan.Node) string {
@@ -17,7 +20,7 @@ func (ClaimEtcd) Describe(plan.Node) string {
 }
 
 // Do judges again what the plan judged, if the plan could tell at all. Any one endpoint will do.
-func (ClaimEtcd) Do(ctx context.Context, t *Target) error {
+func (a ClaimEtcd) Do(ctx context.Context, t *Target) error {
 	prefix, err := t.Files.EtcdPrefix()
 	if err != nil {
 		return err
@@ -26,7 +29,7 @@ func (ClaimEtcd) Do(ctx context.Context, t *Target) error {
 	return call(ctx, func(ctx context.Context) error {
 		url := endpoints[tries%len(endpoints)]
 		tries++
-		content, err := t.External.Claim(ctx, t.Host, url, prefix, identity)
+		content, err := t.External.Claim(ctx, t.Host, url, prefix, identity, a.Adopts)
 		if err != nil {
 			return fmt.Errorf("etcd at %s: %w", url, err)
 		}

@@ -90,6 +90,7 @@ func (j journal) apply(c *Change, master bool) []string {
 		tasksIf(master && (c.Rekeys == record.CAs || slices.Contains(c.Keys, render.CAPath)), "point-signer"),
 		// The VIP's pod runs on if it cannot program the kernel, and this says so.
 		tasksIf(slices.Contains(c.Groups, render.VIP), "try-vip"),
+		c.Takeover.tasks(),
 		tasksIf(c.Makes(render.KubeletComponent), kubelet...),
 		tasksIf(etcd, "stop-api"),
 		tasksIf(c.EtcdTag != "" && len(c.Components) == 0, "etcd-image:"+artifacts.Etcd(c.EtcdTag)),
@@ -121,6 +122,8 @@ func (j journal) undo() []string {
 	etcd := j.restartsEtcd()
 	return slices.Concat(
 		[]string{"require-kept", "note-containers"},
+		// Only a takeover brings the script that keeps /etc/hosts, which must not lead to a VIP that is gone.
+		tasksIf(slices.Contains(j.kept, render.DescribedPath), "stop-kubelet", "unprepare"),
 		tasksIf(etcd, "stop-api"),
 		labelled("put-back", lists.Filter(j.kept, func(path string) bool { return !etcd || path != render.APIManifest })),
 		[]string{"reload:etcd"},

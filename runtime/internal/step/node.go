@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/installer/installer/runtime/internal/lists"
 	"github.com/installer/installer/runtime/internal/plan"
 	"github.com/installer/installer/runtime/internal/render"
 	"github.com/installer/installer/runtime/internal/snapshot"
@@ -119,8 +120,9 @@ func (AwaitNode) Describe(plan.Node) string { return "wait until the node is rea
 
 func (AwaitNode) Do(ctx context.Context, t *Target) error {
 	n, managed := t.Node, t.Files.PodNetwork().Managed()
+	pods := lists.Filter(t.Files.Programs().SystemPods(n.Master), func(pod render.Program) bool { return pod != render.VIPProgram || !n.Inherited })
 	return t.await(ctx, func(ctx context.Context) error {
-		if err := t.Nodes.SystemPodsRun(ctx, n.Name, t.Files.Programs().SystemPods(n.Master)); err != nil || !managed {
+		if err := t.Nodes.SystemPodsRun(ctx, n.Name, pods); err != nil || !managed {
 			return err
 		}
 		return t.Nodes.NodeReady(ctx, n.Name)

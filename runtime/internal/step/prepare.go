@@ -49,7 +49,11 @@ func (a Install) Do(ctx context.Context, t *Target) error {
 }
 
 // Configure writes groups of files, and starts or restarts what reads them.
-type Configure struct{ Groups []render.GroupName }
+type Configure struct {
+	Groups []render.GroupName
+	// StopsKubelet leaves it stopped. With the installer's unit and the site's flags, it might end pods for a limit that neither has.
+	StopsKubelet bool
+}
 
 func (Configure) Kind() plan.Kind             { return plan.Kind{Name: "configure", Bounded: true} }
 func (a Configure) Describe(plan.Node) string { return "configure " + lists.Join(a.Groups) }
@@ -60,7 +64,7 @@ func (a Configure) Do(ctx context.Context, t *Target) error {
 		return err
 	}
 	var files []render.File
-	var sums []string
+	sums := tasksIf(a.StopsKubelet, "--stop-kubelet")
 	for _, g := range groups {
 		if slices.Contains(a.Groups, g.Name) {
 			files, sums = append(files, g.Files...), append(sums, string(g.Name)+"="+g.Sum())

@@ -26,6 +26,8 @@ func (a *Update) Describe(plan.Node) string {
 	}
 	text := verb + lists.Join(a.Groups)
 	switch {
+	case a.Takeover != nil:
+		text = "take the host over"
 	case a.Repairs:
 		text = "repair the master"
 	case a.EtcdTag != "":
@@ -48,7 +50,12 @@ func (*Update) Remedy(plan.Node) string {
 	return "correct the setting in the file, or fix the cause" + again
 }
 
-func (a *Update) Downloads(n plan.Node) []Download { return Install{a.Packages}.Downloads(n) }
+func (a *Update) Downloads(n plan.Node) []Download {
+	if a.Takeover != nil {
+		return append(Install{a.Packages}.Downloads(n), a.Takeover.Images.Downloads(n)...)
+	}
+	return Install{a.Packages}.Downloads(n)
+}
 
 func (a *Update) Do(ctx context.Context, t *Target) error {
 	if err := a.begin(ctx, t); err != nil {
@@ -68,6 +75,9 @@ func (a *Update) Do(ctx context.Context, t *Target) error {
 	}
 	if err == nil {
 		stamps := t.stamps(a.Components...)
+		if a.Takeover != nil {
+			stamps = append(t.stamps(render.CertificatesComponent), stamps...)
+		}
 		if a.Rekeys != "" {
 			stamps = append(stamps, t.keysStamp())
 		}
@@ -99,6 +109,8 @@ type SettleUpdate struct {
 	NotReady bool
 	// StillDown says that the update was the repair of a master that was down, and has not brought it back.
 	StillDown bool
+	// Takeover says that it was that of an adopted host, half of which may not be fit to run.
+	Takeover bool
 	// OneWay says that the update brought a new minor of etcd, whose image has EtcdTag.
 	OneWay  bool
 	EtcdTag string
@@ -114,6 +126,12 @@ func (a SettleUpdate) Do(ctx context.Context, t *Target) error {
 		return followJournal(ctx, t, journal.undo)
 	}
 	r := restart{Target: t, notReady: a.NotReady, oneWay: a.OneWay}
+	if a.Takeover {
+		if err := followJournal(ctx, t, journal.undo); err != nil {
+			return err
+		}
+		return r.await(ctx)
+	}
 	newRuntime := false
 	err := followJournal(ctx, t, func(j journal) []string {
 		newRuntime = j.replacesRuntime()

@@ -161,8 +161,8 @@ type EtcdData interface {
 
 // ExternalEtcd is an etcd that the masters do not run.
 type ExternalEtcd interface {
-	// Claim marks the prefix as the cluster's if what is there admits it, and returns what was there.
-	Claim(ctx context.Context, from Shell, url, prefix string, cluster record.Identity) (snapshot.EtcdContent, error)
+	// Claim marks the prefix as the cluster's if what is there admits it, and returns what was there. With adopts, data that has no owner is not counted.
+	Claim(ctx context.Context, from Shell, url, prefix string, cluster record.Identity, adopts bool) (snapshot.EtcdContent, error)
 	Data(from Shell, url string) backup.Store
 }
 

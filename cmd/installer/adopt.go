@@ -1,0 +1,150 @@
+package main
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/installer/installer/pkg/clusterfile"
+	"github.com/installer/installer/runtime"
+)
+
+// adoption is one run of adopt: the file that was there, if any, and the one that describes the cluster.
+type adoption struct {
+	*app
+	old, text []byte
+}
+
+func adoptCommand(a *app) *cobra.Command {
+	command := &cobra.Command{
+		Use:        "adopt --master ADDRESS",
+		SuggestFor: []string{"import", "migrate"},
+		Short:      "Take over a running kubeadm cluster, and write its Clusterfile",
+		Long: `Read a cluster that kubeadm built, also through sealos or sealer, and find its
+hosts. Show what is there and ask. Then write the Clusterfile, take a backup
+and put the installer's records on the hosts. Nothing restarts until the next
+apply. After any failure, run it again.
+
+If the file of -f exists, it gives the name, logins and mirrors, and is kept as
+FILE.before-adopt. --dry-run only reads, and prints the new file.`,
+		Example: `  installer adopt --master ops@192.0.2.11 --dry-run
+  installer adopt --master 192.0.2.11 -f Clusterfile`,
+		Args: arguments(),
+	}
+	named := command.Flags().String("master", "", "any master's `address`")
+	login := loginFlags(command)
+	a.outputFlag(command)
+	a.dryRunFlag(command)
+	command.Flags().BoolVarP(&a.yes, "yes", "y", false, "adopt without asking")
+	require(command, "master")
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		master, err := parseHost("--master", *named)
+		if err != nil {
+			return err
+		}
+		hosts := []clusterfile.Host{master}
+		if err := login.applyTo(hosts); err != nil {
+			return err
+		}
+		return (&adoption{app: a}).run(command, hosts[0], login)
+	}
+	return command
+}
+
+// base is nil if there is no file yet.
+func (d *adoption) base(flags *login) (*clusterfile.Cluster, error) {
+	if d.path == "-" {
+		return nil, usage("this command writes the Clusterfile, so it cannot read it from standard input")
+	}
+	if _, err := os.Stat(d.path); errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	var err error
+	if d.old, err = d.source(); err != nil {
+		return nil, err
+	}
+	file, err := d.parse(d.old)
+	if err != nil {
+		return nil, err
+	}
+	// The port is the master's own, and that of the hosts which the file does not list.
+	others := *flags
+	others.ssh.Port = 0
+	if port := flags.ssh.Port; port != 0 {
+		file.Spec.SSH.Port, file.Spec.SSH.DefaultPort = port, false
+	}
+	return file, others.override(file)
+}
+
+func (d *adoption) run(command *cobra.Command, master clusterfile.Host, flags *login) (err error) {
+	var o runtime.AdoptOptions
+	if o.Base, err = d.base(flags); err != nil {
+		return err
+	}
+	if _, o.Dir, err = d.origin(); err != nil {
+		return err
+	}
+	o.Options = d.options()
+	var name string
+	o.Described = func(text []byte, file *clusterfile.Cluster) error {
+		d.text, name = text, file.Metadata.Name
+		d.document.know(file)
+		return d.keepLog(file, command.Name())
+	}
+	// The file is written first, so that whatever the hosts have by then, it describes them.
+	o.Approve = func(p *runtime.Plan) error {
+		if err := d.confirm(p, "Adopt cluster "+name+", and write "+d.path+"? [y/N] ", isYes); err != nil {
+			return err
+		}
+		return d.write()
+	}
+	done, err := runtime.Adopt(command.Context(), master, o)
+	if d.dryRun && err == nil {
+		return d.preview(done)
+	}
+	return d.report(done, err, fmt.Sprintf("Adopted cluster %s, and wrote %s. Nothing has restarted.\nTo see what is left to do, run: installer apply -f %s --dry-run", name, d.path, typed(d.path)))
+}
+
+// write keeps the first file that it replaces, which is the user's own.
+func (d *adoption) write() error {
+	kept := d.path + ".before-adopt"
+	if _, err := os.Stat(kept); errors.Is(err, fs.ErrNotExist) && d.old != nil && !bytes.Equal(d.old, d.text) {
+		if err := clusterfile.WriteFile(kept, d.old); err != nil {
+			return exit{exitRefused, err}
+		}
+	}
+	if err := clusterfile.WriteFile(d.path, d.text); err != nil {
+		return exit{exitRefused, err}
+	}
+	return nil
+}
+
+// preview prints the file without its secrets, and the plan beside it.
+func (d *adoption) preview(done *runtime.Result) error {
+	_, dir, err := d.origin()
+	if err != nil {
+		return err
+	}
+	text, warnings, err := clusterfile.Convert(bytes.NewReader(d.text), "the file to be", dir)
+	if err != nil {
+		return err
+	}
+	if d.output != formatJSON {
+		d.view.Note(strings.TrimSuffix(planFor(d.stderr, done.Plan), "\n"))
+	}
+	d.view.Close()
+	if d.warn(warnings...); d.output == formatJSON {
+		return result(d.app, struct {
+			*runtime.Result
+			Clusterfile string `json:"clusterfile"`
+		}{done, string(text)}, func(io.Writer) {})
+	}
+	_, err = d.stdout.Write(text)
+	return err
+}
