@@ -58,6 +58,6 @@ func run(ctx context.Context) error {
 	root.AddCommand(upCommand(site), prepareCommand(site), pathCommand(site), downCommand(site), serveCommand(), superviseCommand(site))
 	root.AddCommand(operatorCommands(site)...)
 	root.AddCommand(hostCommands(site)...)
-	root.AddCommand(delayCommand(site), delayLineCommand(), trafficCommand(site), kitCommand(site))
+	root.AddCommand(delayCommand(site), rateCommand(site), delayLineCommand(), trafficCommand(site), kitCommand(site))
 	return root.ExecuteContext(ctx)
 }

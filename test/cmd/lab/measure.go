@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/installer/installer/test/internal/assets"
+	"github.com/installer/installer/test/internal/delay"
 	"github.com/installer/installer/test/internal/lab"
 )
 
@@ -27,27 +28,50 @@ func delayCommand(site lab.Site) *cobra.Command {
 		})
 }
 
+func rateCommand(site lab.Site) *cobra.Command {
+	return labCommand(site, "rate RATE|off", "Limit the operator's link to the hosts, such as to 100mbit", cobra.ExactArgs(1),
+		func(ctx context.Context, l *lab.Lab, args []string) error {
+			rate, err := delay.ParseRate(args[0])
+			if err != nil {
+				return err
+			}
+			return l.Rate(ctx, rate)
+		})
+}
+
 func delayLineCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "delay-line DURATION", Hidden: true, Args: cobra.ExactArgs(1),
+		Use: "delay-line DURATION RATE", Hidden: true, Args: cobra.ExactArgs(2),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			roundTrip, err := time.ParseDuration(args[0])
 			if err != nil {
 				return err
 			}
-			return lab.ServeDelay(cmd.Context(), roundTrip)
+			rate, err := delay.ParseRate(args[1])
+			if err != nil {
+				return err
+			}
+			return lab.ServeDelay(cmd.Context(), roundTrip, rate)
 		},
 	}
 }
 
 func trafficCommand(site lab.Site) *cobra.Command {
-	return labCommand(site, "traffic", "Print each host's bytes, SSH connections and commands since it booted", cobra.NoArgs,
+	var operator bool
+	cmd := labCommand(site, "traffic", "Print each host's bytes, SSH connections and commands since it booted", cobra.NoArgs,
 		func(ctx context.Context, l *lab.Lab, _ []string) error {
+			out := json.NewEncoder(os.Stdout)
+			if operator {
+				total, err := l.OperatorTraffic()
+				if err != nil {
+					return err
+				}
+				return out.Encode(total)
+			}
 			all, err := l.Traffic(ctx)
 			if err != nil {
 				return err
 			}
-			out := json.NewEncoder(os.Stdout)
 			for _, t := range all {
 				if err := out.Encode(t); err != nil {
 					return err
@@ -55,6 +79,8 @@ func trafficCommand(site lab.Site) *cobra.Command {
 			}
 			return nil
 		})
+	cmd.Flags().BoolVar(&operator, "operator", false, "print only the bytes between the operator and all hosts")
+	return cmd
 }
 
 func kitCommand(site lab.Site) *cobra.Command {

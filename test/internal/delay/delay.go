@@ -1,4 +1,4 @@
-// Package delay is a cable on which every frame takes a set time. It does netem's job on kernels that lack it.
+// Package delay is a cable on which every frame takes a set time, and which may have a rate. It does netem's job on kernels that lack it.
 package delay
 
 import (
@@ -19,8 +19,8 @@ const (
 	mostInFlight = 1 << 16
 )
 
-// Line makes two tap devices, in order, and carries frames between them until ctx ends.
-func Line(ctx context.Context, near, far string, oneWay time.Duration) error {
+// Line makes two tap devices, in order, and carries frames between them until ctx ends. Each direction has the whole rate.
+func Line(ctx context.Context, near, far string, oneWay time.Duration, rate Rate) error {
 	a, err := openTap(near)
 	if err != nil {
 		return err
@@ -32,8 +32,8 @@ func Line(ctx context.Context, near, far string, oneWay time.Duration) error {
 	}
 	defer b.Close()
 	failed := make(chan error, 2)
-	go func() { failed <- carry(a, b, oneWay) }()
-	go func() { failed <- carry(b, a, oneWay) }()
+	go func() { failed <- carry(a, b, oneWay, rate) }()
+	go func() { failed <- carry(b, a, oneWay, rate) }()
 	select {
 	case err := <-failed:
 		return err
@@ -62,8 +62,8 @@ func openTap(name string) (*os.File, error) {
 	return os.NewFile(uintptr(fd), name), nil
 }
 
-// carry holds each frame from its own arrival, so the line adds latency and sets no rate.
-func carry(from io.Reader, to io.Writer, hold time.Duration) error {
+// carry holds each frame from the time that it has been sent, so the latency takes nothing from the rate.
+func carry(from io.Reader, to io.Writer, hold time.Duration, rate Rate) error {
 	type frame struct {
 		data []byte
 		due  time.Time
@@ -76,12 +76,14 @@ func carry(from io.Reader, to io.Writer, hold time.Duration) error {
 			_, _ = to.Write(f.data) // An end that is down loses the frame, as on any cable.
 		}
 	}()
-	buffer := make([]byte, largestFrame)
+	buffer, waiting := make([]byte, largestFrame), queue{rate: rate}
 	for {
 		n, err := from.Read(buffer)
 		if err != nil {
 			return err
 		}
-		inFlight <- frame{bytes.Clone(buffer[:n]), time.Now().Add(hold)}
+		if sent, ok := waiting.admit(time.Now(), wireBytes(buffer[:n])); ok {
+			inFlight <- frame{bytes.Clone(buffer[:n]), sent.Add(hold)}
+		}
 	}
 }

@@ -30,11 +30,8 @@ func (l *Lab) Traffic(ctx context.Context) ([]Traffic, error) {
 	if !l.Metered {
 		return nil, errors.New("this lab's sshd logs no commands: use lab up --metered")
 	}
-	var devices []byte
-	if err := l.hub().within(func() (err error) {
-		devices, err = os.ReadFile("/proc/thread-self/net/dev")
-		return err
-	}); err != nil {
+	devices, err := l.hubDevices()
+	if err != nil {
 		return nil, err
 	}
 	hosts := l.hosts()
@@ -46,7 +43,7 @@ func (l *Lab) Traffic(ctx context.Context) ([]Traffic, error) {
 			t := &all[i]
 			t.Host = h.String()
 			// What the bridge's port receives, the host has sent.
-			if t.Sent, t.Received, err = deviceBytes(string(devices), l.nics(h)[0].port); err != nil {
+			if t.Sent, t.Received, err = deviceBytes(devices, l.nics(h)[0].port); err != nil {
 				return fmt.Errorf("%s may be off: %w", h, err)
 			}
 			log, err := l.sshdLog(ctx, h)
@@ -55,6 +52,48 @@ func (l *Lab) Traffic(ctx context.Context) ([]Traffic, error) {
 		})
 	}
 	return all, group.Wait()
+}
+
+// OperatorTraffic is the bytes of all frames between the operator's side and the hosts' eth0, since the lab came up.
+// It leaves out what the operator gets from the mirror, which goes by loopback, and what a full queue has dropped on the way to a host.
+type OperatorTraffic struct {
+	Received int64 `json:"received"`
+	Sent     int64 `json:"sent"`
+}
+
+// OperatorTraffic counts for all hosts together.
+func (l *Lab) OperatorTraffic() (OperatorTraffic, error) {
+	k, linkErr := l.readLink()
+	devices, err := l.hubDevices()
+	if err = errors.Join(linkErr, err); err != nil {
+		return OperatorTraffic{}, err
+	}
+	return k.Earlier.plusLine(devices).plusBridge(devices)
+}
+
+// plusLine adds what has crossed the delay line, if there is one. What the bridge's port receives, the operator has sent.
+func (t OperatorTraffic) plusLine(devices string) OperatorTraffic {
+	sent, received, err := deviceBytes(devices, farEnd)
+	if err != nil {
+		return t
+	}
+	return OperatorTraffic{Received: t.Received + received, Sent: t.Sent + sent}
+}
+
+// plusBridge adds what went by no line. A bridge's own counters leave out the frames that it passes from port to port.
+func (t OperatorTraffic) plusBridge(devices string) (OperatorTraffic, error) {
+	received, sent, err := deviceBytes(devices, "br0")
+	return OperatorTraffic{Received: t.Received + received, Sent: t.Sent + sent}, err
+}
+
+// hubDevices gives the hub's /proc/net/dev.
+func (s Site) hubDevices() (string, error) {
+	var devices []byte
+	err := s.hub().within(func() (err error) {
+		devices, err = os.ReadFile("/proc/thread-self/net/dev")
+		return err
+	})
+	return string(devices), err
 }
 
 func (l *Lab) sshdLog(ctx context.Context, h Host) (string, error) {

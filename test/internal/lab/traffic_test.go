@@ -33,6 +33,19 @@ func TestADevicesBytesAreFoundByItsWholeName(t *testing.T) {
 	}
 }
 
+func TestTheOperatorsBytesAreThoseOfTheBridgeAndOfEveryLine(t *testing.T) {
+	const bridge, line = "br0: 1 0 0 0 0 0 0 0 2 0\n", "delay-far: 20 0 0 0 0 0 0 0 10 0\n"
+	earlier := OperatorTraffic{Received: 100, Sent: 200}
+	for table, want := range map[string]OperatorTraffic{
+		devices + bridge:        {Received: 101, Sent: 202},
+		devices + bridge + line: {Received: 111, Sent: 222},
+	} {
+		if got, err := earlier.plusLine(table).plusBridge(table); got != want || err != nil {
+			t.Errorf("got %+v, %v; want %+v", got, err, want)
+		}
+	}
+}
+
 func FuzzDeviceBytes(f *testing.F) {
 	f.Add(devices, "n1-eth0")
 	f.Fuzz(func(t *testing.T, table, device string) {
