@@ -76,7 +76,7 @@ conformance: build lab
 	cd test && go build -o ../bin/conformance ./cmd/conformance
 	bin/conformance $(CONFORMANCE)
 
-# For example: make bench BENCH='--runs 5 install noop'
+# For example: make bench BENCH='--runs 1 install-vpn bytes noop join'
 bench: build lab
 	cd test && go build -o ../bin/bench ./cmd/bench
 	bin/bench $(BENCH)

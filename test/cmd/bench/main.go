@@ -32,10 +32,10 @@ func command() *cobra.Command {
 		Use: "bench [MEASURE...]", SilenceErrors: true, SilenceUsage: true,
 		Long: "Measure the installer on the lab, replacing any lab that is up, and print a\n" +
 			"table of all results so far. With no measure named, take them all:\n  " + strings.Join(bench.Measures(), " "),
-		Example: "  bench install noop\n  bench --runs 1 --skip baseline --trace install",
+		Example: "  bench install-vpn bytes noop join\n  bench --runs 1 --skip baseline --trace install",
 	}
 	o, flags := bench.Options{Progress: os.Stderr}, cmd.Flags()
-	flags.IntVar(&o.Runs, "runs", 3, "runs of each side")
+	flags.IntVar(&o.Runs, "runs", 3, "runs of each side; fanout-scp and large always have one")
 	flags.StringVar(&o.Out, "out", "", "the results' folder (default bin/results)")
 	flags.StringVar(&o.Kubernetes, "kubernetes", string(assets.DefaultKubernetes), "the release")
 	flags.IntVar(&o.Masters, "masters", 3, "masters of a cluster")
@@ -43,10 +43,11 @@ func command() *cobra.Command {
 	flags.IntVar(&o.LargeWorkers, "large-workers", 15, "workers of the large cluster")
 	flags.IntVar(&o.FewHosts, "few-hosts", 20, "hosts of the small sshd lab")
 	flags.IntVar(&o.ManyHosts, "many-hosts", 200, "hosts of the large sshd lab")
+	flags.IntVar(&o.FanOutHosts, "fanout-hosts", 100, "hosts of fanout and fanout-scp")
 	flags.IntVar(&o.Concurrency, "concurrency", 32, "hosts at once, for every side")
 	flags.BoolVar(&o.Uncompressed, "uncompressed", false, "have the baseline send everything uncompressed")
 	flags.BoolVar(&o.Trace, "trace", false, "keep the installer's traces with the logs")
-	skip := flags.StringSlice("skip", nil, "sides to leave out: ours, baseline, ansible")
+	skip := flags.StringSlice("skip", nil, "sides to leave out: ours, baseline, ansible, previous")
 	onlyReport := flags.Bool("report", false, "measure nothing, and only print the table")
 	cmd.RunE = func(cmd *cobra.Command, measures []string) error {
 		self, err := os.Executable()

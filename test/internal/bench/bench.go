@@ -18,10 +18,12 @@ import (
 type Side string
 
 // The sides. The baseline is OpenSSH: by-hand.sh for installs, and ssh or scp alone elsewhere.
+// Previous is the installer of previousCommit.
 const (
 	Ours     Side = "ours"
 	Baseline Side = "baseline"
 	Ansible  Side = "ansible"
+	Previous Side = "previous"
 )
 
 // Options say what to measure, and at what size.
@@ -32,16 +34,14 @@ type Options struct {
 	Skip     []Side
 	Runs     int
 
-	Kubernetes                     string
-	Masters, Workers, LargeWorkers int
-	FewHosts, ManyHosts            int
-	Concurrency                    int
-	Uncompressed, Trace            bool
+	Kubernetes                       string
+	Masters, Workers, LargeWorkers   int
+	FewHosts, ManyHosts, FanOutHosts int
+	Concurrency                      int
+	Uncompressed, Trace              bool
 
 	Progress io.Writer
 }
-
-const roundTrip = 50 * time.Millisecond
 
 type bench struct {
 	Options
@@ -51,6 +51,13 @@ type bench struct {
 	// commands numbers the logs.
 	commands int
 	lab      runningLab
+	// kit is the folder of the baseline's files.
+	kit string
+	// ourInstalls are the timed installs from bare hosts, whose bytes need no further run.
+	ourInstalls []Sample
+	// hadCluster lists the sides whose measures on a running cluster have been taken.
+	hadCluster []Side
+	failures   error
 }
 
 type step struct {
@@ -70,13 +77,18 @@ func (b *bench) steps() []step {
 	}
 	return []step{
 		{"validate", b.validate},
-		{"staged", func(ctx context.Context) error { return b.installs(ctx, "staged") }},
-		{"install", func(ctx context.Context) error { return b.installs(ctx, "install") }},
-		{"noop", b.noop},
+		{"staged", b.installs("staged", installation{staged: true})},
+		{"install", b.installs("install", installation{})},
+		{"install-vpn", b.installs("install-vpn", installation{link: vpn})},
+		{"noop", b.onNewClusters(Ours, Previous)},
+		{"join", b.onNewClusters(Ours, Baseline)},
+		{"bytes", b.bytes},
 		{"upload", on(b.FewHosts, "", b.upload)},
 		{"exec", on(b.FewHosts, few, b.exec)},
 		{"check", on(b.FewHosts, few, b.check)},
 		{"copy", on(b.FewHosts, few, b.copy)},
+		{"fanout", on(b.FanOutHosts, "", b.fanOut)},
+		{"fanout-scp", on(b.FanOutHosts, "", b.fanOutBySCP)},
 		{"exec", on(b.ManyHosts, "", b.exec)},
 		{"check", on(b.ManyHosts, "", b.check)},
 		{"copy", on(b.ManyHosts, "", b.copy)},
@@ -108,8 +120,8 @@ func (o Options) Validate() error {
 		}
 	}
 	for _, side := range o.Skip {
-		if side != Ours && side != Baseline && side != Ansible {
-			return fmt.Errorf("--skip has %q: choose from %s, %s and %s", side, Ours, Baseline, Ansible)
+		if side != Ours && side != Baseline && side != Ansible && side != Previous {
+			return fmt.Errorf("--skip has %q: choose from %s, %s, %s and %s", side, Ours, Baseline, Ansible, Previous)
 		}
 	}
 	if min(o.Runs, o.Masters, o.Workers, o.LargeWorkers, o.Concurrency) < 1 {
@@ -118,6 +130,9 @@ func (o Options) Validate() error {
 	if o.FewHosts <= fleetMasters || o.ManyHosts <= o.FewHosts {
 		return fmt.Errorf("--few-hosts must be over %d, and --many-hosts over --few-hosts", fleetMasters)
 	}
+	if o.FanOutHosts <= fleetMasters {
+		return fmt.Errorf("--fanout-hosts must be over %d", fleetMasters)
+	}
 	if _, err := exec.LookPath("ansible-playbook"); err != nil && len(o.sides(Ansible)) > 0 && (o.wants("exec") || o.wants("check")) {
 		return errors.New("exec and check are compared with Ansible: run apt-get install ansible-core, or pass --skip ansible")
 	}
@@ -125,7 +140,7 @@ func (o Options) Validate() error {
 }
 
 // Run takes the chosen measures, and saves each sample as it comes. A measure that fails does not stop the others.
-func Run(ctx context.Context, o Options) (failures error) {
+func Run(ctx context.Context, o Options) error {
 	b := &bench{Options: o}
 	var err error
 	if b.stamp, err = newStamp(ctx, filepath.Join(o.Bin, "installer")); err != nil {
@@ -140,16 +155,22 @@ func Run(ctx context.Context, o Options) (failures error) {
 	}
 	b.say("logs are in %s", b.logs)
 	for _, s := range b.steps() {
-		if !o.wants(s.measure) || ctx.Err() != nil {
-			continue
-		}
-		if err := s.run(ctx); err != nil {
-			b.say("%s failed: %v", s.measure, err)
-			failures = errors.Join(failures, fmt.Errorf("%s: %w", s.measure, err))
-			b.lab.spoilt = true
+		if o.wants(s.measure) {
+			b.take(ctx, s)
 		}
 	}
-	return errors.Join(failures, ctx.Err(), b.down(context.WithoutCancel(ctx)))
+	return errors.Join(b.failures, ctx.Err(), b.down(context.WithoutCancel(ctx)))
+}
+
+func (b *bench) take(ctx context.Context, s step) {
+	if ctx.Err() != nil {
+		return
+	}
+	if err := s.run(ctx); err != nil {
+		b.say("%s failed: %v", s.measure, err)
+		b.failures = errors.Join(b.failures, fmt.Errorf("%s: %w", s.measure, err))
+		b.lab.spoilt = true
+	}
 }
 
 func (b *bench) say(format string, args ...any) {
@@ -175,6 +196,6 @@ func (b *bench) inTurn(series string, sides []Side, take func(Side) (Sample, err
 func (b *bench) save(series string, side Side, s Sample) error {
 	s.Version, s.Session, s.Machine, s.Installer = sampleVersion, b.stamp.Session, b.stamp.Machine, b.stamp.Installer
 	s.Series, s.Side = series, side
-	b.say("%s, %s, %s: %.2f s %s", series, s.Size, side, s.Seconds, s.Note)
+	b.say("%s, %s, %s: %.2f s, %.1f MB from the operator %s", series, s.Size, side, s.Seconds, sent.of(s), s.Note)
 	return s.appendTo(b.Out)
 }

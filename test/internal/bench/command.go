@@ -79,9 +79,14 @@ func (b *bench) operate(ctx context.Context, label string, args ...string) (outc
 	return b.timed(ctx, label, append([]string{b.labProgram(), "run", "--"}, args...)...)
 }
 
-// installer gives the arguments for the next command of ours. The hard limit on files is set too, since Go raises the soft one.
+// installer gives the arguments for the next command of ours.
 func (b *bench) installer(command string, args ...string) []string {
-	words := []string{"prlimit", "--nofile=1024:1024", "installer", command, "--concurrency", strconv.Itoa(b.Concurrency)}
+	return b.commandOf("installer", command, args...)
+}
+
+// commandOf sets the hard limit on files too, since Go raises the soft one.
+func (b *bench) commandOf(program, command string, args ...string) []string {
+	words := []string{"prlimit", "--nofile=1024:1024", program, command, "--concurrency", strconv.Itoa(b.Concurrency)}
 	if b.Trace {
 		words = append(words, "--trace", filepath.Join(b.logs, fmt.Sprintf("%03d-%s.trace.json", b.commands+1, command)))
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -12,18 +13,52 @@ import (
 	"github.com/installer/installer/test/internal/lab"
 )
 
-func (b *bench) cluster() lab.Layout { return lab.Layout{Masters: b.Masters, Nodes: b.Workers} }
+// cluster has a spare for each join that the side has yet to time.
+func (b *bench) cluster(side Side) lab.Layout {
+	layout := lab.Layout{Masters: b.Masters, Nodes: b.Workers}
+	if slices.ContainsFunc(b.pending(side), func(s step) bool { return s.measure == "join" }) {
+		layout.Spares = b.Runs
+	}
+	return layout
+}
 
-// installs puts ours last, which leaves noop a cluster.
-func (b *bench) installs(ctx context.Context, series string) error {
-	return b.inTurn(series, b.sides(Baseline, Ours), func(side Side) (Sample, error) {
-		return b.warmInstall(ctx, b.cluster(), side, series == "staged")
-	})
+// installation says how a cluster is to be built.
+type installation struct {
+	layout lab.Layout
+	side   Side
+	link   link
+	// staged leaves the sending of artifacts untimed.
+	staged bool
+}
+
+// installs lends each side's last cluster to the measures that need one, before the next lab replaces it.
+func (b *bench) installs(series string, how installation) func(context.Context) error {
+	return func(ctx context.Context) error {
+		for run := 1; run <= b.Runs; run++ {
+			for _, side := range b.sides(Baseline, Ours) {
+				how.side, how.layout = side, b.cluster(side)
+				s, err := b.warmInstall(ctx, how)
+				if err == nil {
+					err = b.save(series, side, s)
+				}
+				if err != nil {
+					return fmt.Errorf("%s: %w", side, err)
+				}
+				if side == Ours && !how.staged {
+					b.ourInstalls = append(b.ourInstalls, s)
+				}
+				if run == b.Runs {
+					b.useCluster(ctx, side)
+				}
+			}
+		}
+		return nil
+	}
 }
 
 // large is one run of ours: it shows that the size works.
 func (b *bench) large(ctx context.Context) error {
-	s, err := b.warmInstall(ctx, lab.Layout{Masters: b.Masters, Nodes: b.LargeWorkers}, Ours, false)
+	s, err := b.warmInstall(ctx, installation{layout: lab.Layout{Masters: b.Masters, Nodes: b.LargeWorkers}, side: Ours})
 	if err != nil {
 		return err
 	}
@@ -33,66 +68,87 @@ func (b *bench) large(ctx context.Context) error {
 var errCold = errors.New("the run downloaded from the mirror, so the operator's cache was not warm")
 
 // warmInstall spends no time on warming a cache that is warm. A run that finds it cold has warmed it, and is taken again.
-func (b *bench) warmInstall(ctx context.Context, layout lab.Layout, side Side, staged bool) (Sample, error) {
-	s, err := b.install(ctx, layout, side, staged)
+func (b *bench) warmInstall(ctx context.Context, how installation) (Sample, error) {
+	s, err := b.install(ctx, how)
 	if errors.Is(err, errCold) {
 		b.say("%v; running it again", err)
-		s, err = b.install(ctx, layout, side, staged)
-	}
-	if err != nil && ctx.Err() == nil {
-		b.keepLastWords(ctx)
+		return b.install(ctx, how)
 	}
 	return s, err
 }
 
-func (b *bench) install(ctx context.Context, layout lab.Layout, side Side, staged bool) (Sample, error) {
-	var kit string
-	var err error
-	if side == Baseline {
-		if kit, err = b.ask(ctx, "kit", "--kubernetes", b.Kubernetes, "--uncompressed="+strconv.FormatBool(b.Uncompressed)); err != nil {
-			return Sample{}, err
-		}
-	}
-	if err := b.up(ctx, layout); err != nil {
+func (b *bench) install(ctx context.Context, how installation) (Sample, error) {
+	if err := b.upFor(ctx, how.side, how.layout); err != nil {
 		return Sample{}, err
 	}
 	part := "both"
-	if staged {
+	if how.staged {
 		part = "build"
-		if err := b.stage(ctx, side, kit); err != nil {
+		if err := b.stage(ctx, how.side); err != nil {
 			return Sample{}, err
 		}
 	}
+	args := b.apply(how.side)
+	if how.side == Baseline {
+		args = b.byHand(part, b.lab.addresses("worker")...)
+	}
 	requests := b.mirrorLogSize()
-	o, err := b.metered(ctx, func() (outcome, error) {
-		args := b.installer("apply")
-		if side == Baseline {
-			args = b.byHand(kit, part)
-		}
-		o, err := b.operate(ctx, "install-"+string(side), args...)
-		if err != nil {
-			return o, err
-		}
-		exited := time.Now()
-		err = b.awaitServing(ctx)
-		o.AfterExit = time.Since(exited).Seconds()
-		o.Seconds += o.AfterExit
-		return o, err
+	var o outcome
+	err := b.over(ctx, how.link, func() (err error) {
+		o, err = b.operateUntil(ctx, "install-"+string(how.side), args, b.awaitServing)
+		return err
 	})
 	if err != nil {
+		b.keepLastWords(ctx)
 		return Sample{}, err
 	}
-	b.lab.installed = side == Ours
 	if b.mirrorLogSize() != requests {
 		return Sample{}, errCold
 	}
-	if side == Baseline && !staged {
+	if how.side == Baseline && !how.staged {
 		o.Note = "the baseline sent files as they are published"
 		if b.Uncompressed {
 			o.Note = "the baseline sent files uncompressed"
 		}
 	}
 	return o.Sample, nil
+}
+
+// upFor boots a lab, with what the side needs to build a cluster on it.
+func (b *bench) upFor(ctx context.Context, side Side, layout lab.Layout) error {
+	// The last cluster would take the CPU from the preparations.
+	err := b.down(ctx)
+	if err == nil && side == Baseline {
+		b.kit, err = b.ask(ctx, "kit", "--kubernetes", b.Kubernetes, "--uncompressed="+strconv.FormatBool(b.Uncompressed))
+	}
+	if err == nil && side == Previous {
+		err = b.preparePrevious(ctx)
+	}
+	if err == nil {
+		err = b.up(ctx, layout)
+	}
+	if err == nil && side == Previous {
+		// It has no such field, and enforces no policy.
+		err = b.dropFromClusterfile("    policy: none\n")
+	}
+	return err
+}
+
+// operateUntil meters a command, and lets the clock run on after its exit until await returns.
+func (b *bench) operateUntil(ctx context.Context, label string, args []string, await func(context.Context) error) (outcome, error) {
+	return b.metered(ctx, func() (outcome, error) {
+		o, err := b.operate(ctx, label, args...)
+		if err != nil {
+			return o, err
+		}
+		ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
+		defer cancel()
+		exited := time.Now()
+		err = await(ctx)
+		o.AfterExit = time.Since(exited).Seconds()
+		o.Seconds += o.AfterExit
+		return o, err
+	})
 }
 
 func (b *bench) mirrorLogSize() int64 {
@@ -103,17 +159,17 @@ func (b *bench) mirrorLogSize() int64 {
 	return info.Size()
 }
 
-func (b *bench) byHand(kit, part string) []string {
+func (b *bench) byHand(part string, workers ...string) []string {
 	return []string{
-		"env", "KIT=" + kit, "KUBERNETES=" + b.Kubernetes, "MASTERS=" + strings.Join(b.lab.addresses("master"), " "),
-		"WORKERS=" + strings.Join(b.lab.addresses("worker"), " "), "bash", "by-hand.sh", part,
+		"env", "KIT=" + b.kit, "KUBERNETES=" + b.Kubernetes, "MASTERS=" + strings.Join(b.lab.addresses("master"), " "),
+		"WORKERS=" + strings.Join(workers, " "), "bash", "by-hand.sh", part,
 	}
 }
 
 // stage leaves the programs and images on the hosts, and checks both sides' work with one script.
-func (b *bench) stage(ctx context.Context, side Side, kit string) (err error) {
+func (b *bench) stage(ctx context.Context, side Side) (err error) {
 	if side == Baseline {
-		_, err = b.operate(ctx, "stage-baseline", b.byHand(kit, "stage")...)
+		_, err = b.operate(ctx, "stage-baseline", b.byHand("stage", b.lab.addresses("worker")...)...)
 		err = errors.Join(err, b.hangUp(ctx))
 	} else {
 		err = b.applyWithoutKubeadm(ctx)
@@ -145,42 +201,27 @@ func (b *bench) applyWithoutKubeadm(ctx context.Context) error {
 
 // awaitServing is the end of every install, whoever made it: all nodes are Ready, and each gets an answer from the DNS Service.
 func (b *bench) awaitServing(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
-	defer cancel()
-	var names []string
-	for _, h := range b.lab.hosts {
-		names = append(names, h.name)
-	}
-	if _, err := b.onHost(ctx, b.lab.hosts[0], "nodes-ready.sh", names...); err != nil {
+	if err := b.awaitReady(ctx, b.lab.hosts...); err != nil {
 		return err
 	}
 	return b.onEveryHost(ctx, "dns-serving.sh")
 }
 
+func (b *bench) awaitReady(ctx context.Context, hosts ...host) error {
+	var names []string
+	for _, h := range hosts {
+		names = append(names, h.name)
+	}
+	_, err := b.onHost(ctx, b.lab.hosts[0], "nodes-ready.sh", names...)
+	return err
+}
+
 func (b *bench) keepLastWords(ctx context.Context) {
+	if ctx.Err() != nil {
+		return
+	}
 	for _, h := range b.lab.hosts {
 		out, err := b.onHost(ctx, h, "last-logs.sh")
 		_ = os.WriteFile(b.logPath(h.name+".txt"), fmt.Appendln(nil, out, err), 0o644) // The install's failure is the one to report.
 	}
-}
-
-func (b *bench) noop(ctx context.Context) error {
-	if !b.lab.installed || b.lab.spoilt {
-		if _, err := b.install(ctx, b.cluster(), Ours, false); err != nil && !errors.Is(err, errCold) {
-			return err
-		}
-	}
-	if _, err := b.operate(ctx, "drift", b.installer("apply", "--dry-run", "--exit-code")...); err != nil {
-		return fmt.Errorf("apply has something to do: %w", err)
-	}
-	runs := func(series string) error {
-		return b.inTurn(series, []Side{Ours}, func(Side) (Sample, error) {
-			o, err := b.metered(ctx, func() (outcome, error) { return b.operate(ctx, series, b.installer("apply")...) })
-			return o.Sample, err
-		})
-	}
-	if err := runs("noop"); err != nil {
-		return err
-	}
-	return b.delayed(ctx, func() error { return runs("noop-delayed") })
 }

@@ -2,15 +2,13 @@ package bench
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
+	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -24,10 +22,13 @@ type runningLab struct {
 	lab.Layout
 	home  string
 	hosts []host
+	// spares are bare hosts that are yet to join.
+	spares []host
+	link   link
 	// sockets is the folder of OpenSSH's shared connections.
 	sockets string
-	// installed says that it holds a cluster of ours, and spoilt that a failure left it in an unknown state.
-	installed, spoilt bool
+	// spoilt says that a failure left it in an unknown state.
+	spoilt bool
 }
 
 type host struct{ name, role, address string }
@@ -39,12 +40,40 @@ func (l runningLab) size() string {
 	return fmt.Sprintf("%d+%d", l.Masters, l.Nodes)
 }
 
-// patience is several times what the slowest command takes on two cores.
+// patience is several times what the slowest command takes on two cores, plus twice what the link needs for the most that a host is sent.
 func (l runningLab) patience() time.Duration {
+	const largestInstall = 700e6
+	hosts := time.Duration(len(l.hosts))
 	if l.SSHDOnly {
-		return time.Minute + time.Duration(len(l.hosts))*2*time.Second
+		return time.Minute + hosts*(2*time.Second+2*l.link.rate.TimeFor(fanOutMiB<<20))
 	}
-	return 2*time.Minute + time.Duration(len(l.hosts))*30*time.Second
+	return 2*time.Minute + hosts*(30*time.Second+2*l.link.rate.TimeFor(largestInstall))
+}
+
+// listHosts fills in the hosts and the spares, in the order in which the lab lists them.
+func (l *runningLab) listHosts() error {
+	var all []host
+	for _, kind := range []struct {
+		prefix, role string
+		count        int
+	}{{"m", "master", l.Masters}, {"n", "worker", l.Nodes}, {"s", "worker", l.Spares}} {
+		for i := range kind.count {
+			found, err := l.Host(fmt.Sprint(kind.prefix, i+1))
+			if err != nil {
+				return err
+			}
+			all = append(all, host{found.String(), kind.role, found.IP().String()})
+		}
+	}
+	l.hosts, l.spares = slices.Clone(all[:l.Masters+l.Nodes]), all[l.Masters+l.Nodes:]
+	return nil
+}
+
+// takeSpare counts the next spare among the hosts.
+func (l *runningLab) takeSpare() host {
+	h := l.spares[0]
+	l.hosts, l.spares = append(l.hosts, h), l.spares[1:]
+	return h
 }
 
 func (l runningLab) addresses(role string) (addresses []string) {
@@ -99,21 +128,12 @@ func (b *bench) up(ctx context.Context, layout lab.Layout) error {
 	}
 	b.lab.Layout = layout
 	booted, err := b.timed(ctx, "lab-up", b.labProgram(), "up", "--metered", "--kubernetes", b.Kubernetes, "--sshd-only="+strconv.FormatBool(layout.SSHDOnly),
-		"--masters", strconv.Itoa(layout.Masters), "--nodes", strconv.Itoa(layout.Nodes))
+		"--masters", strconv.Itoa(layout.Masters), "--nodes", strconv.Itoa(layout.Nodes), "--spares", strconv.Itoa(layout.Spares))
 	if err != nil {
 		return err
 	}
-	for i := range layout.Masters + layout.Nodes {
-		h := host{name: fmt.Sprint("m", i+1), role: "master"}
-		if i >= layout.Masters {
-			h = host{name: fmt.Sprint("n", i+1-layout.Masters), role: "worker"}
-		}
-		found, err := layout.Host(h.name)
-		if err != nil {
-			return err
-		}
-		h.address = found.IP().String()
-		b.lab.hosts = append(b.lab.hosts, h)
+	if err := b.lab.listHosts(); err != nil {
+		return err
 	}
 	b.say("booted %s in %.1f s", b.lab.size(), booted.Seconds)
 	if b.lab.home, err = b.ask(ctx, "dir"); err != nil {
@@ -128,7 +148,7 @@ func (b *bench) up(ctx context.Context, layout lab.Layout) error {
 
 // furnish gives the operator what the baselines need, and takes from the Clusterfile an image that they do not bring.
 func (b *bench) furnish() error {
-	clusterfile, err := os.ReadFile(filepath.Join(b.lab.home, "Clusterfile"))
+	err := b.dropFromClusterfile("    images:\n      - lab.test/busybox:1\n")
 	if err != nil {
 		return err
 	}
@@ -142,17 +162,26 @@ Ciphers aes128-gcm@openssh.com
 KexAlgorithms curve25519-sha256
 `, b.lab.home)
 	for name, text := range map[string]string{
-		"Clusterfile":     strings.Replace(string(clusterfile), "    images:\n      - lab.test/busybox:1\n", "", 1),
 		"hosts":           strings.Join(b.lab.addresses(""), "\n") + "\n",
 		"ssh_config_once": alone,
 		"ssh_config":      alone + "ControlMaster auto\nControlPersist 5m\nControlPath " + b.lab.sockets + "/%h\n",
 		"by-hand.sh":      script("by-hand.sh"),
 		"parallel-ssh.sh": script("parallel-ssh.sh"),
+		"parallel-scp.sh": script("parallel-scp.sh"),
 		"flannel.yaml":    script("flannel.yaml"),
 	} {
 		err = errors.Join(err, os.WriteFile(filepath.Join(b.lab.home, name), []byte(text), 0o644))
 	}
 	return err
+}
+
+func (b *bench) dropFromClusterfile(lines string) error {
+	path := filepath.Join(b.lab.home, "Clusterfile")
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(path, []byte(strings.Replace(string(text), lines, "", 1)), 0o644)
 }
 
 // hangUp closes OpenSSH's shared connections, so that the next run has to make its own.
@@ -181,67 +210,4 @@ func (b *bench) down(ctx context.Context) error {
 	b.lab = runningLab{}
 	_, downErr := b.ask(ctx, "down")
 	return errors.Join(err, downErr)
-}
-
-var shortestPing = regexp.MustCompile(`min/avg/max/mdev = ([0-9.]+)/`)
-
-// delayed runs f with the delay on, once a ping has shown it to be.
-func (b *bench) delayed(ctx context.Context, f func() error) error {
-	if _, err := b.ask(ctx, "delay", roundTrip.String()); err != nil {
-		return err
-	}
-	out, err := b.ask(ctx, "exec", "m1", "--", "ping", "-qn", "-c", "4", "-i", "0.1", "198.18.0.1")
-	match := shortestPing.FindStringSubmatch(out)
-	if match == nil {
-		return errors.Join(fmt.Errorf("no ping crossed the delay line: %s", out), err)
-	}
-	if took, _ := time.ParseDuration(match[1] + "ms"); took < roundTrip || took > roundTrip*11/10 {
-		return fmt.Errorf("the delay should be %s, and a ping took %s: try again on a quiet machine", roundTrip, took)
-	}
-	b.say("a ping takes %s ms", match[1])
-	err = f()
-	_, offErr := b.ask(ctx, "delay", "off")
-	return errors.Join(err, offErr)
-}
-
-func (b *bench) traffic(ctx context.Context) (all []lab.Traffic, _ error) {
-	out, err := b.ask(ctx, "traffic")
-	for line := range strings.Lines(out) {
-		var t lab.Traffic
-		err = errors.Join(err, json.Unmarshal([]byte(line), &t))
-		all = append(all, t)
-	}
-	if err == nil && len(all) != len(b.lab.hosts) {
-		err = fmt.Errorf("lab traffic lists %d hosts of %d", len(all), len(b.lab.hosts))
-	}
-	return all, err
-}
-
-// metered adds what the hosts saw to the outcome of work. Nothing from before is left to be written to disk during it.
-func (b *bench) metered(ctx context.Context, work func() (outcome, error)) (outcome, error) {
-	before, err := b.traffic(ctx)
-	if err != nil {
-		return outcome{}, err
-	}
-	syscall.Sync()
-	o, err := work()
-	if err = errors.Join(err, b.hangUp(ctx)); err != nil {
-		return o, err
-	}
-	after, err := b.traffic(ctx)
-	if err != nil {
-		return o, err
-	}
-	o.Size, o.Hosts = b.lab.size(), len(b.lab.hosts)
-	for i, h := range b.lab.hosts {
-		o.Connections = max(o.Connections, after[i].Connections-before[i].Connections)
-		if h.role == "worker" {
-			o.WorkerCommands = max(o.WorkerCommands, after[i].Commands-before[i].Commands)
-			o.WorkerBytes = max(o.WorkerBytes, after[i].Received-before[i].Received)
-		}
-	}
-	if o.Connections == 0 {
-		return o, errors.New("no host's sshd logged a login, so the counts cannot be trusted")
-	}
-	return o, nil
 }

@@ -32,7 +32,7 @@ type quantity struct {
 var (
 	seconds     = quantity{"%.2f s", func(s Sample) float64 { return s.Seconds }}
 	memory      = quantity{"%.0f MB", func(s Sample) float64 { return float64(s.PeakBytes) / 1e6 }}
-	workerBytes = quantity{"%.0f MB", func(s Sample) float64 { return float64(s.WorkerBytes) / 1e6 }}
+	sent        = quantity{"%.1f MB", func(s Sample) float64 { return float64(s.OperatorBytes) / 1e6 }}
 	connections = quantity{"%g", func(s Sample) float64 { return float64(s.Connections) }}
 	commands    = quantity{"%g", func(s Sample) float64 { return float64(s.WorkerCommands) }}
 )
@@ -98,6 +98,17 @@ func linear(name string, q quantity) judge {
 	}
 }
 
+func eachFurtherHost(limit float64) judge {
+	return func(samples []Sample) finding {
+		all, one := latest(samples, "bytes", Ours), latest(samples, "one-copy", Ours)
+		if len(all) == 0 || len(one) == 0 || all[0].Hosts <= one[0].Hosts {
+			return finding{}
+		}
+		each := (all.median(sent) - one.median(sent)) / float64(all[0].Hosts-one[0].Hosts)
+		return finding{all[0].Size, fmt.Sprintf("%.1f MB each: %s in all, against %s for one master", each, all.show(sent), one.show(sent)), each <= limit}
+	}
+}
+
 func largeCluster(samples []Sample) finding {
 	ours := latest(samples, "large", Ours)
 	if len(ours) == 0 {
@@ -114,14 +125,18 @@ type row struct {
 }
 
 func rows() []row {
+	onVPN := fmt.Sprintf(" at %d Mbit/s and %d ms", vpn.rate, vpn.roundTrip.Milliseconds())
 	all := []row{
 		{"install from bare hosts", "at most 0.6 of the baseline", relative("install", seconds, Baseline, 0.6)},
 		{"install with artifacts on the hosts", "at most 0.45 of the baseline", relative("staged", seconds, Baseline, 0.45)},
-		{"`apply` with nothing to do", "under 1.5 s", absolute("noop", seconds, under(1.5))},
+		{"install from bare hosts" + onVPN, "at most 0.35 of the baseline", relative("install-vpn", seconds, Baseline, 0.35)},
+		{"a worker joins" + onVPN, "at most 0.3 of `kubeadm join` with its uploads", relative("join", seconds, Baseline, 0.3)},
+		{fmt.Sprintf("`copy` of %d MiB%s", fanOutMiB, onVPN), "at most 0.1 of parallel `scp`", relative("fanout", seconds, Baseline, 0.1)},
+		{"bytes from the operator", "one copy, and at most 5 MB for each further host", eachFurtherHost(5)},
+		{"`apply` with nothing to do", "no slower than `" + previousCommit + "`", relative("noop", seconds, Previous, 1)},
 		{"the same with 50 ms of delay", "under 3 s", absolute("noop-delayed", seconds, under(3))},
 		{"SSH connections per host", "1", absolute("install", connections, atMost(1))},
 		{"commands per fresh worker", "at most 12", absolute("install", commands, atMost(12))},
-		{"bytes sent to a fresh worker", "at most 0.4 of the baseline", relative("install", workerBytes, Baseline, 0.4)},
 		{"one upload with 50 ms of delay", "at most the time of `scp`", relative("upload", seconds, Baseline, 1)},
 	}
 	for _, name := range []string{"check", "exec"} {
@@ -141,7 +156,7 @@ func rows() []row {
 // Report gives Markdown: the table of targets, then the runs behind it, and what they ran on.
 func Report(samples []Sample) string {
 	var text strings.Builder
-	text.WriteString("| Measure | Size | Target | Median | Result |\n|---|---|---|---|---|\n")
+	text.WriteString("| Measure | Size | Target | Measured | Result |\n|---|---|---|---|---|\n")
 	for _, r := range rows() {
 		f, result := r.judge(samples), "missed"
 		if f.met {
@@ -151,7 +166,7 @@ func Report(samples []Sample) string {
 		}
 		fmt.Fprintf(&text, "| %s | %s | %s | %s | %s |\n", r.measure, f.size, r.target, f.figure, result)
 	}
-	text.WriteString("\n| Series | Side | Size | Seconds, each run | Session (UTC) |\n|---|---|---|---|---|\n")
+	text.WriteString("\n| Series | Side | Size | Seconds, each run | From the operator | Session (UTC) |\n|---|---|---|---|---|---|\n")
 	var shown, remarks []string
 	for _, sample := range samples {
 		key := sample.Series + " | " + string(sample.Side)
@@ -170,7 +185,7 @@ func Report(samples []Sample) string {
 				remarks = append(remarks, "Note on "+run.Series+": "+run.Note)
 			}
 		}
-		fmt.Fprintf(&text, "| %s | %s | %s | %s |\n", key, runs[0].Size, strings.Join(times, ", "), runs[0].Session.Format("2006-01-02 15:04"))
+		fmt.Fprintf(&text, "| %s | %s | %s | %s | %s |\n", key, runs[0].Size, strings.Join(times, ", "), runs.show(sent), runs[0].Session.Format("2006-01-02 15:04"))
 	}
 	text.WriteString("\n")
 	slices.Sort(remarks)

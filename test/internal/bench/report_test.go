@@ -24,13 +24,24 @@ func TestRowsAreJudgedByMedians(t *testing.T) {
 		"a ratio at its limit is met":   {baseline, runs(1, "install", Ours, "3+3", 6, 999, 60, 1), "0.600: 60.00 s against 100.00 s | met"},
 		"one over it is missed":         {baseline, runs(1, "install", Ours, "3+3", 6, 60, 62), "0.610: 61.00 s against 100.00 s | missed"},
 		"other sizes are not compared":  {baseline, runs(1, "install", Ours, "1+1", 2, 1), "0.6 of the baseline |  | not measured"},
-		"under means under":             {nil, runs(1, "noop", Ours, "3+3", 6, 1.5), "under 1.5 s | 1.50 s | missed"},
-		"a later session replaces":      {runs(1, "noop", Ours, "3+3", 6, 9, 9, 9), runs(2, "noop", Ours, "3+3", 6, 1), "under 1.5 s | 1.00 s | met"},
+		"under means under":             {nil, runs(1, "noop-delayed", Ours, "3+3", 6, 3), "under 3 s | 3.00 s | missed"},
+		"a later session replaces":      {runs(1, "noop-delayed", Ours, "3+3", 6, 9, 9, 9), runs(2, "noop-delayed", Ours, "3+3", 6, 1), "under 3 s | 1.00 s | met"},
 		"growth follows the real sizes": {runs(1, "exec-few", Ours, "", 20, 1), runs(1, "exec", Ours, "", 100, 6), "6.0 times: 1.00 s to 6.00 s | missed"},
+		"sides may be of two sessions":  {runs(1, "fanout", Baseline, "", 100, 560), runs(2, "fanout", Ours, "", 100, 28), "0.050: 28.00 s against 560.00 s | met"},
+		"a no-op may not be slower":     {runs(1, "noop", Previous, "3+3", 6, 1), runs(1, "noop", Ours, "3+3", 6, 1.1), "1.100: 1.10 s against 1.00 s | missed"},
 		"a small cluster is not large":  {nil, runs(1, "large", Ours, "3+14", 17, 1), "15 workers | 1.00 s, with 0 MB | missed"},
 	} {
 		if got := Report(append(c.first, c.second...)); !strings.Contains(got, c.want) {
 			t.Errorf("%s: no %q in\n%s", name, c.want, got)
+		}
+	}
+}
+
+func TestBytesBeyondOneCopyAreSharedAmongTheFurtherHosts(t *testing.T) {
+	one := Sample{Series: "one-copy", Side: Ours, Hosts: 1, OperatorBytes: 200e6}
+	for total, want := range map[int64]string{225e6: "5.0 MB each: 225.0 MB in all, against 200.0 MB for one master | met", 226e6: "master | missed"} {
+		if got := Report([]Sample{one, {Series: "bytes", Side: Ours, Hosts: 6, OperatorBytes: total}}); !strings.Contains(got, want) {
+			t.Errorf("no %q in\n%s", want, got)
 		}
 	}
 }

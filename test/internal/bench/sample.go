@@ -3,11 +3,9 @@ package bench
 import (
 	"bytes"
 	"context"
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -40,13 +38,14 @@ type Sample struct {
 	Note   string `json:"note,omitempty"`
 
 	Seconds float64 `json:"seconds"`
-	// AfterExit is the part of an install's Seconds between the command's exit and the end of the common check.
+	// AfterExit is the part of an install's or a join's Seconds between the command's exit and the end of the common check.
 	AfterExit float64 `json:"afterExit,omitempty"`
 	PeakBytes int64   `json:"peakBytes"`
+	// OperatorBytes is what the operator sent to all hosts together.
+	OperatorBytes int64 `json:"operatorBytes,omitempty"`
 	// These are the most that any one host saw.
-	Connections    int   `json:"connections,omitempty"`
-	WorkerCommands int   `json:"workerCommands,omitempty"`
-	WorkerBytes    int64 `json:"workerBytes,omitempty"`
+	Connections    int `json:"connections,omitempty"`
+	WorkerCommands int `json:"workerCommands,omitempty"`
 }
 
 func newStamp(ctx context.Context, installer string) (Sample, error) {
@@ -56,17 +55,12 @@ func newStamp(ctx context.Context, installer string) (Sample, error) {
 	}
 	version, _, _ = strings.Cut(version, "\n")
 	// The commit alone does not tell two builds of a changed tree apart.
-	program, err := os.Open(installer)
+	sum, err := sumOf(installer)
 	if err != nil {
 		return Sample{}, err
 	}
-	defer program.Close()
-	hash := sha256.New()
-	if _, err := io.Copy(hash, program); err != nil {
-		return Sample{}, err
-	}
 	machine, err := describeMachine()
-	return Sample{Session: time.Now().UTC(), Machine: machine, Installer: fmt.Sprintf("%s, SHA-256 %.4x", version, hash.Sum(nil))}, err
+	return Sample{Session: time.Now().UTC(), Machine: machine, Installer: fmt.Sprintf("%s, SHA-256 %.4x", version, sum)}, err
 }
 
 func describeMachine() (string, error) {

@@ -3,19 +3,20 @@ package bench
 import (
 	"context"
 	"crypto/rand"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
-
-	"github.com/installer/installer/test/internal/process"
+	"strconv"
 )
 
 const (
 	uploadMiB = 128
 	// copyMiB is well over SSH's window, and holding it once for each of 32 hosts would miss the target.
-	copyMiB = 16
+	copyMiB   = 16
+	fanOutMiB = 64
 
 	source, target = "payload", "/root/payload"
 )
@@ -33,12 +34,35 @@ func (b *bench) writePayload(mebibytes int64) error {
 // deliver times a command that sends the payload, then checks and removes the hosts' copies.
 func (b *bench) deliver(ctx context.Context, label string, hosts []host, args []string) (Sample, error) {
 	o, err := b.metered(ctx, func() (outcome, error) { return b.operate(ctx, label, args...) })
+	if err != nil {
+		return o.Sample, err
+	}
+	want, err := sumOf(filepath.Join(b.lab.home, source))
+	if err != nil {
+		return o.Sample, err
+	}
 	for _, h := range hosts {
-		if arrived := b.lab.onDisk(h, target); err == nil {
-			err = errors.Join(process.Run(ctx, "cmp", filepath.Join(b.lab.home, source), arrived), os.Remove(arrived))
+		arrived := b.lab.onDisk(h, target)
+		got, err := sumOf(arrived)
+		if err = errors.Join(err, os.Remove(arrived)); err != nil {
+			return o.Sample, err
+		}
+		if got != want {
+			return o.Sample, fmt.Errorf("the copy on %s has the SHA-256 %x, not %x", h.name, got, want)
 		}
 	}
-	return o.Sample, err
+	return o.Sample, nil
+}
+
+func sumOf(path string) (sum [sha256.Size]byte, _ error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return sum, err
+	}
+	defer file.Close()
+	hash := sha256.New()
+	_, err = io.Copy(hash, file)
+	return [sha256.Size]byte(hash.Sum(nil)), err
 }
 
 func (b *bench) upload(ctx context.Context, _ string) error {
@@ -47,7 +71,7 @@ func (b *bench) upload(ctx context.Context, _ string) error {
 	}
 	// The delay line has learnt this host's MAC from the ping, so neither side pays for that.
 	h := b.lab.hosts[0]
-	return b.delayed(ctx, func() error {
+	return b.over(ctx, distant, func() error {
 		return b.inTurn("upload", b.sides(Ours, Baseline), func(side Side) (Sample, error) {
 			args := b.installer("copy", "--hosts", h.address, source, target)
 			if side == Baseline {
@@ -67,4 +91,34 @@ func (b *bench) copy(ctx context.Context, suffix string) error {
 	return b.inTurn("copy"+suffix, b.sides(Ours), func(Side) (Sample, error) {
 		return b.deliver(ctx, "copy-ours", b.lab.hosts, b.installer("copy", source, target))
 	})
+}
+
+func (b *bench) fanOut(ctx context.Context, _ string) error {
+	return b.over(ctx, vpn, func() error {
+		return b.inTurn("fanout", b.sides(Ours), func(Side) (Sample, error) {
+			return b.deliverToAll(ctx, "fanout-ours", b.installer("copy", source, target))
+		})
+	})
+}
+
+// fanOutBySCP is one run, since it takes minutes and the link alone sets its time.
+func (b *bench) fanOutBySCP(ctx context.Context, _ string) error {
+	if len(b.sides(Baseline)) == 0 {
+		return nil
+	}
+	return b.over(ctx, vpn, func() error {
+		s, err := b.deliverToAll(ctx, "fanout-baseline", []string{"sh", "parallel-scp.sh", "ssh_config_once", strconv.Itoa(b.Concurrency), source, target})
+		if err != nil {
+			return err
+		}
+		return b.save("fanout", Baseline, s)
+	})
+}
+
+// deliverToAll makes a new payload, so that nothing which a host has kept from an earlier run can help.
+func (b *bench) deliverToAll(ctx context.Context, label string, args []string) (Sample, error) {
+	if err := b.writePayload(fanOutMiB); err != nil {
+		return Sample{}, err
+	}
+	return b.deliver(ctx, label, b.lab.hosts, args)
 }

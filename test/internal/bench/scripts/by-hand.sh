@@ -1,6 +1,7 @@
 #!/bin/bash
-# by-hand.sh stage|build|both: the baseline. It makes a cluster as kubeadm's manual does, as fast as a careful script can.
+# by-hand.sh stage|build|both|join: the baseline. It makes a cluster as kubeadm's manual does, as fast as a careful script can.
 # "stage" puts programs and images on the hosts, and "build" runs kubeadm on staged hosts.
+# "join" adds the one bare host in WORKERS to a cluster that this script has made.
 # KIT is the folder from `lab kit`, MASTERS and WORKERS list addresses, and KUBERNETES is the release.
 # ssh_config, flannel.yaml and the lab's Clusterfile are in the current folder.
 set -euo pipefail
@@ -138,6 +139,17 @@ follow() {
 	note "$1 has joined"
 	connect "$1"
 }
+
+if [ "$part" = join ]; then
+	on -n "$first" kubeadm token create --print-join-command >join-command &
+	asking=$!
+	stage "${workers[0]}" worker
+	wait "$asking"
+	on -n "${workers[0]}" "$(cat join-command) $lenient"
+	note "${workers[0]} has joined"
+	connect "${workers[0]}"
+	exit
+fi
 
 exec 9>founded
 flock 9
