@@ -22,7 +22,8 @@ func (a *app) initCommand() *cobra.Command {
 		Use:   "init",
 		Short: "Write a short, commented Clusterfile",
 		Long: `Write a short, commented Clusterfile. It never replaces one, and touches no
-host. A host may also be written as user@name:port or [v6]:port.`,
+host. A host may also be written as user@name:port or [v6]:port. The pod subnet
+gets room for twice the hosts.`,
 		Example: "  installer init --masters 192.0.2.11-192.0.2.13 --nodes 192.0.2.21 --user ops",
 		Args:    arguments(),
 	}

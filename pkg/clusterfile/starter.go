@@ -2,14 +2,13 @@ package clusterfile
 
 import (
 	"fmt"
-	"net/netip"
-	"slices"
 	"strings"
 
 	"github.com/installer/installer/pkg/clusterfile/internal/tree"
 )
 
 // Starter returns the short, commented file of a new cluster. A literal secret becomes {prompt: true}.
+// Its pod subnet has room for twice the hosts.
 func Starter(name string, v Version, masters, nodes []Host, ssh SSH) ([]byte, error) {
 	c := Cluster{Metadata: Metadata{name}, Spec: Spec{Kubernetes: v, SSH: ssh, Masters: masters, Nodes: nodes}}
 	doc := c.document(prompted)
@@ -30,28 +29,13 @@ func Starter(name string, v Version, masters, nodes []Host, ssh SSH) ([]byte, er
 		}
 	}
 	b.WriteString("\n  # The subnets must not overlap the hosts' networks, and cannot change later.\n")
-	b.WriteString(starterNetwork(c))
+	network, err := starterNetwork(c)
+	if err != nil {
+		return nil, err
+	}
+	b.WriteString(network)
 	if _, err := parse([]byte(b.String()), "", ""); err != nil {
 		return nil, unplaced(err)
 	}
 	return []byte(b.String()), nil
-}
-
-// starterNetwork shows the default subnets as a comment, or sets others if a host lies in one.
-func starterNetwork(c Cluster) string {
-	d := decoder{cluster: c}
-	d.defaultSubnets()
-	holdsHost := func(subnet netip.Prefix) bool {
-		return slices.ContainsFunc(slices.Concat(c.Spec.Masters, c.Spec.Nodes), func(h Host) bool { return slices.ContainsFunc(h.knownIPs(), subnet.Contains) })
-	}
-	const section = "  %[1]snetwork:\n  %[1]s  podSubnet: %[2]s\n  %[1]s  serviceSubnet: %[3]s\n"
-	pods, services := d.cluster.Spec.Network.PodSubnet[0], d.cluster.Spec.Network.ServiceSubnet[0]
-	if pods.Addr().Is4() && (holdsHost(pods) || holdsHost(services)) {
-		for _, pair := range [][2]string{{"172.28.0.0/16", "172.29.0.0/16"}, {"100.64.0.0/16", "100.65.0.0/16"}} {
-			if pods, services := netip.MustParsePrefix(pair[0]), netip.MustParsePrefix(pair[1]); !holdsHost(pods) && !holdsHost(services) {
-				return "  # These are not the defaults, since those hold your hosts.\n" + fmt.Sprintf(section, "", pods, services)
-			}
-		}
-	}
-	return fmt.Sprintf(section, "# ", pods, services)
 }

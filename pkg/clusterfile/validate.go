@@ -210,7 +210,8 @@ func (d *decoder) checkSubnetSizes() {
 			for 1<<(mask-need) < len(d.listed) {
 				need--
 			}
-			d.Fault(d.place("spec.network.podSubnet"), "%s is too small to give %d hosts a /%d each; use a /%d or larger", p, len(d.listed), mask, need)
+			d.Fault(d.place("spec.network.podSubnet"), "%s is too small to give %d hosts a /%d each; use a /%d or larger, "+
+				"or list fewer hosts if the cluster exists, since its subnet cannot change", p, len(d.listed), mask, need)
 		}
 	}
 }
@@ -225,8 +226,10 @@ func (d *decoder) nodeMask(subnet netip.Addr) int {
 		}
 		d.Fault(n, "must be the length of an %s prefix", f)
 	}
-	return map[family]int{ipv4: 24, ipv6: 64}[f]
+	return defaultNodeMask(f)
 }
+
+func defaultNodeMask(f family) int { return map[family]int{ipv4: 24, ipv6: 64}[f] }
 
 func (d *decoder) checkLifetimes() {
 	const leaf, ca = "spec.certificates.lifetime", "spec.certificates.caLifetime"
