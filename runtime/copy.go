@@ -5,14 +5,16 @@ import (
 	"fmt"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 
 	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/pkg/progress"
-	"github.com/installer/installer/runtime/internal/fleet"
 	"github.com/installer/installer/runtime/internal/inputs"
 	"github.com/installer/installer/runtime/internal/session"
+	"github.com/installer/installer/runtime/internal/snapshot"
+	"github.com/installer/installer/runtime/internal/spread"
 )
 
 // Copy puts a local file or folder at an absolute path on the chosen hosts. A target that ends in "/" is a folder to put it in.
@@ -27,11 +29,23 @@ func Copy(ctx context.Context, file *clusterfile.Cluster, on Selection, source, 
 	if err != nil {
 		return nil, err
 	}
-	var begun sync.Once
-	return fanOut(ctx, file, on, o, func(ctx context.Context, s *session.Session, id string) error {
-		begun.Do(func() { s.Progress.Stage("Copy " + filepath.Base(source)) })
-		return s.Task(ctx, id, "copy to "+target, func(ctx context.Context, task *progress.Task) error {
-			return s.Fleet.Host(id).Upload(ctx, fleet.Metered(files, task.Bytes)...)
+	return withHosts(ctx, file, on, o, func(ctx context.Context, s *session.Session, hosts []*snapshot.Host) ([]Outcome, error) {
+		if err := s.OpenInputs(ctx, "", false); err != nil {
+			return nil, err
+		}
+		site := s.OpenSite(ctx, len(hosts), nil)
+		defer site.Close()
+		begin := sync.OnceFunc(func() { s.Progress.Stage("Copy " + filepath.Base(source)) })
+		return onEach(ctx, s, hosts, func(ctx context.Context, h *snapshot.Host) error {
+			begin()
+			return s.Task(ctx, h.ID(), "copy to "+target, func(ctx context.Context, task *progress.Task) error {
+				host := s.Fleet.Host(h.ID())
+				if err := host.Connect(ctx); err != nil {
+					return err
+				}
+				ip := append(slices.Clone(h.Spec.NodeIP), host.Peer())[0]
+				return site.Upload(ctx, spread.Host{ID: h.ID(), Label: h.ID(), IP: ip, Shell: host}, task.Bytes, files...)
+			})
 		})
 	})
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/installer/installer/pkg/remote"
 	"github.com/installer/installer/runtime/internal/cluster"
 	"github.com/installer/installer/runtime/internal/session"
+	"github.com/installer/installer/runtime/internal/snapshot"
 	"github.com/installer/installer/runtime/internal/wait"
 )
 
@@ -35,19 +36,29 @@ func Exec(ctx context.Context, file *clusterfile.Cluster, on Selection, args []s
 }
 
 func fanOut(ctx context.Context, file *clusterfile.Cluster, on Selection, o Options, do func(context.Context, *session.Session, string) error) ([]Outcome, error) {
+	return withHosts(ctx, file, on, o, func(ctx context.Context, s *session.Session, hosts []*snapshot.Host) ([]Outcome, error) {
+		return onEach(ctx, s, hosts, func(ctx context.Context, h *snapshot.Host) error { return do(ctx, s, h.ID()) })
+	})
+}
+
+func withHosts(ctx context.Context, file *clusterfile.Cluster, on Selection, o Options, do func(context.Context, *session.Session, []*snapshot.Host) ([]Outcome, error)) ([]Outcome, error) {
 	return within(ctx, file, o, func(ctx context.Context, s *session.Session) ([]Outcome, error) {
 		hosts, err := s.Choose(ctx, cluster.Selection(on))
 		if err != nil {
 			return nil, err
 		}
-		outcomes, each := make([]Outcome, len(hosts)), make([]*Outcome, len(hosts))
-		for i, h := range hosts {
-			s.Fleet.Add(h.ID(), h.Spec)
-			outcomes[i].Host, each[i] = h.ID(), &outcomes[i]
-		}
-		if !o.DryRun {
-			wait.Each(ctx, s.Concurrency, each, func(ctx context.Context, outcome *Outcome) { outcome.Err = do(ctx, s, outcome.Host) })
-		}
-		return outcomes, context.Cause(ctx)
+		return do(ctx, s, hosts)
 	})
+}
+
+func onEach(ctx context.Context, s *session.Session, hosts []*snapshot.Host, do func(context.Context, *snapshot.Host) error) ([]Outcome, error) {
+	outcomes, indexes := make([]Outcome, len(hosts)), make([]int, len(hosts))
+	for i, h := range hosts {
+		s.Fleet.Add(h.ID(), h.Spec)
+		outcomes[i].Host, indexes[i] = h.ID(), i
+	}
+	if !s.DryRun {
+		wait.Each(ctx, s.Concurrency, indexes, func(ctx context.Context, i int) { outcomes[i].Err = do(ctx, hosts[i]) })
+	}
+	return outcomes, context.Cause(ctx)
 }

@@ -1,6 +1,7 @@
 // Command installer-vip is the installer's one program on hosts. On each worker it runs as a static pod, and routes the API's
 // virtual IP to the healthy masters; see docs/vip.md. On each master a timer has it renew certificates; see docs/certificates.md.
-// A static pod there may hold the floating address; see docs/floating-address.md.
+// A static pod there may hold the floating address; see docs/floating-address.md. For the length of a run, it passes
+// programs and images from host to host; see docs/artifacts.md.
 package main
 
 import (
@@ -15,6 +16,7 @@ import (
 	"syscall"
 
 	"github.com/installer/installer/cmd/installer-vip/internal/store"
+	"github.com/installer/installer/internal/relay"
 	"github.com/installer/installer/internal/vip"
 )
 
@@ -32,7 +34,9 @@ On a master:
   approve  approve members' requests for their own serving certificates
   float    hold the floating address while this master has the claim
 
-  version  print the version; takes no --config
+On any host, with no --config:
+  relay    pass content on to other hosts, as the installer says on standard input
+  version  print the version
 `
 
 const (
@@ -59,6 +63,13 @@ func cli(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	switch {
 	case command == "version":
 		fmt.Fprintln(stdout, vip.Version)
+		return 0
+	case command == "relay":
+		_ = os.WriteFile("/proc/self/comm", []byte("installer-relay"), 0) // It is only for those who run ps.
+		if err := relay.Serve(ctx, os.Stdin, stdout); err != nil {
+			fmt.Fprintln(stderr, "installer-vip:", err)
+			return exitFailed
+		}
 		return 0
 	case slices.Contains([]string{"help", "-h", "--help"}, command):
 		fmt.Fprint(stdout, usage)

@@ -16,7 +16,7 @@ import (
 // A node that has an image with this tag keeps it, so changed code under an old version would never arrive.
 func TestChangedSourcesHaveANewVersion(t *testing.T) {
 	hash := sha256.New()
-	for _, root := range []string{".", "../../internal/vip"} {
+	for _, root := range []string{".", "../../internal/vip", "../../internal/relay"} {
 		err := filepath.WalkDir(root, func(path string, _ fs.DirEntry, err error) error {
 			if err != nil || !strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "_test.go") {
 				return err

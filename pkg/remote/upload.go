@@ -33,6 +33,8 @@ type File struct {
 	SHA256 string
 	// Open is called once, and for one file at a time.
 	Open func() (io.ReadCloser, error)
+	// OnHost, if set, is a file on the host that has the content, so that nothing is sent.
+	OnHost string
 	// Progress, if set, is told how many of this file's bytes have gone so far.
 	Progress func(sent int64)
 }
@@ -61,7 +63,7 @@ func (h *Host) Upload(ctx context.Context, files ...File) error {
 		switch {
 		case !path.IsAbs(f.Path) || strings.HasSuffix(f.Path, "/"):
 			return fmt.Errorf("cannot upload to %q: the path must be absolute and name a file", f.Path)
-		case f.Open == nil || f.Size < 0:
+		case f.Open == nil && f.OnHost == "" || f.Size < 0:
 			return fmt.Errorf("cannot upload to %q: the content or its size is missing", f.Path)
 		case !sha256Hex.MatchString(f.SHA256):
 			return fmt.Errorf("cannot upload to %q: %q is not a SHA-256 in hex", f.Path, f.SHA256)
@@ -106,7 +108,7 @@ func (b *batch) add(f File) (args []string) {
 			mode |= bit
 		}
 	}
-	args = []string{b.part(len(b.files) - 1), f.Path, fmt.Sprintf("%o", mode), strconv.FormatInt(f.Size, 10), strings.ToLower(f.SHA256)}
+	args = []string{b.part(len(b.files) - 1), f.Path, fmt.Sprintf("%o", mode), strconv.FormatInt(f.Size, 10), strings.ToLower(f.SHA256), f.OnHost}
 	b.args = append(b.args, args...)
 	return args
 }
@@ -223,7 +225,7 @@ func (e sourceError) Unwrap() error { return e.error }
 
 // feed gives the file's content to use, and holds the content to its size.
 func (f File) feed(ctx context.Context, use func(io.Reader) error) error {
-	if err := ctx.Err(); err != nil {
+	if err := ctx.Err(); err != nil || f.OnHost != "" {
 		return err
 	}
 	content, err := f.Open()

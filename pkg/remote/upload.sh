@@ -1,6 +1,6 @@
 # shellcheck shell=sh disable=SC2317 # each calls the functions by name
 # Receives files, and puts them in place only if all of them arrive whole.
-# Arguments: FOLDERS-OF-SFTP-SERVER RECEIPT, then PART TARGET MODE SIZE SHA256 for each file.
+# Arguments: FOLDERS-OF-SFTP-SERVER RECEIPT, then PART TARGET MODE SIZE SHA256 ON-HOST for each file.
 folders=$1 receipt=$2
 shift 2
 
@@ -9,8 +9,8 @@ each() {
 	action=$1
 	shift
 	while [ $# -gt 0 ]; do
-		"$action" "$1" "$2" "$3" "$4" "$5"
-		shift 5
+		"$action" "$1" "$2" "$3" "$4" "$5" "$6"
+		shift 6
 	done
 }
 prepare() {
@@ -21,7 +21,13 @@ prepare() {
 	umask 022
 }
 receive() {
+	[ -z "$6" ] || return 0
 	said=$(dd of="$1" bs=65536 count="$4" iflag=fullblock,count_bytes status=none 2>&1) || die "cannot write $2: $(echo "$said" | head -n 1)"
+}
+take() {
+	[ -n "$6" ] || return 0
+	# A file that has no name yet needs no copy.
+	{ [ "$(stat -Lc %h "$6")" = 0 ] && ln -fL "$6" "$1"; } 2>/dev/null || cat "$6" >"$1"
 }
 check() {
 	size=$(wc -c <"$1")
@@ -58,6 +64,7 @@ trap true HUP INT TERM PIPE
 		read -r line || line=
 		[ "$line" = "${receipt##*/}" ] || die "the upload was cut short"
 	fi
+	each take "$@"
 	each check "$@"
 	each place "$@"
 )

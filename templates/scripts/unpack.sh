@@ -1,8 +1,9 @@
 #!/bin/sh
-# unpack.sh FOLDER [NAME VERSION SHA256 gzip|zstd]...: check each uploaded archive and move its programs into place.
+# unpack.sh FOLDER KEPT [NAME VERSION SHA256 gzip|zstd]...: check each uploaded archive and move its programs into place.
+# The folder KEPT, unless that is empty, gets the archives, from which hosts that join later are served.
 . ./lib.sh
-folder=$1
-shift
+folder=$1 kept=$2
+shift 2
 rm -f "$folder/failed"
 while [ $# -gt 0 ]; do
 	name=$1 version=$2 sum=$3 unpacker=$4
@@ -23,6 +24,7 @@ while [ $# -gt 0 ]; do
 	done <"$folder/list"
 	# shellcheck disable=SC2086 # the installer's paths hold no spaces
 	label $placed
+	[ -z "$kept" ] || { mkdir -p "$kept" && mv -f "$folder/$name.packed" "$kept"; }
 	stamp "package-$name" "$version"
 done
 rm -rf "${folder:?}"

@@ -6,7 +6,6 @@ import (
 	"debug/elf"
 	"encoding/binary"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -15,7 +14,6 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
@@ -50,8 +48,8 @@ func (s *site) push(t *testing.T, ref string, content remote.Taggable) {
 
 // unpack checks an archive as containerd would, and gives the digest under each name.
 func unpack(t *testing.T, store *Store, images ...Image) (names map[string]string, files map[string][]byte) {
-	size, open := store.Archive(images)
-	r := must(open())
+	archive := must(store.Archive(images))
+	size, r := archive.Size(), archive.Open()
 	defer r.Close()
 	data := must(io.ReadAll(r))
 	files = untar(t, bytes.NewReader(data), 0o644)
@@ -156,33 +154,11 @@ func TestALayerResumesAndIsFetchedAgainWhenDamaged(t *testing.T) {
 		flipByte(t, b)
 		seal(b.Path)
 		store := s.run()
-		_, open := store.Archive([]Image{img})
-		r := must(open())
+		r := must(store.Archive([]Image{img})).Open()
 		_, err := io.Copy(io.Discard, r)
 		wantError(t, err, "damaged")
 		check(t, r.Close())
 		unpack(t, store, must(store.Image(t.Context(), "app:1", AMD64)))
-	}
-}
-
-func TestAnArchiveMayBeClosedWhileItIsRead(t *testing.T) {
-	parts := slices.Repeat([]part{{text: []byte("x")}}, 1<<14)
-	for range 20 {
-		r := &archiveReader{parts: parts}
-		reading, ended := make(chan struct{}), make(chan error)
-		go func() {
-			close(reading)
-			_, err := io.Copy(io.Discard, r)
-			ended <- err
-		}()
-		<-reading
-		check(t, r.Close())
-		if err := <-ended; err != nil && !errors.Is(err, io.ErrClosedPipe) {
-			t.Fatalf("the read ended with %v", err)
-		}
-		if n, err := r.Read(make([]byte, 1)); n != 0 || !errors.Is(err, io.ErrClosedPipe) {
-			t.Fatalf("a read after Close gave %d bytes and %v", n, err)
-		}
 	}
 }
 
@@ -284,7 +260,6 @@ func TestTheVIPIsBuiltFromTheFirstProgramThatFits(t *testing.T) {
 	if !bytes.Equal(inside(must(store.Package(t.Context(), Release{}, VIP, ARM64)))["usr/local/bin/installer-vip"], want) {
 		t.Error("the package lacks the program")
 	}
-	_, open := store.Archive([]Image{img, must(store.Image(t.Context(), VIPImage(), AMD64))})
-	_, err = open()
+	_, err = store.Archive([]Image{img, must(store.Image(t.Context(), VIPImage(), AMD64))})
 	wantError(t, err, "one architecture")
 }

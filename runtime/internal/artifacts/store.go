@@ -49,6 +49,7 @@ type Store struct {
 
 	refreshed   sync.Map // keys of :latest images that this run has asked about, so that all hosts get the same one
 	vipPrograms sync.Map // Arch to program
+	relays      sync.Map // Arch to RelayProgram
 	warned      sync.Map // texts
 	servers     sync.Map // host to *server
 

@@ -48,9 +48,18 @@ func (h *Host) Change(ctx context.Context, name string, stdin io.Reader, args ..
 
 // ChangeTelling is Change for a script whose output matters.
 func (h *Host) ChangeTelling(ctx context.Context, name string, stdin io.Reader, stdout io.Writer, args ...string) error {
+	return h.change(ctx, remote.Command{Args: h.script("begin\n", name, args), Stdin: stdin, Stdout: stdout})
+}
+
+// ChangeFrom is Change with a file on the host as the input.
+func (h *Host) ChangeFrom(ctx context.Context, name, input string, args ...string) error {
+	return h.change(ctx, remote.Command{Args: h.script("begin\nexec <\"$1\"\nshift\n", name, append([]string{input}, args...))})
+}
+
+func (h *Host) change(ctx context.Context, script remote.Command) error {
 	h.turn.Lock()
 	defer h.turn.Unlock()
-	err := h.Run(ctx, remote.Command{Args: h.script("begin\n", name, args), Stdin: stdin, Stdout: stdout})
+	err := h.Run(ctx, script)
 	if exit := (*remote.ExitError)(nil); errors.As(err, &exit) && exit.Code == fenced {
 		return errUnlocked
 	}

@@ -8,12 +8,13 @@ import (
 	"path"
 	"path/filepath"
 
-	"github.com/installer/installer/pkg/remote"
 	"github.com/installer/installer/runtime/internal/artifacts"
+	"github.com/installer/installer/runtime/internal/content"
+	"github.com/installer/installer/runtime/internal/spread"
 )
 
 // LocalFiles lists a file, or all below a folder, as uploads to the target.
-func LocalFiles(source, target string) (files []remote.File, err error) {
+func LocalFiles(source, target string) (files []spread.File, err error) {
 	if source, err = filepath.EvalSymlinks(source); err != nil {
 		return nil, err
 	}
@@ -33,9 +34,9 @@ func LocalFiles(source, target string) (files []remote.File, err error) {
 			return err
 		}
 		sum, err := artifacts.HashFile(name)
-		files = append(files, remote.File{
-			Path: path.Join(target, filepath.ToSlash(below)), Mode: info.Mode().Perm(), Size: info.Size(), SHA256: sum,
-			Open: func() (io.ReadCloser, error) { return os.Open(name) },
+		files = append(files, spread.File{
+			Path: path.Join(target, filepath.ToSlash(below)), Mode: info.Mode().Perm(),
+			Blob: content.Blob{Size: info.Size(), SHA256: sum, Open: func() (io.ReadCloser, error) { return os.Open(name) }},
 		})
 		return err
 	})

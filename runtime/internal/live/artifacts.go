@@ -6,9 +6,9 @@ import (
 
 	"github.com/installer/installer/runtime/internal/artifacts"
 	"github.com/installer/installer/runtime/internal/bundle"
+	"github.com/installer/installer/runtime/internal/content"
 	"github.com/installer/installer/runtime/internal/plan"
 	"github.com/installer/installer/runtime/internal/registry"
-	"github.com/installer/installer/runtime/internal/step"
 )
 
 type store struct {
@@ -16,7 +16,7 @@ type store struct {
 	release artifacts.Release
 }
 
-func (s store) Package(ctx context.Context, n plan.Node, pkg artifacts.Package) (packed step.Upload, unpacker string, err error) {
+func (s store) Package(ctx context.Context, n plan.Node, pkg artifacts.Package) (packed content.Blob, unpacker string, err error) {
 	var blob artifacts.Blob
 	isZstd := false
 	if n.HasZstd {
@@ -24,7 +24,7 @@ func (s store) Package(ctx context.Context, n plan.Node, pkg artifacts.Package) 
 	} else {
 		blob, err = s.store.Package(ctx, s.release, pkg, n.Arch)
 	}
-	packed = step.Upload{Size: blob.Size, SHA256: blob.SHA256, Open: func() (io.ReadCloser, error) { return s.store.Open(blob) }}
+	packed = s.store.Content(blob)
 	if isZstd {
 		return packed, "zstd", err
 	}
@@ -44,18 +44,16 @@ func (s store) ImageDigest(ctx context.Context, ref string, arch artifacts.Arch)
 	return s.store.ImageDigest(ctx, ref, arch)
 }
 
-func (s store) Archive(ctx context.Context, refs []string, arch artifacts.Arch) (int64, io.ReadCloser, error) {
+func (s store) Archive(ctx context.Context, refs []string, arch artifacts.Arch) (content.Stream, error) {
 	var images []artifacts.Image
 	for _, ref := range refs {
 		image, err := s.store.HostImage(ctx, ref, arch)
 		if err != nil {
-			return 0, nil, err
+			return nil, err
 		}
 		images = append(images, image)
 	}
-	size, open := s.store.Archive(images)
-	archive, err := open()
-	return size, archive, err
+	return s.store.Archive(images)
 }
 
 func (s store) Describe(ctx context.Context, item registry.Item) (none bundle.Image, err error) {

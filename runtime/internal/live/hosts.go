@@ -12,6 +12,7 @@ import (
 	"github.com/installer/installer/runtime/internal/lists"
 	"github.com/installer/installer/runtime/internal/plan"
 	"github.com/installer/installer/runtime/internal/render"
+	"github.com/installer/installer/runtime/internal/spread"
 	"github.com/installer/installer/runtime/internal/step"
 )
 
@@ -33,7 +34,7 @@ func (s shell) Upload(ctx context.Context, progress step.Progress, uploads ...st
 	files := lists.Map(uploads, func(u step.Upload) remote.File {
 		return remote.File{Path: u.Path, Mode: 0o600, Size: u.Size, SHA256: u.SHA256, Open: u.Open}
 	})
-	return s.Host.Upload(ctx, fleet.Metered(files, progress)...)
+	return s.Host.Upload(ctx, spread.Metered(files, progress)...)
 }
 
 type masters struct {

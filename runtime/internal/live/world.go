@@ -17,6 +17,7 @@ import (
 	"github.com/installer/installer/runtime/internal/plan"
 	"github.com/installer/installer/runtime/internal/record"
 	"github.com/installer/installer/runtime/internal/render"
+	"github.com/installer/installer/runtime/internal/spread"
 	"github.com/installer/installer/runtime/internal/step"
 )
 
@@ -24,6 +25,7 @@ import (
 type Connections struct {
 	Fleet  *fleet.Fleet
 	Inputs *inputs.Inputs
+	Site   *spread.Site
 	// Secrets and Gateway are nil for a new cluster until its keys are made.
 	Secrets *gateway.Secrets
 	Gateway *gateway.Gateway
@@ -42,6 +44,7 @@ func (c *Connections) World(p *plan.Plan, backups *step.Backups, note func(strin
 	machines := hosts{c.Fleet}
 	w = &step.World{
 		Name: c.Inputs.File.Metadata.Name, Records: step.NewRecords(p), Hosts: machines, Logs: machines,
+		Site: site{c.Site, c.Fleet}, Imports: step.Imports(p),
 		External: externalEtcd{c.EtcdClient}, EtcdClient: c.EtcdClientFiles, Logins: c.Inputs.Credentials, Backups: backups, Note: note,
 	}
 	if p.Settings != nil {

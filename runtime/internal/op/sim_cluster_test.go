@@ -18,6 +18,7 @@ import (
 
 	"github.com/installer/installer/runtime/internal/artifacts"
 	"github.com/installer/installer/runtime/internal/bundle"
+	"github.com/installer/installer/runtime/internal/content"
 	"github.com/installer/installer/runtime/internal/lists"
 	"github.com/installer/installer/runtime/internal/plan"
 	"github.com/installer/installer/runtime/internal/quorum"
@@ -25,6 +26,7 @@ import (
 	"github.com/installer/installer/runtime/internal/registry"
 	"github.com/installer/installer/runtime/internal/render"
 	"github.com/installer/installer/runtime/internal/snapshot"
+	"github.com/installer/installer/runtime/internal/spread"
 	"github.com/installer/installer/runtime/internal/step"
 )
 
@@ -287,15 +289,28 @@ func (a addons) Save(ctx context.Context, saved record.Addon) error {
 // store has every artifact. An archive is the names of its images.
 type store struct{ *run }
 
-func (s store) Package(_ context.Context, _ plan.Node, pkg artifacts.Package) (step.Upload, string, error) {
-	return step.Upload{}, "gzip", unless(pkg != s.Unmirrored, "404 Not Found")
+func (s store) Package(_ context.Context, _ plan.Node, pkg artifacts.Package) (content.Blob, string, error) {
+	return content.Blob{}, "gzip", unless(pkg != s.Unmirrored, "404 Not Found")
 }
 
 func (store) FetchImage(context.Context, string, artifacts.Arch) error { return nil }
 
-func (store) Archive(_ context.Context, refs []string, _ artifacts.Arch) (int64, io.ReadCloser, error) {
-	return 0, io.NopCloser(strings.NewReader(strings.Join(refs, " "))), nil
+func (store) Archive(_ context.Context, refs []string, _ artifacts.Arch) (content.Stream, error) {
+	return content.Stream{{Text: []byte(strings.Join(refs, " "))}}, nil
 }
+
+// site sends each host its own copy.
+type site struct{ hosts }
+
+func (s site) Upload(ctx context.Context, n plan.Node, progress step.Progress, files ...spread.File) error {
+	return s.Shell(n.ID).Upload(ctx, progress, step.Upload{Path: files[0].Path})
+}
+
+func (s site) Feed(ctx context.Context, n plan.Node, _ step.Progress, in spread.Input, script string, args ...string) error {
+	return s.Shell(n.ID).Change(ctx, script, in.Open(), args...)
+}
+
+func (site) Prefetch(plan.Node, spread.Input) {}
 
 func (store) Describe(_ context.Context, item registry.Item) (bundle.Image, error) {
 	return bundle.Image{Ref: item.Ref, Arch: item.Arch, Manifest: bundle.Blob{SHA256: item.Digest}}, nil

@@ -98,7 +98,7 @@ func (w *world) run(p planned, f fault, concurrency int) (r *run, err error) {
 // connect gives the real steps their world. The keys are real too.
 func (r *run) connect(secrets *gateway.Secrets) {
 	r.steps = &step.World{
-		Name: r.file.Metadata.Name, Records: step.NewRecords(r.plan), Hosts: hosts{r}, Logs: hosts{r}, Artifacts: store{r},
+		Name: r.file.Metadata.Name, Records: step.NewRecords(r.plan), Hosts: hosts{r}, Logs: hosts{r}, Artifacts: store{r}, Site: site{hosts{r}},
 		Backups: &step.Backups{Folder: folder{r}, From: r.source.backup}, Note: func(string) {},
 	}
 	if r.External != nil {

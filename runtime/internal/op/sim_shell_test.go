@@ -70,7 +70,7 @@ func (s shell) Stream(ctx context.Context, script string, _ io.Reader, stdout io
 			out = s.podTokens()
 		case "update journal":
 			out = s.journal()
-		case "registry-blobs " + dataDir + "/registry":
+		case "registry-blobs " + dataDir + "/registry", "registry-large " + dataDir + "/registry":
 		case "registry-export " + dataDir + "/registry":
 			var archive bytes.Buffer
 			entries := tar.NewWriter(&archive)
@@ -229,7 +229,7 @@ func (c call) write() effects {
 }
 
 func (c call) unpack() effects {
-	packages := slices.Collect(slices.Chunk(c.args[1:], 4))
+	packages := slices.Collect(slices.Chunk(c.args[2:], 4))
 	unpack := func(some [][]string) func() {
 		return func() {
 			for _, pkg := range some {

@@ -37,6 +37,19 @@ func (b blobs) open(blob bundle.Blob) (io.ReadCloser, error) {
 	return io.NopCloser(bytes.NewReader(b[blob.SHA256])), nil
 }
 
+func (b blobs) tar(t *testing.T, addition *registry.Addition, err error) *bytes.Buffer {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+	stream, err := addition.Tar(b.open)
+	var read bytes.Buffer
+	if _, failed := read.ReadFrom(stream.Open()); err != nil || failed != nil {
+		t.Fatal(err, failed)
+	}
+	return &read
+}
+
 // image is the amd64 half of an index.
 func (b blobs) image(ref string) bundle.Image {
 	config, layer := b.put([]byte("{}"), types.OCIConfigJSON), b.put([]byte(ref), types.OCILayer)
@@ -72,10 +85,7 @@ func TestAReplicaTakesImagesWholeOrNotAtAllAndPassesThemOn(t *testing.T) {
 	for round, ref := range []string{"example.com/team/app:1", "example.com/team/app:2"} {
 		image := store.image(ref)
 		addition, err := registry.Add(held, strings.Fields(string(run("registry-blobs", first, nil))), []bundle.Image{image})
-		var stream bytes.Buffer
-		if err != nil || addition.Write(&stream, store.open) != nil {
-			t.Fatal(err)
-		}
+		stream := store.tar(t, addition, err)
 		tag := fmt.Sprintf("docker/registry/v2/repositories/by-registry/example.com/team/app/_manifests/tags/%d/current/link", round+1)
 		for _, bad := range [][]byte{stream.Bytes()[:stream.Len()-2048], bytes.Replace(stream.Bytes(), []byte(ref), []byte(strings.ToUpper(ref)), 1)} {
 			_, err := script("registry-fill", first, bad)

@@ -58,11 +58,7 @@ func TestRenamingKeepsEveryImageAndGivesEachTagToItsOwnRegistry(t *testing.T) {
 		return out
 	}
 	fill := func(addition *registry.Addition, err error) {
-		var stream bytes.Buffer
-		if err != nil || addition.Write(&stream, store.open) != nil {
-			t.Fatal(err)
-		}
-		run("registry-fill", stream.Bytes())
+		run("registry-fill", store.tar(t, addition, err).Bytes())
 		list, _ := os.ReadFile(filepath.Join(folder, "held.json"))
 		held, _ = registry.DecodeHeld(list)
 	}

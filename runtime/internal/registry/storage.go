@@ -1,15 +1,15 @@
 package registry
 
 import (
-	"archive/tar"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/installer/installer/runtime/internal/bundle"
+	"github.com/installer/installer/runtime/internal/content"
 )
 
 const (
@@ -63,38 +63,22 @@ func Add(held Held, has []string, images []bundle.Image) (*Addition, error) {
 	return a, err
 }
 
-// Size is about how many bytes Write gives.
-func (a *Addition) Size() (size int64) {
-	for _, b := range a.blobs {
-		size += b.Size + 1024
-	}
-	return size + int64(len(a.texts))*2048 + int64(len(a.held)) + 2048
+// BlobFile is where a replica has a blob, below its folder.
+func BlobFile(digest string) string {
+	return fmt.Sprintf("%sblobs/sha256/%.2s/%s/data", root, digest, digest)
 }
 
-// Write streams a tar for registry-fill.sh. The list comes last, so that a stream that breaks off has none.
-func (a *Addition) Write(w io.Writer, open Opener) error {
-	out := tar.NewWriter(w)
+// Tar is for registry-fill.sh. The list comes last, so that a stream that breaks off has none.
+func (a *Addition) Tar(open Opener) (stream content.Stream, err error) {
 	for _, digest := range slices.Sorted(maps.Keys(a.blobs)) {
-		content, err := open(a.blobs[digest])
-		if err != nil {
-			return err
-		}
-		err = bundle.AddEntry(out, fmt.Sprintf("%sblobs/sha256/%.2s/%s/data", root, digest, digest), a.blobs[digest].Size, content)
-		content.Close()
-		if err != nil {
-			return err
-		}
-	}
-	text := func(name, text string) error {
-		return bundle.AddEntry(out, name, int64(len(text)), strings.NewReader(text))
+		b := a.blobs[digest]
+		blob := content.Blob{SHA256: digest, Size: b.Size, Open: func() (io.ReadCloser, error) { return open(b) }}
+		err = errors.Join(err, stream.AddFile(BlobFile(digest), content.Part{Blob: blob}))
 	}
 	for _, name := range slices.Sorted(maps.Keys(a.texts)) {
-		if err := text(name, a.texts[name]); err != nil {
-			return err
-		}
+		err = errors.Join(err, stream.AddFile(name, content.Part{Text: []byte(a.texts[name])}))
 	}
-	if err := text(heldFile, string(a.held)); err != nil {
-		return err
-	}
-	return out.Close()
+	err = errors.Join(err, stream.AddFile(heldFile, content.Part{Text: a.held}))
+	stream.EndTar()
+	return stream, err
 }

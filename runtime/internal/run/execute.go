@@ -46,8 +46,11 @@ func (r *runner) perform(ctx context.Context, result *Result) error {
 			return err
 		}
 	}
+	receivers, members := live.Audience(r.Fleet, p)
+	site := r.OpenSite(ctx, receivers, members)
+	defer site.Close()
 	connections := &live.Connections{
-		Fleet: r.Fleet, Inputs: r.Inputs, Secrets: r.Observer.Secrets, Gateway: r.Gateway,
+		Fleet: r.Fleet, Site: site, Inputs: r.Inputs, Secrets: r.Observer.Secrets, Gateway: r.Gateway,
 		EtcdClient: r.External.Credentials, EtcdClientFiles: r.External.Files, Drain: r.request.Drain, Concurrency: r.Concurrency,
 	}
 	store := func(ctx context.Context, now record.Cluster, renew bool) (err error) {

@@ -20,6 +20,7 @@ import (
 	"github.com/installer/installer/runtime/internal/refusal"
 	"github.com/installer/installer/runtime/internal/registry"
 	"github.com/installer/installer/runtime/internal/render"
+	"github.com/installer/installer/runtime/internal/spread"
 	"github.com/installer/installer/runtime/internal/step"
 )
 
@@ -43,6 +44,11 @@ func (s *Session) OpenInputs(ctx context.Context, path string, verify bool) (err
 	}
 	s.Progress.Stage("Check the bundle")
 	return s.Task(ctx, "bundle", "verify "+filepath.Base(path), func(ctx context.Context, task *progress.Task) error { return b.Verify(ctx, task.Bytes) })
+}
+
+// OpenSite gives what passes content from host to host, which must be closed. OpenInputs comes first.
+func (s *Session) OpenSite(ctx context.Context, receivers int, members []spread.Host) *spread.Site {
+	return spread.New(ctx, spread.Options{Receivers: receivers, Members: members, Program: s.Inputs.Store.RelayProgram, Log: s.Log, Warn: s.Warn})
 }
 
 // BundlePath is empty if neither the options nor the file name a bundle.

@@ -3,14 +3,16 @@ package step
 import (
 	"context"
 	"fmt"
-	"io"
 	"path"
 	"slices"
 
 	"github.com/installer/installer/runtime/internal/artifacts"
+	"github.com/installer/installer/runtime/internal/content"
 	"github.com/installer/installer/runtime/internal/lists"
 	"github.com/installer/installer/runtime/internal/plan"
+	"github.com/installer/installer/runtime/internal/registry"
 	"github.com/installer/installer/runtime/internal/render"
+	"github.com/installer/installer/runtime/internal/spread"
 )
 
 // Install puts programs on the host.
@@ -25,8 +27,12 @@ func (a Install) Downloads(n plan.Node) []Download {
 
 func (a Install) Do(ctx context.Context, t *Target) error {
 	folder := path.Join(t.Files.Spec.DataDirs.Installer, "incoming")
-	args := []string{folder}
-	var uploads []Upload
+	kept := path.Join(t.Files.Spec.DataDirs.Installer, "packages")
+	args := []string{folder, ""}
+	if t.Node.Master {
+		args[1] = kept
+	}
+	var uploads []spread.File
 	for _, pkg := range a.Packages {
 		if _, missing := t.noCrictl.Load(t.Node.Arch); missing && pkg == artifacts.Crictl {
 			continue
@@ -35,15 +41,18 @@ func (a Install) Do(ctx context.Context, t *Target) error {
 		if err != nil {
 			return err
 		}
-		// unpack.sh checks the sums, which spares a command.
 		args = append(args, string(pkg), t.Files.Release.VersionOf(pkg), packed.SHA256, unpacker)
-		uploads = append(uploads, Upload{Path: path.Join(folder, string(pkg)+".packed"), Size: packed.Size, Open: packed.Open})
+		packed.KeptAt = []string{path.Join(kept, string(pkg)+".packed")}
+		uploads = append(uploads, spread.File{Blob: packed, Path: path.Join(folder, string(pkg)+".packed")})
 	}
 	if len(uploads) == 0 {
 		return nil
 	}
-	if err := t.Host.Upload(ctx, t.Progress, uploads...); err != nil {
+	if err := t.Site.Upload(ctx, t.Node, t.Progress, uploads...); err != nil {
 		return err
+	}
+	if images, err := t.archive(ctx, t.Imports[t.Node.ID]); err == nil {
+		t.Site.Prefetch(t.Node, images)
 	}
 	return t.Host.Change(ctx, "unpack", nil, args...)
 }
@@ -94,14 +103,42 @@ func (a ImportImages) Downloads(n plan.Node) []Download {
 }
 
 func (a ImportImages) Do(ctx context.Context, t *Target) error {
-	size, archive, err := t.Artifacts.Archive(ctx, a.Images, t.Node.Arch)
+	archive, err := t.archive(ctx, a.Images)
 	if err != nil {
 		return err
 	}
-	defer archive.Close()
 	var alias []string
 	if a.Sandbox != "" {
 		alias = []string{t.Files.Release.Pause(), a.Sandbox}
 	}
-	return t.Host.Change(ctx, "import", io.TeeReader(archive, t.meter(size)), alias...)
+	return t.Site.Feed(ctx, t.Node, t.Progress, archive, "import", alias...)
+}
+
+func (t *Target) archive(ctx context.Context, images []string) (spread.Input, error) {
+	archive, err := t.Artifacts.Archive(ctx, images, t.Node.Arch)
+	return t.imagesInput(archive, t.Files.Spec.DataDirs.Containerd), err
+}
+
+// imagesInput tells where members keep the blobs of images: in containerd's store, and in a replica of the local registry.
+func (t *Target) imagesInput(stream content.Stream, folder string) spread.Input {
+	for i, part := range stream {
+		if digest := part.Blob.SHA256; digest != "" {
+			stream[i].Blob.KeptAt = []string{
+				path.Join(t.Files.Spec.DataDirs.Containerd, "io.containerd.content.v1.content/blobs/sha256", digest),
+				path.Join(t.Files.Registry().Dir(), registry.BlobFile(digest)),
+			}
+		}
+	}
+	return spread.Input{Stream: stream, Folder: folder}
+}
+
+// Imports lists the images that a plan brings each host.
+func Imports(p *plan.Plan) map[string][]string {
+	imports := map[string][]string{}
+	for _, s := range p.Steps() {
+		if load, is := s.Action.(ImportImages); is {
+			imports[s.Node.ID] = append(imports[s.Node.ID], load.Images...)
+		}
+	}
+	return imports
 }

@@ -5,27 +5,36 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/installer/installer/runtime/internal/artifacts"
 	"github.com/installer/installer/runtime/internal/bundle"
+	"github.com/installer/installer/runtime/internal/content"
 	"github.com/installer/installer/runtime/internal/lists"
 	"github.com/installer/installer/runtime/internal/plan"
 	"github.com/installer/installer/runtime/internal/registry"
 )
 
-// fillReplica streams what write gives into the master's replica. write is told the digests of the blobs that are there.
-func (t *Target) fillReplica(ctx context.Context, write func(ctx context.Context, w io.Writer, has string) error) error {
-	has, err := t.Host.Read(ctx, "registry-blobs", t.Files.Registry().Dir())
+// fillReplica gives the master's replica the tar that lay makes, which is told the digests of the blobs that are there.
+func (t *Target) fillReplica(ctx context.Context, lay func(has []string) (content.Stream, error)) error {
+	dir := t.Files.Registry().Dir()
+	has, err := t.Host.Read(ctx, "registry-blobs", dir)
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	in, out := io.Pipe()
-	defer in.Close()
-	go func() { out.CloseWithError(write(ctx, out, string(has))) }()
-	return t.Host.Change(ctx, "registry-fill", in, t.Files.Registry().Dir())
+	stream, err := lay(strings.Fields(string(has)))
+	if err != nil {
+		return err
+	}
+	return t.Site.Feed(ctx, t.Node, t.Progress, t.imagesInput(stream, dir), "registry-fill", dir)
+}
+
+// exportReplica gives a replica as a tar, without these blobs.
+func (t *Target) exportReplica(ctx context.Context, from Shell, without []string) (*bytes.Buffer, error) {
+	var export bytes.Buffer
+	digests := lists.Map(without, func(digest string) string { return digest + "\n" })
+	return &export, from.Stream(ctx, "registry-export", strings.NewReader(strings.Join(digests, "")), &export, t.Files.Registry().Dir())
 }
 
 // FillRegistry adds images to a master's replica of the local registry.
@@ -59,12 +68,12 @@ func (a FillRegistry) Do(ctx context.Context, t *Target) error {
 		}
 		images = append(images, image)
 	}
-	return t.fillReplica(ctx, func(_ context.Context, w io.Writer, has string) error {
-		addition, err := registry.Add(a.Held, strings.Fields(has), images)
+	return t.fillReplica(ctx, func(has []string) (content.Stream, error) {
+		addition, err := registry.Add(a.Held, has, images)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		return addition.Write(io.MultiWriter(w, t.meter(addition.Size())), t.Artifacts.OpenBlob)
+		return addition.Tar(t.Artifacts.OpenBlob)
 	})
 }
 
@@ -77,26 +86,20 @@ func (RenameImages) Describe(plan.Node) string {
 }
 
 func (a RenameImages) Do(ctx context.Context, t *Target) error {
-	dir := t.Files.Registry().Dir()
-	has, err := t.Host.Read(ctx, "registry-blobs", dir)
-	if err != nil {
-		return err
-	}
-	var links, renamed bytes.Buffer
-	if err := t.Host.Stream(ctx, "registry-export", bytes.NewReader(has), &links, dir); err != nil {
-		return err
-	}
-	addition, err := registry.Rename(a.Held, &links)
-	if err != nil {
-		return err
-	}
-	if err := addition.Write(&renamed, nil); err != nil {
-		return err
-	}
-	return t.Host.Change(ctx, "registry-fill", &renamed, dir)
+	return t.fillReplica(ctx, func(has []string) (content.Stream, error) {
+		links, err := t.exportReplica(ctx, t.Host, has)
+		if err != nil {
+			return nil, err
+		}
+		addition, err := registry.Rename(a.Held, links)
+		if err != nil {
+			return nil, err
+		}
+		return addition.Tar(nil)
+	})
 }
 
-// CopyImages brings a replica up to another's. It goes through this machine, since masters have no login to each other.
+// CopyImages brings a replica up to another's. What the masters cannot pass on goes through this machine.
 type CopyImages struct{ From plan.Node }
 
 func (CopyImages) Kind() plan.Kind { return plan.Kind{Name: "copy-images", Bounded: true} }
@@ -105,10 +108,41 @@ func (a CopyImages) Describe(plan.Node) string {
 }
 
 func (a CopyImages) Do(ctx context.Context, t *Target) error {
-	return t.fillReplica(ctx, func(ctx context.Context, w io.Writer, has string) error {
-		if err := t.Hosts.Shell(a.From.ID).Stream(ctx, "registry-export", strings.NewReader(has), w, t.Files.Registry().Dir()); err != nil {
-			return fmt.Errorf("reading the images on %s: %w", a.From.Label(), err)
+	return t.fillReplica(ctx, func(has []string) (content.Stream, error) {
+		stream, err := a.lay(ctx, t, has)
+		if err != nil {
+			return nil, fmt.Errorf("reading the images on %s: %w", a.From.Label(), err)
 		}
-		return nil
+		return stream, nil
 	})
+}
+
+// lay gives each large blob that the replica lacks by its digest, and then the rest as the other master exports it.
+func (a CopyImages) lay(ctx context.Context, t *Target, has []string) (stream content.Stream, err error) {
+	from, dir := t.Hosts.Shell(a.From.ID), t.Files.Registry().Dir()
+	large, err := from.Read(ctx, "registry-large", dir)
+	if err != nil {
+		return nil, err
+	}
+	for line := range strings.Lines(string(large)) {
+		var blob content.Blob
+		if _, err := fmt.Sscan(line, &blob.Size, &blob.SHA256); err != nil {
+			return nil, err
+		}
+		if slices.Contains(has, blob.SHA256) {
+			continue
+		}
+		file := registry.BlobFile(blob.SHA256)
+		blob.Open = func() (io.ReadCloser, error) {
+			in, out := io.Pipe()
+			go func() { out.CloseWithError(from.Stream(ctx, "registry-large", nil, out, dir, file)) }()
+			return in, nil
+		}
+		if err := stream.AddFile(file, content.Part{Blob: blob}); err != nil {
+			return nil, err
+		}
+		has = append(has, blob.SHA256)
+	}
+	rest, err := t.exportReplica(ctx, from, has)
+	return append(stream, content.Part{Text: rest.Bytes()}), err
 }

@@ -5,7 +5,6 @@ package step
 import (
 	"context"
 	"fmt"
-	"io"
 	"time"
 
 	"github.com/installer/installer/runtime/internal/lists"
@@ -128,18 +127,3 @@ func (t *Target) withLogs(ctx context.Context, err error, programs ...render.Pro
 func labelled[T ~string](kind string, values []T) []string {
 	return lists.Map(values, func(value T) string { return kind + ":" + string(value) })
 }
-
-// meter reports the bytes that are written to it.
-type meter struct {
-	done, total int64
-	progress    Progress
-}
-
-func (m *meter) Write(p []byte) (int, error) {
-	m.done += int64(len(p))
-	m.progress(m.done, max(m.done, m.total))
-	return len(p), nil
-}
-
-// meter gives a writer to tee a transfer of this size into.
-func (t *Target) meter(total int64) io.Writer { return &meter{total: total, progress: t.Progress} }

@@ -13,6 +13,7 @@ import (
 	"github.com/installer/installer/runtime/internal/artifacts"
 	"github.com/installer/installer/runtime/internal/backup"
 	"github.com/installer/installer/runtime/internal/bundle"
+	"github.com/installer/installer/runtime/internal/content"
 	"github.com/installer/installer/runtime/internal/pki"
 	"github.com/installer/installer/runtime/internal/plan"
 	"github.com/installer/installer/runtime/internal/quorum"
@@ -20,6 +21,7 @@ import (
 	"github.com/installer/installer/runtime/internal/registry"
 	"github.com/installer/installer/runtime/internal/render"
 	"github.com/installer/installer/runtime/internal/snapshot"
+	"github.com/installer/installer/runtime/internal/spread"
 )
 
 // World is all that the steps of one plan reach. Package live has the real one.
@@ -37,6 +39,7 @@ type World struct {
 	Keyring   Keyring
 
 	Artifacts Artifacts
+	Site      Site
 	// Logins are the registries' CAs and passwords.
 	Logins render.Credentials
 	// External is used only if etcd is. EtcdClient is what an API server logs in to it with, and is otherwise empty.
@@ -46,6 +49,9 @@ type World struct {
 	// Note tells the operator something that should stay on the screen.
 	Note     func(string)
 	Commands Commands
+
+	// Imports has the images that the plan brings each host, by its ID.
+	Imports map[string][]string
 
 	// noCrictl has the architectures for which its download has failed.
 	noCrictl sync.Map
@@ -93,13 +99,22 @@ type Shell interface {
 	ForgetRefusals()
 }
 
-// Upload is a file that is too large for a script's standard input. Only root can read it.
+// Upload is a secret file that is too large for a script's standard input. Only root can read it.
 type Upload struct {
 	Path string
 	Size int64
 	// SHA256, if set, is checked before the file takes its place.
 	SHA256 string
 	Open   func() (io.ReadCloser, error)
+}
+
+// Site brings hosts content that is no secret, from a host that has it or else from this machine.
+type Site interface {
+	Upload(ctx context.Context, n plan.Node, progress Progress, files ...spread.File) error
+	// Feed is Shell's Change, for a script that can be run again.
+	Feed(ctx context.Context, n plan.Node, progress Progress, in spread.Input, script string, args ...string) error
+	// Prefetch begins to bring what a later Feed needs.
+	Prefetch(n plan.Node, in spread.Input)
 }
 
 // Logs tells how a host's programs fare.
@@ -262,13 +277,13 @@ type Health interface {
 // Artifacts are programs and images, from the cache, a bundle or a download.
 type Artifacts interface {
 	// Package gives a program in the form that the host unpacks soonest, and the name of what unpacks it.
-	Package(ctx context.Context, n plan.Node, pkg artifacts.Package) (packed Upload, unpacker string, err error)
+	Package(ctx context.Context, n plan.Node, pkg artifacts.Package) (packed content.Blob, unpacker string, err error)
 	FetchImage(ctx context.Context, ref string, arch artifacts.Arch) error
 	// PackageDigest and ImageDigest tell the content, wherever it came from.
 	PackageDigest(ctx context.Context, pkg artifacts.Package, arch artifacts.Arch) (string, error)
 	ImageDigest(ctx context.Context, ref string, arch artifacts.Arch) (string, error)
 	// Archive gives images as containerd imports them.
-	Archive(ctx context.Context, refs []string, arch artifacts.Arch) (size int64, archive io.ReadCloser, err error)
+	Archive(ctx context.Context, refs []string, arch artifacts.Arch) (content.Stream, error)
 	// Describe and OpenBlob give an image as a registry stores it.
 	Describe(context.Context, registry.Item) (bundle.Image, error)
 	OpenBlob(bundle.Blob) (io.ReadCloser, error)

@@ -1,0 +1,77 @@
+package spread
+
+import (
+	"io"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/installer/installer/pkg/remote"
+)
+
+// Progress is told how many bytes of a transfer have gone.
+type Progress = func(done, total int64)
+
+// watch reports on blobs, which another step may have asked for first, until it is stopped.
+func watch(holdings []*holding, total int64, report Progress) (stop func()) {
+	tell := func() {
+		var done int64
+		for _, h := range holdings {
+			done += h.sent.Load()
+		}
+		report(min(done, total), total)
+	}
+	stopped, ticker := make(chan struct{}), time.NewTicker(200*time.Millisecond)
+	var watching sync.WaitGroup
+	watching.Go(func() {
+		defer ticker.Stop()
+		for {
+			select {
+			case <-ticker.C:
+				tell()
+			case <-stopped:
+				tell()
+				return
+			}
+		}
+	})
+	return func() {
+		close(stopped)
+		watching.Wait()
+	}
+}
+
+// Metered gives the files for one upload, which reports their bytes as one transfer.
+func Metered(files []remote.File, report Progress) []remote.File {
+	files = slices.Clone(files)
+	var done atomic.Int64
+	var total int64
+	for i := range files {
+		total += files[i].Size
+		var counted int64
+		files[i].Progress = func(sent int64) {
+			report(done.Add(sent-counted), total)
+			counted = sent
+		}
+	}
+	return files
+}
+
+// Meter reports what is read of a stream of about this size.
+func Meter(stream io.Reader, size int64, report Progress) io.Reader {
+	return &meter{Reader: stream, total: size, report: report}
+}
+
+type meter struct {
+	io.Reader
+	done, total int64
+	report      Progress
+}
+
+func (m *meter) Read(p []byte) (int, error) {
+	n, err := m.Reader.Read(p)
+	m.done += int64(n)
+	m.report(m.done, max(m.done, m.total))
+	return n, err
+}
