@@ -63,8 +63,8 @@ func (r rotation) prepare() {
 
 func (r rotation) makeKeys() plan.Step {
 	action := step.MakeKeys{Of: r.asked.Of}
-	if own := r.c.Inputs.OwnCA; own != nil {
-		action.OwnCA = fmt.Sprintf("%q", own.Subject())
+	if in := r.c.Inputs; in != nil && in.OwnCA != nil {
+		action.OwnCA = fmt.Sprintf("%q", in.OwnCA.Subject())
 	}
 	return plan.OnCluster(action)
 }
