@@ -1,7 +1,7 @@
 // Command installer-vip is the installer's one program on hosts. On each worker it runs as a static pod, and routes the API's
 // virtual IP to the healthy masters; see docs/vip.md. On each master a timer has it renew certificates; see docs/certificates.md.
 // A static pod there may hold the floating address; see docs/floating-address.md. For the length of a run, it passes
-// programs and images from host to host; see docs/artifacts.md.
+// programs and images from host to host; see docs/transfers.md.
 package main
 
 import (

@@ -1,5 +1,5 @@
 // Package relay is the program that holds content on a host for the length of one run, and passes it on to the run's other
-// hosts; see docs/artifacts.md. The installer directs it with HTTP/2 on its standard input and output, and hosts ask each
+// hosts; see docs/transfers.md. The installer directs it with HTTP/2 on its standard input and output, and hosts ask each
 // other for blobs as they would ask an OCI registry.
 package relay
 

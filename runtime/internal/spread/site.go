@@ -1,4 +1,4 @@
-// Package spread sends content into a site once, and has its hosts pass it on; see docs/artifacts.md. Whatever goes wrong
+// Package spread sends content into a site once, and has its hosts pass it on; see docs/transfers.md. Whatever goes wrong
 // between hosts, each still gets its content over SSH.
 package spread
 
