@@ -22,7 +22,7 @@ func TestASealerFileIsRead(t *testing.T) {
 	s := c.Spec
 	password, _ := s.Nodes[0].SSH.Password.Reveal()
 	got := fmt.Sprintln(s.Kubernetes, len(s.Masters), ids(s.Nodes), password, s.Network, s.API.VIP, s.API.ExtraSANs, s.Nodes[1].Labels, s.Nodes[1].Taints)
-	want := "v1.35.4 3 198.51.100.8:2022 198.51.100.9:2022 007700 {10.128.0.0/14 10.96.0.0/22 cluster.local flannel { 0}  iptables} " +
+	want := "v1.35.4 3 198.51.100.8:2022 198.51.100.9:2022 007700 {10.128.0.0/14 10.96.0.0/22 cluster.local flannel false { 0}  iptables} " +
 		"10.103.97.2 [a.example.com b.example.com] map[node-role.kubernetes.io/storage:] [disk:NoSchedule]\n"
 	if got != want {
 		t.Errorf("got  %swant %s", got, want)

@@ -82,3 +82,16 @@ func FuzzParseHosts(f *testing.F) {
 		}
 	})
 }
+
+func TestOnlyMastersAreMarkedSchedulableAndKeepThatWhenWritten(t *testing.T) {
+	text, err := mustParse(t, head+"  masters: [198.51.100.1, {address: 198.51.100.2-198.51.100.3, schedulable: true}]\n").Marshal()
+	if err != nil {
+		t.Fatal(err)
+	}
+	if m := mustParse(t, string(text)).Spec.Masters; m[0].Schedulable || !m[1].Schedulable || !m[2].Schedulable {
+		t.Errorf("got:\n%s", text)
+	}
+	if _, err := tryParse(minimal + "  nodes: [{address: 198.51.100.8, schedulable: true}]\n"); err == nil || !strings.Contains(err.Error(), "198.51.100.8 is a worker") {
+		t.Errorf("on a worker: got %v", err)
+	}
+}

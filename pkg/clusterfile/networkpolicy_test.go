@@ -28,3 +28,12 @@ func TestPoliciesAreEnforcedBesideFlannelUnlessTheFileSaysNone(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyAPodNetworkOfTheUsersOwnCanExistAlready(t *testing.T) {
+	if !mustParse(t, minimal+"  network: {cni: none, existing: true}\n").Spec.Network.Existing {
+		t.Error("the field was not read")
+	}
+	if _, err := tryParse(minimal + "  network: {existing: true}\n"); err == nil || !strings.Contains(err.Error(), "set network.cni: none") {
+		t.Errorf("beside flannel: got %v", err)
+	}
+}

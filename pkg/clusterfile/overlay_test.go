@@ -100,7 +100,7 @@ kind: JoinConfiguration
 nodeRegistration: {ignorePreflightErrors: [swap, NumCPU]}`))
 	s := c.Spec
 	got := fmt.Sprintln(s.API.Domain, s.API.ExtraSANs, s.Network, s.Certificates, s.DataDirs.Etcd, s.Preflight.Ignore, len(c.overlays))
-	if want := "api.internal [a.example.com] {10.1.0.0/16 10.96.0.0/12 x.internal flannel { 0}  ipvs} {RSA-2048 2d 10y { }} /data/etcd [Swap NumCPU] 0\n"; got != want {
+	if want := "api.internal [a.example.com] {10.1.0.0/16 10.96.0.0/12 x.internal flannel false { 0}  ipvs} {RSA-2048 2d 10y { }} /data/etcd [Swap NumCPU] 0\n"; got != want {
 		t.Errorf("got  %swant %s", got, want)
 	}
 }

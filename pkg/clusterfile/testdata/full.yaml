@@ -16,7 +16,7 @@ spec:
     hostKeys: strict
     bastion: {address: jump.example.com, user: jump, port: 2022, keyFile: /keys/jump, password: {env: JUMP}}
   masters:
-    - 198.51.100.1-198.51.100.3
+    - {address: 198.51.100.1-198.51.100.3, schedulable: true}
   nodes:
     - address: gpu.example.com:22
       name: gpu
@@ -39,6 +39,7 @@ spec:
     serviceSubnet: [10.33.0.0/20, "fd00:33::/112"]
     dnsDomain: example.internal
     cni: none
+    existing: true
     policy: none
     proxyMode: nftables
   certificates: {keyType: RSA-3072, lifetime: 90d, caLifetime: 20y, ca: {cert: pki/ca.crt, key: pki/ca.key}}
