@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"regexp"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -95,6 +96,7 @@ func (d *adoption) run(command *cobra.Command, master clusterfile.Host, flags *l
 	o.Described = func(text []byte, file *clusterfile.Cluster) error {
 		d.text, name = text, file.Metadata.Name
 		d.document.know(file)
+		d.view.Pause(func() { d.warn(file.Warnings...) })
 		return d.keepLog(file, command.Name())
 	}
 	// The file is written first, so that whatever the hosts have by then, it describes them.
@@ -111,27 +113,69 @@ func (d *adoption) run(command *cobra.Command, master clusterfile.Host, flags *l
 	return d.report(done, err, fmt.Sprintf("Adopted cluster %s, and wrote %s. Nothing has restarted.\nTo see what is left to do, run: installer apply -f %s --dry-run", name, d.path, typed(d.path)))
 }
 
-// write keeps the first file that it replaces, which is the user's own.
 func (d *adoption) write() error {
-	kept := d.path + ".before-adopt"
-	if _, err := os.Stat(kept); errors.Is(err, fs.ErrNotExist) && d.old != nil && !bytes.Equal(d.old, d.text) {
-		if err := clusterfile.WriteFile(kept, d.old); err != nil {
+	for _, part := range []func() error{d.keepOld, d.closeToOthers, func() error { return clusterfile.WriteFile(d.path, d.text) }} {
+		if err := part(); err != nil {
 			return exit{exitRefused, err}
 		}
-	}
-	if err := clusterfile.WriteFile(d.path, d.text); err != nil {
-		return exit{exitRefused, err}
 	}
 	return nil
 }
 
-// preview prints the file without its secrets, and the plan beside it.
-func (d *adoption) preview(done *runtime.Result) error {
-	_, dir, err := d.origin()
-	if err != nil {
+// keepOld replaces no earlier copy, since the user may have edited the file between two runs.
+func (d *adoption) keepOld() error {
+	if d.old == nil || bytes.Equal(d.old, d.text) {
+		return nil
+	}
+	for kept, n := d.path+".before-adopt", 2; ; kept, n = fmt.Sprint(d.path, ".before-adopt.", n), n+1 {
+		switch held, err := os.ReadFile(kept); {
+		case errors.Is(err, fs.ErrNotExist):
+			return clusterfile.WriteFile(kept, d.old)
+		case err != nil || bytes.Equal(held, d.old):
+			return err
+		}
+	}
+}
+
+// closeToOthers comes before the file gets passwords from the hosts, since writing it keeps its mode.
+func (d *adoption) closeToOthers() error {
+	if d.old == nil {
+		return nil
+	}
+	info, err := os.Stat(d.path)
+	if err != nil || info.Mode().Perm()&0o077 == 0 {
 		return err
 	}
-	text, warnings, err := clusterfile.Convert(bytes.NewReader(d.text), "the file to be", dir)
+	_, hidden, err := d.withoutSecrets()
+	if err != nil || !hidden {
+		return err
+	}
+	d.view.Pause(func() { d.warn(d.path + " holds a password, so from now on only its owner can read it") })
+	return os.Chmod(d.path, 0o600)
+}
+
+// Static pods take secrets from their environment, into which kubeadm also copies a proxy's login.
+var (
+	loginInURL     = regexp.MustCompile(`(://)[^/\s]*@`)
+	secretVariable = regexp.MustCompile(`(?m)(- name: [A-Z0-9_]*(?:SECRET|PASSW|TOKEN|KEY)[A-Z0-9_]*\n +value: )(?:\|(?:\n {8,}.*|\n$)+|.*)`)
+)
+
+// withoutSecrets gives the new file as it may be shown, and says whether that lacks anything.
+func (d *adoption) withoutSecrets() (text []byte, hidden bool, err error) {
+	_, dir, err := d.origin()
+	if err != nil {
+		return nil, false, err
+	}
+	if text, _, err = clusterfile.Convert(bytes.NewReader(d.text), "the new file", dir); err != nil {
+		return nil, false, err
+	}
+	text = secretVariable.ReplaceAll(loginInURL.ReplaceAll(text, []byte("${1}xxxxx@")), []byte("${1}xxxxx"))
+	return text, !bytes.Equal(text, d.text), nil
+}
+
+// preview prints the file without its secrets, and the plan beside it.
+func (d *adoption) preview(done *runtime.Result) error {
+	text, hidden, err := d.withoutSecrets()
 	if err != nil {
 		return err
 	}
@@ -139,7 +183,10 @@ func (d *adoption) preview(done *runtime.Result) error {
 		d.view.Note(strings.TrimSuffix(planFor(d.stderr, done.Plan), "\n"))
 	}
 	d.view.Close()
-	if d.warn(warnings...); d.output == formatJSON {
+	if hidden {
+		d.warn("passwords are left out here; the file that adopt writes has them")
+	}
+	if d.output == formatJSON {
 		return result(d.app, struct {
 			*runtime.Result
 			Clusterfile string `json:"clusterfile"`
