@@ -21,6 +21,8 @@ for unit in kubelet containerd; do
 	blob "$unit-args" <"/proc/$pid/cmdline"
 	for path in $(systemctl show -p DropInPaths --value $unit); do file "$path" && echo "drop-in $path"; done
 	[ $unit = containerd ] || continue
+	path=$(systemctl show -p FragmentPath --value containerd)
+	[ ! -f "$path" ] || blob containerd-unit <"$path"
 	"/proc/$pid/exe" --version | lines containerd-version
 	"/proc/$pid/exe" config default 2>/dev/null | blob containerd-defaults
 	"/proc/$pid/exe" config dump 2>/dev/null | blob containerd-settings
@@ -33,5 +35,8 @@ for unit in kubelet containerd; do
 done
 if have dockerd; then echo "tenant Docker"; fi
 for path in /etc/containerd/certs.d/*/hosts.toml /etc/containerd/conf.d/*.toml; do [ ! -f "$path" ] || echo "own-file $path"; done
-grep -ls client-key-data /etc/kubernetes/admin.conf /etc/kubernetes/super-admin.conf /root/.kube/config /home/*/.kube/config | lines kubeconfig
+# Any user can put a pipe at such a path, from which grep would read for ever.
+for path in /etc/kubernetes/admin.conf /etc/kubernetes/super-admin.conf /root/.kube/config /home/*/.kube/config; do
+	if [ -f "$path" ] && grep -qs client-key-data "$path"; then printf 'kubeconfig %s\n' "$path"; fi
+done
 echo end

@@ -2,7 +2,9 @@ package adopt
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -24,15 +26,17 @@ var release = regexp.MustCompile(`\d+\.\d+\.\d+`)
 func readTOML(text []byte) (settings, error) {
 	var t table
 	err := toml.Unmarshal(text, &t)
-	config := flatten(t)
-	if t["version"] != int64(2) {
-		return config, err
-	}
-	migrated := settings{}
-	for path, value := range config {
-		keys := strings.Split(path, "\x00")
-		if len(keys) > 2 && keys[0] == "plugins" && keys[1] == oldCRI {
+	config, migrated := flatten(t), settings{}
+	// In this order, an option as the site has spelt it comes after containerd's default, and wins as it does there.
+	for _, path := range slices.Sorted(maps.Keys(config)) {
+		keys, value := strings.Split(path, "\x00"), config[path]
+		if t["version"] == int64(2) && len(keys) > 2 && keys[0] == "plugins" && keys[1] == oldCRI {
 			keys, value = migrateCRI(keys[2:], value)
+		}
+		for _, option := range []string{"SystemdCgroup", "BinaryName"} {
+			if strings.EqualFold(keys[len(keys)-1], option) {
+				keys[len(keys)-1] = option
+			}
 		}
 		migrated[pathOf(keys...)] = value
 	}
@@ -67,11 +71,29 @@ func runtimeOption(runtime, name string) string {
 
 // checkCgroups refuses the other driver, since no container outlives a change of it.
 func checkCgroups(d *draft, h *Host) {
-	now, _ := readTOML(h.Containerd.Settings) // What cannot be read does not show the setting.
+	now, err := readTOML(h.Containerd.Settings)
+	if err != nil || len(now) == 0 {
+		d.refuse(refusal.Settings.On(h.Label(), "its containerd cannot read its own config").Fix("see on the host: containerd config dump"))
+		return
+	}
 	runtime := cmp.Or(now.take("plugins", runtimeCRI, "containerd", "default_runtime_name"), "runc")
 	if now[runtimeOption(runtime, "SystemdCgroup")] != true {
-		d.refuse(refusal.Settings.On(h.Label(), "its containerd does not use systemd's cgroups, and a change of that ends every container").
-			Fix("drain the node, set SystemdCgroup = true and kubelet's cgroupDriver: systemd, and reboot it"))
+		d.refuse(otherCgroups(h, "containerd"))
+	}
+}
+
+func otherCgroups(h *Host, program string) refusal.Reason {
+	return refusal.Settings.On(h.Label(), "its %s does not use systemd's cgroups, and a change of that ends every container", program).
+		Fix("drain the node, set SystemdCgroup = true and kubelet's cgroupDriver: systemd, and reboot it")
+}
+
+var setsProxy = regexp.MustCompile(`(?im)^\s*Environment\s*=.*\bhttps?_proxy=`)
+
+// checkRuntimeUnit refuses a proxy that would go with the unit. One in a drop-in stays.
+func checkRuntimeUnit(d *draft, h *Host) {
+	if setsProxy.Match(h.Containerd.Unit) && d.spec.Proxy.HTTP == "" && d.spec.Proxy.HTTPS == "" {
+		d.refuse(refusal.Settings.On(h.Label(), "its containerd.service names a proxy, which the installer's unit would lose").
+			Fix("write it as spec.proxy in a Clusterfile, and name that with -f; or move it to a drop-in"))
 	}
 }
 
@@ -91,19 +113,26 @@ func readContainerd(d *draft, h *Host) (settings, string) {
 	if version, _ := config["version"].(int64); err != nil || version < 2 && config.nested()["plugins"] != nil {
 		lose("a config.toml that is not of version 2 or later")
 	}
-	// A runtime that the installer's config does not have needs its whole table.
-	maps.DeleteFunc(defaults, func(path string, _ element) bool {
-		return strings.Contains(path, pathOf("", "runtimes", "")) && !strings.Contains(path, pathOf("", "runc", ""))
-	})
+	for _, key := range slices.Sorted(maps.Keys(config)) {
+		// containerd 2 has neither, and would not find the containers that run.
+		if shim := config[key]; strings.HasSuffix(key, "runtime_type") && (shim == "io.containerd.runc.v1" || shim == "io.containerd.runtime.v1.linux") {
+			lose(fmt.Sprint("the runtime ", shim))
+		}
+	}
 	config = config.without(defaults)
 	delete(config, "version")
 	delete(config, runtimeOption("runc", "SystemdCgroup"))
+	// The installer brings its own runc, and a host that joins later has no other.
+	if program, _ := config[runtimeOption("runc", "BinaryName")].(string); path.Base(program) == "runc" {
+		delete(config, runtimeOption("runc", "BinaryName"))
+	}
 	config.take("plugins", imagesCRI, "pinned_images", "sandbox")
-	if state := config.take("state"); state != "" {
+	if state := config.take("state"); state != "" && strings.TrimPrefix(path.Clean(state), "/var") != "/run/containerd" {
 		lose("the state folder " + state)
 	}
 	imports, _ := config["imports"].([]element)
-	if config["imports"] = lists.Filter(imports, func(file element) bool { return file != render.ContainerdConfig }); len(imports) == 0 {
+	imports = lists.Filter(imports, func(file element) bool { return file != render.ContainerdConfig })
+	if config["imports"] = imports; len(imports) == 0 {
 		delete(config, "imports")
 	}
 	hosts := pathOf("plugins", imagesCRI, "registry", "config_path")
@@ -114,7 +143,7 @@ func readContainerd(d *draft, h *Host) (settings, string) {
 	if registry, _ := config.below("plugins", imagesCRI, "registry"); registry["mirrors"] != nil || hasTLS(registry) {
 		config[hosts] = ""
 	}
-	return config, cmp.Or(config.take("root"), "/var/lib/containerd")
+	return config, path.Clean(cmp.Or(config.take("root"), "/var/lib/containerd"))
 }
 
 func (s settings) below(keys ...string) (t table, exists bool) {
@@ -147,6 +176,7 @@ func describeContainerd(d *draft) []settings {
 			config, root = readContainerd(d, h)
 			d.noteVersion(artifacts.ContainerdName, h.Containerd.Version)
 			d.stays(h.OwnFiles...)
+			checkRuntimeUnit(d, h)
 		} else if artifacts.Older(h.Containerd.Version, "1.7.0") {
 			d.refuse(refusal.Version.On(h.Label(), "its containerd is %s, and one that stays the site's own must be 1.7 or later", h.Containerd.Version).Fix("upgrade it"))
 		}

@@ -3,6 +3,7 @@ package adopt
 import (
 	"maps"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -63,6 +64,7 @@ func agreed(d *draft, program render.Program) component {
 	if len(first.flags) > 0 {
 		d.found("%s: --%s", program, strings.Join(slices.Sorted(maps.Keys(first.flags)), " --"))
 	}
+	warnOfOwnAddress(d, masters[0], program, first.flags)
 	for _, v := range first.volumes {
 		if !strings.HasSuffix(v.PathType, "OrCreate") && v.HostPath != "/etc/localtime" {
 			d.warn("%s mounts %s, which a master that joins later must have too; a before-install hook can place it", program, v.HostPath)
@@ -90,7 +92,8 @@ func readComponent(d *draft, h *Host, program render.Program) component {
 		}
 		c.volumes = nil
 	case render.APIServer:
-		c.dropFiles(slices.Concat(etcdClientFlags(), []string{"etcd-servers", auditFlag, encryptionFlag}))
+		c.keepAuditLogs()
+		c.dropFiles(slices.Concat(etcdClientFlags(), []string{"etcd-servers", auditFlag, encryptionFlag}), h.Files[h.named(encryptionFlag)])
 	case render.ControllerManager:
 		// With no pod subnet in its settings, kubeadm leaves the addresses to the pod network.
 		if c.flags["allocate-node-cidrs"] == nil {
@@ -105,12 +108,29 @@ func readComponent(d *draft, h *Host, program render.Program) component {
 	return c
 }
 
+// keepAuditLogs keeps the installer's limits from deleting the old logs of a site that has set none.
+func (c *component) keepAuditLogs() {
+	if file := c.flags.last("audit-log-path"); file == "" || file == "-" {
+		return
+	}
+	for _, limit := range []string{"audit-log-maxage", "audit-log-maxbackup"} {
+		if c.flags[limit] == nil {
+			c.flags[limit] = []string{"0"}
+		}
+	}
+}
+
+var pluginSocket = regexp.MustCompile(`unix://(/[^\s"',}]+)`)
+
 // dropFiles removes flags whose files the installer brings from now on, and the volumes that served only those.
-func (c *component) dropFiles(names []string) {
+func (c *component) dropFiles(names []string, encryption []byte) {
 	files := lists.Map(names, c.flags.take)
 	others := slices.Concat(slices.Collect(maps.Values(c.flags))...)
+	for _, socket := range pluginSocket.FindAllSubmatch(encryption, -1) {
+		others = append(others, string(socket[1]))
+	}
 	c.volumes = lists.Filter(c.volumes, func(v volume) bool {
-		// A folder that the pod can write to may hold a plugin's socket too.
+		// A folder that the pod can write to may have further uses.
 		only := v.ReadOnly || slices.Contains(files, v.MountPath)
 		return !only || !slices.ContainsFunc(files, v.holds) || slices.ContainsFunc(others, v.holds)
 	})

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -62,7 +63,9 @@ func (d *draft) found(format string, args ...any) {
 }
 
 func (d *draft) warn(format string, args ...any) {
-	d.Warnings = append(d.Warnings, fmt.Sprintf(format, args...))
+	if warning := fmt.Sprintf(format, args...); !slices.Contains(d.Warnings, warning) {
+		d.Warnings = append(d.Warnings, warning)
+	}
 }
 
 func (d *draft) stays(files ...string) { d.staying = lists.Union(d.staying, files) }
@@ -90,12 +93,13 @@ func Describe(hosts []*Host, api snapshot.Kubeadm, base *clusterfile.Cluster, di
 	if d.stored, err = readYAML(api.ClusterConfiguration); err != nil || len(d.stored) == 0 {
 		return nil, refusal.Reasons{refusal.Settings.Because("the cluster has no readable ConfigMap kube-system/kubeadm-config").Fix("only a cluster that kubeadm built can be adopted")}
 	}
-	d.name = cmp.Or(base.Metadata.Name, strings.ToLower(d.stored.take("clusterName")), "kubernetes")
+	d.name = cmp.Or(base.Metadata.Name, asLabel(d.stored.take("clusterName")), "kubernetes")
 	for _, parts := range [][]func(*draft){
 		{identify, describeVersion},
-		{describeNetwork, describeEtcd},
+		{describeNetwork, describeEtcd, checkAddresses, checkDNS},
 		{describeKeys, describeEncryption, describeAudit, describeVIP, describeEndpoint, describeProxy, describeControlPlane, describeHosts, checkDropIns, checkStaticPods},
 		{reportLeftovers, func(d *draft) { d.compose(dir) }},
+		{warnOfDataDirs},
 	} {
 		for _, part := range parts {
 			part(d)
@@ -105,6 +109,14 @@ func Describe(hosts []*Host, api snapshot.Kubeadm, base *clusterfile.Cluster, di
 		}
 	}
 	return &d.Cluster, nil
+}
+
+var notInLabel = regexp.MustCompile(`[^a-z0-9]+`)
+
+// asLabel makes a name for the Clusterfile of kubeadm's, which may be any text.
+func asLabel(name string) string {
+	name = notInLabel.ReplaceAllString(strings.ToLower(name), "-")
+	return strings.Trim(name[:min(len(name), 63)], "-")
 }
 
 // identify names the cluster after the UID of kube-system, which is as random as a new cluster's ID.
@@ -145,7 +157,7 @@ func (h *Host) version() (v clusterfile.Version, err error) {
 		return v, refusal.Files.On(h.Label(), "%v", err)
 	}
 	const oldest = 33
-	tag := artifacts.Tag(m.container().Image)
+	tag := m.tag()
 	v, err = clusterfile.ParseVersion(tag)
 	if err == nil {
 		_, err = artifacts.ReleaseOf(v.Minor, v.Patch)

@@ -33,12 +33,15 @@ func (d *draft) hostAt(from *Host, endpoint string) *Host {
 	if err != nil {
 		return nil
 	}
-	ip, _ := netip.ParseAddr(u.Hostname()) // A name gives an address that no host has.
+	ip, err := netip.ParseAddr(u.Hostname())
+	if err != nil {
+		ip = from.lookUp(strings.ToLower(u.Hostname()))
+	}
 	if ip.IsLoopback() || u.Hostname() == "localhost" {
 		return from
 	}
 	for _, h := range d.hosts {
-		if slices.Contains(h.Addresses, ip) || u.Hostname() == h.Hostname {
+		if slices.Contains(h.Addresses, ip) || u.Hostname() == h.Hostname || u.Hostname() == h.Name() {
 			return h
 		}
 	}
@@ -78,10 +81,14 @@ func describeStackedEtcd(d *draft) {
 			d.refuse(refusal.Files.On(h.Label(), "%v", err))
 			return
 		}
-		tag := artifacts.Tag(m.container().Image)
+		tag := m.tag()
 		if artifacts.Minor(tag) != artifacts.Minor(release.EtcdTag) {
 			d.refuse(refusal.Version.On(h.Label(), "its etcd is %s, and the installer runs Kubernetes %s with etcd 3.%d", tag, release.Kubernetes, artifacts.Minor(release.EtcdTag)).
 				Fix("bring the two into step with kubeadm upgrade"))
+		}
+		// The installer would take a member with no log in its data folder for one that has lost its data.
+		if dir := m.flags().last("wal-dir"); dir != "" {
+			d.refuse(refusal.EtcdData.On(h.Label(), "its etcd keeps its log apart from its data, in %s", dir).Fix("replace the member by one without --wal-dir"))
 		}
 		d.noteVersion(artifacts.EtcdName, tag)
 		dirs = append(dirs, m.onHost(m.flags().last("data-dir")))

@@ -2,6 +2,7 @@ package adopt
 
 import (
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -13,13 +14,13 @@ type flags map[string][]string
 func parseFlags(words []string) flags {
 	found := flags{}
 	for i := 1; i < len(words); i++ {
-		if !strings.HasPrefix(words[i], "-") {
+		if !isFlag(words[i]) {
 			continue
 		}
 		name, value, given := strings.Cut(strings.TrimLeft(words[i], "-"), "=")
 		switch {
 		case given:
-		case i+1 < len(words) && !strings.HasPrefix(words[i+1], "-"):
+		case i+1 < len(words) && !isFlag(words[i+1]):
 			value = words[i+1]
 		default:
 			value = "true"
@@ -29,6 +30,9 @@ func parseFlags(words []string) flags {
 	}
 	return found
 }
+
+// isFlag is false for a lone dash and a negative number, which are values.
+var isFlag = regexp.MustCompile(`^--?[A-Za-z]`).MatchString
 
 // last is the value that counts, for a flag that takes one.
 func (f flags) last(name string) string {

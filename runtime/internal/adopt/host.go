@@ -37,6 +37,8 @@ type Host struct {
 type Containerd struct {
 	Args    []string
 	Version string
+	// Unit is systemd's file for it.
+	Unit []byte
 	// Defaults is the config that it has with no file, and Settings the one that it has now.
 	Defaults, Settings []byte
 	Images             []string
@@ -82,6 +84,8 @@ func (h *Host) Read(out []byte) error {
 			h.Containerd.Args = args(value)
 		case "containerd-version":
 			h.Containerd.Version = release.FindString(value[strings.LastIndex(value, "containerd")+1:])
+		case "containerd-unit":
+			h.Containerd.Unit = blob(value)
 		case "containerd-defaults":
 			h.Containerd.Defaults = blob(value)
 		case "containerd-settings":

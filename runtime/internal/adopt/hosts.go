@@ -17,14 +17,22 @@ import (
 	"github.com/installer/installer/runtime/internal/render"
 )
 
+const poolPrefix = "adopted-"
+
 // describeHosts shares the settings that all hosts have, and makes a pool of each set that only some have.
 func describeHosts(d *draft) {
 	kubelets, runtimes := describeKubelets(d), describeContainerd(d)
 	kubeletOfAll, runtimeOfAll := shared(kubelets), shared(runtimes)
-	// The program behind such a socket is on no host that joins later.
-	delete(kubeletOfAll, "imageServiceEndpoint")
+	// These are true of no host that joins later, even if all have them now.
+	maps.DeleteFunc(kubeletOfAll, func(field string, value element) bool {
+		return field == "imageServiceEndpoint" || field == "providerID" || value == d.hosts[0].ip().String()
+	})
+	warnOfRuntimeFiles(d, runtimeOfAll)
 	d.documents = append(d.documents, document(kubelet.SchemeGroupVersion.String(), "KubeletConfiguration", kubeletOfAll.nested())...)
 	d.spec.Containerd.Config = runtimeOfAll.toml()
+	if own := lists.Filter(d.spec.Pools, func(p clusterfile.Pool) bool { return !strings.HasPrefix(p.Name, poolPrefix) }); len(own) > 0 {
+		d.warn("the new file has the settings that the hosts have now, and so leaves out these pools: %s", lists.Join(lists.Map(own, func(p clusterfile.Pool) string { return p.Name })))
+	}
 	d.spec.Masters, d.spec.Nodes, d.spec.Pools = nil, nil, nil
 	for i, h := range d.hosts {
 		entry := entryOf(d, h)
@@ -53,7 +61,7 @@ func poolFor(d *draft, kubelet, containerd settings) string {
 			return known.Name
 		}
 	}
-	pool.Name = fmt.Sprint("adopted-", len(d.spec.Pools)+1)
+	pool.Name = fmt.Sprint(poolPrefix, len(d.spec.Pools)+1)
 	d.spec.Pools = append(d.spec.Pools, pool)
 	return pool.Name
 }

@@ -11,6 +11,7 @@ import (
 
 	kubelet "k8s.io/kubelet/config/v1beta1"
 
+	"github.com/installer/installer/runtime/internal/artifacts"
 	"github.com/installer/installer/runtime/internal/lists"
 	"github.com/installer/installer/runtime/internal/refusal"
 	"github.com/installer/installer/runtime/internal/render"
@@ -81,11 +82,18 @@ func readKubelet(d *draft, h *Host) kubeletOf {
 	if dir := k.flags.take("config-dir"); dir != "" {
 		lose("--config-dir="+dir, "move its settings into "+kubeletConfig)
 	}
-	k.dropWhatIsImplied(d)
-	if len(ownFlags(h.Files[ownArgs])) > 0 {
-		d.stays(ownArgs)
+	// From 2.0 on, containerd tells kubelet which driver to use.
+	if driver := cmp.Or(k.flags.last("cgroup-driver"), config.take("cgroupDriver")); driver == "cgroupfs" && artifacts.Older(h.Containerd.Version, "2.0.0") {
+		d.refuse(otherCgroups(h, "kubelet"))
 	}
-	for _, name := range ownFlags(h.Files[ownArgs]) {
+	k.dropWhatIsImplied(d)
+	own, running := ownFlags(h.Files[ownArgs]), parseFlags(h.Kubelet)
+	if unused := lists.Filter(own, func(name string) bool { return running[name] == nil }); len(unused) > 0 {
+		d.refuse(refusal.Settings.On(h.Label(), "%s has --%s, which its kubelet runs without, and the installer's would take", ownArgs, strings.Join(unused, " --")).
+			Fix("take that out, or restart kubelet with it"))
+	}
+	for _, name := range own {
+		d.stays(ownArgs)
 		delete(k.flags, name)
 	}
 	// As fields, these may differ from host to host.
@@ -120,13 +128,17 @@ func (k kubeletOf) dropWhatIsImplied(d *draft) {
 }
 
 var (
-	extraArgs = regexp.MustCompile(`(?m)^[ \t]*KUBELET_EXTRA_ARGS=(?:.*\\\n)*.*`)
-	flagName  = regexp.MustCompile(`--([\w-]+)`)
+	extraArgs = regexp.MustCompile(`(?m)^[ \t]*KUBELET_EXTRA_ARGS=(?:"(?:[^"\\]|\\[\s\S])*"|'[^']*')?(?:.*\\\n)*.*`)
+	flagName  = regexp.MustCompile(`(?:ARGS=|[\s"'])--?([A-Za-z][\w-]*)`)
 )
 
-// ownFlags names the flags in a file of kubelet's environment.
+// ownFlags names the flags in a file of kubelet's environment. Packages ship an empty assignment, and the last one counts.
 func ownFlags(file []byte) (names []string) {
-	for _, found := range flagName.FindAllSubmatch(extraArgs.Find(file), -1) {
+	assignments := extraArgs.FindAll(file, -1)
+	if assignments == nil {
+		return nil
+	}
+	for _, found := range flagName.FindAllSubmatch(assignments[len(assignments)-1], -1) {
 		names = append(names, strings.ReplaceAll(string(found[1]), "_", "-"))
 	}
 	return names
@@ -146,6 +158,7 @@ func describeKubelets(d *draft) []settings {
 					Fix("move a host's own flags to KUBELET_EXTRA_ARGS in %s, or its settings to %s", ownArgs, kubeletConfig))
 			}
 		}
+		warnOfOwnAddress(d, d.hosts[first], render.KubeletProgram, all[first].flags)
 		registration := table{"nodeRegistration": table{"kubeletExtraArgs": all[first].flags.arguments()}}
 		d.documents = append(d.documents, document(kubeadmVersion, kind, registration)...)
 	}

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"sigs.k8s.io/yaml"
 
+	"github.com/installer/installer/runtime/internal/artifacts"
 	"github.com/installer/installer/runtime/internal/render"
 )
 
@@ -42,6 +43,12 @@ func (h *Host) staticPods() []string {
 }
 
 func (m manifest) container() corev1.Container { return m.Spec.Containers[0] }
+
+// tag is that of its image, also beside a digest.
+func (m manifest) tag() string {
+	name, _, _ := strings.Cut(m.container().Image, "@")
+	return artifacts.Tag(name)
+}
 
 func (m manifest) words() []string { return slices.Concat(m.container().Command, m.container().Args) }
 

@@ -42,14 +42,22 @@ func describeNetwork(d *draft) {
 	if n.PodSubnet == nil {
 		n.PodSubnet = guessPodSubnet(d)
 	}
+	// A file that names only logins has the default VIP of its hosts' family, which may not be the cluster's.
+	if n.ServiceSubnet != nil && d.spec.API.VIP.Is4() != n.ServiceSubnet[0].Addr().Is4() {
+		d.spec.API.VIP = netip.Addr{}
+	}
 	d.spec.Network = n
 	d.found("network: pods in %s, Services in %s, DNS for %s", n.PodSubnet, n.ServiceSubnet, n.DNSDomain)
 }
 
 // guessPodSubnet is for a cluster whose pod network hands out addresses by itself. kube-proxy is about to be told the subnet.
 func guessPodSubnet(d *draft) clusterfile.Subnets {
-	guess := d.spec.Network.PodSubnet
-	if guess == nil {
+	proxy, _ := readYAML(d.api.KubeProxy) // describeProxy reports that failure.
+	guess := subnets(proxy.take("clusterCIDR"))
+	if guess != nil {
+		return guess
+	}
+	if guess = d.spec.Network.PodSubnet; guess == nil {
 		guess = subnets("10.244.0.0/16")
 	}
 	for _, ip := range d.api.PodIPs {
@@ -60,6 +68,23 @@ func guessPodSubnet(d *draft) clusterfile.Subnets {
 		}
 	}
 	return guess
+}
+
+// checkAddresses refuses a master that is known by two, since the installer has its API server and etcd listen at its Node's.
+func checkAddresses(d *draft) {
+	for _, h := range d.masters() {
+		if own := h.APIAddress(); own.IsValid() && own != h.ip() {
+			d.refuse(refusal.Identity.On(h.Label(), "its API server advertises %s, and its Node's first address is %s", own, h.ip()).
+				Fix("give its kubelet --node-ip=%s", own))
+		}
+	}
+}
+
+func checkDNS(d *draft) {
+	if d.stored[pathOf("dns", "disabled")] == true {
+		d.refuse(refusal.Settings.Because("kubeadm was told to leave DNS to you, and the installer's upgrades would put kubeadm's CoreDNS in the place of yours").
+			Fix("go back to kubeadm's CoreDNS, and take dns.disabled out of the ConfigMap kube-system/kubeadm-config"))
+	}
 }
 
 // describeEndpoint takes over a name that hosts map by themselves. Any other endpoint stays the way in for people.
@@ -74,6 +99,11 @@ func describeEndpoint(d *draft) {
 	ofMaster := func(ip netip.Addr) bool {
 		return slices.ContainsFunc(d.masters(), func(h *Host) bool { return slices.Contains(h.Node.IPs, ip) })
 	}
+	// The installer would lead such a name to the VIP on workers, and to each master's own address there.
+	ofHost := func(h *Host) bool {
+		short, _, _ := strings.Cut(host, ".")
+		return host == h.Name() || host == h.Hostname || short == h.Hostname
+	}
 	mapsElsewhere := func(h *Host) bool {
 		to := h.lookUp(host)
 		return !ofMaster(to) && !to.IsLoopback() && (to != api.VIP || !to.IsValid())
@@ -81,7 +111,7 @@ func describeEndpoint(d *draft) {
 	switch {
 	case endpoint == "":
 		d.found("endpoint: none, so hosts use the master's own address")
-	case ofMaster(ip) && port == "6443", ip.IsLoopback(), host == "localhost":
+	case (ofMaster(ip) || slices.ContainsFunc(d.hosts, ofHost)) && port == "6443", ip.IsLoopback(), host == "localhost":
 		api.ExtraSANs = lists.Union(api.ExtraSANs, []string{host})
 		d.found("endpoint: %s, which stays in the certificates", endpoint)
 	case !ip.IsValid() && port == "6443" && !slices.ContainsFunc(d.hosts, mapsElsewhere):
@@ -120,7 +150,10 @@ func describeProxy(d *draft) {
 	text, _ := json.Marshal(kubeproxy.KubeProxyConfiguration{BindAddress: "0.0.0.0"})
 	unset, _ := readYAML(text)
 	config = config.without(unset)
-	config.take("clusterCIDR")
+	if own := subnets(config.take("clusterCIDR")); own != nil && !slices.Equal(own, d.spec.Network.PodSubnet) {
+		d.refuse(refusal.Settings.Because("kube-proxy's clusterCIDR is %s and the controller manager's --cluster-cidr is %s, and one of them would be lost", own, d.spec.Network.PodSubnet).
+			Fix("make them the same, in the ConfigMap kube-system/kube-proxy or in the manifests"))
+	}
 	config.take("clientConnection", "kubeconfig")
 	mode := cmp.Or(config.take("mode"), "iptables")
 	d.spec.Network.ProxyMode = clusterfile.ProxyMode(mode)
