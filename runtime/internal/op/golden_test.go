@@ -88,6 +88,7 @@ func TestPlansMatchTheirGoldenFiles(t *testing.T) {
 		{"new-name", three, nil, with("api: {extraSANs: [api.example.com]}")},
 		{"renew", three, nil, renew(three)},
 		{"reset", three, nil, reset(three)},
+		{"takeover", "", adopted(kubeadms), asAdopted(apply(kubeadms))},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			w := built(t, c.before)

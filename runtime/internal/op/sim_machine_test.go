@@ -58,6 +58,9 @@ type machine struct {
 	TokenKey string
 	Expired  bool
 
+	// Endpoint is the master that a kubelet calls while it has the login that kubeadm gave it.
+	Endpoint netip.Addr
+
 	recordText string
 	decoded    *record.Host
 }
@@ -254,6 +257,11 @@ func (m *machine) probe(etcdDir string, paths []string) []byte {
 		if always || slices.Contains(paths, path) {
 			say("path file", path)
 			say("sum", checksum.Of([]byte(content)), path)
+		}
+	}
+	for line := range strings.Lines(m.Files[render.DescribedPath]) {
+		if sum, path, _ := strings.Cut(strings.TrimSpace(line), "  "); checksum.Of([]byte(m.Files[path])) != sum {
+			say("changed-since-adoption", path)
 		}
 	}
 	m.probeFirewall(say)

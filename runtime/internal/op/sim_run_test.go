@@ -208,7 +208,7 @@ func (r *run) judge(ctx context.Context, s plan.Step) {
 		r.never(ctx, s.Disrupts == "", "the operator is not asked")
 	case step.Wipe, step.SetAside, step.RestoreEtcd, step.Drain, step.DeleteNode, step.RemoveMember, step.RenewCertificates:
 		r.never(ctx, s.Disrupts == "", "the operator is not asked")
-		upgraded := m.Stamps["package-kubelet"] != "" && r.steps.Files != nil && !strings.HasPrefix(m.Stamps["kubelet-config"], r.steps.Files.Release.Kubernetes)
+		upgraded := m.Stamps["kubelet-config"] != "" && r.steps.Files != nil && !strings.HasPrefix(m.Stamps["kubelet-config"], r.steps.Files.Release.Kubernetes)
 		r.never(ctx, !leaves && (plan.Is[step.DeleteNode](s) || plan.Is[step.Drain](s) && !upgraded && r.name != "reboot" && !r.marked(m)), "nobody asked for it")
 	case step.SetEtcdClient:
 		r.never(ctx, a.Restart && s.Disrupts == "", "the operator is not asked")
@@ -239,7 +239,9 @@ func (r *run) storesSettings() bool {
 func (r *run) judgeUpdate(ctx context.Context, s plan.Step, m *machine) {
 	change, release := step.ChangeOf(s), r.steps.Files.Release
 	floor, _ := release.EtcdFloor()
-	kubelet := slices.Contains(change.Packages, artifacts.Kubelet)
+	// A takeover brings its own kubeadm, and a kubelet of the version that runs.
+	takesOver := change.Takeover != nil
+	kubelet := slices.Contains(change.Packages, artifacts.Kubelet) && (!takesOver || change.RestartsPods)
 	// A node that an earlier delete left cordoned is not the rollout's.
 	cordoned := len(lists.Filter(r.plan.Steps(), func(s plan.Step) bool {
 		return plan.Is[step.Drain](s) && r.Nodes[s.Node.Name].Draining && !slices.Contains(r.plan.Removes, s.Node.ID)
@@ -249,11 +251,11 @@ func (r *run) judgeUpdate(ctx context.Context, s plan.Step, m *machine) {
 	for what, happens := range map[string]bool{
 		"the operator is not asked":                 s.Disrupts == "" && !resumes,
 		"an earlier update is not settled":          m.Stamps["updating"] != "",
-		"kubeadm is of another version":             m.Stamps["package-kubeadm"] != release.Kubernetes,
+		"kubeadm is of another version":             m.Stamps["package-kubeadm"] != release.Kubernetes && !takesOver,
 		"etcd's image is not there":                 change.EtcdTag != "" && !slices.Contains(m.Images, artifacts.Etcd(change.EtcdTag)),
 		"etcd goes back":                            artifacts.Older(change.EtcdTag, m.etcdTag()) && !strings.Contains(s.Disrupts, "downgrades etcd"),
 		"a member is below etcd's floor":            change.OneWay && r.anyVoter(func(m *machine) bool { return artifacts.Older(m.etcdTag(), floor.Minimum) }),
-		"another master is down":                    !change.Repairs && s.Node.Master && (change.Makes(render.ControlPlaneComponent) || change.StopsEtcd()) && othersDown,
+		"another master is down":                    !change.Repairs && s.Node.Master && (change.Makes(render.ControlPlaneComponent) || change.StopsEtcd() || takesOver) && othersDown,
 		"etcd would lose quorum":                    s.Node.Master && change.StopsEtcd() && r.healthy(m) && r.Etcd.CanRestart(m.IP) != nil,
 		"kubelet would be newer than an API server": kubelet && r.anyVoter(func(m *machine) bool { return m.apiVersion() != release.Kubernetes }),
 		"the node is not drained":                   kubelet && !r.Nodes[s.Node.Name].Cordoned,

@@ -119,7 +119,7 @@ func (s shell) Send(ctx context.Context, script string, files []render.File, arg
 func (s shell) admit(ctx context.Context, script string, files []render.File) {
 	own, claims := s.m.record(), script == "write" && len(files) > 0 && files[0].Path == record.HostPath
 	s.r.never(ctx, s.Connect(ctx) != nil, "the host was not observed")
-	s.r.never(ctx, own == nil && (!claims || s.m.has(render.KubeletConf)), "the host is not ours")
+	s.r.never(ctx, own == nil && script != "inherit" && (!claims || s.m.has(render.KubeletConf)), "the host is not ours")
 	s.r.never(ctx, own != nil && own.Cluster.Name != "prod", "the host is another cluster's")
 	onlyRecord := script == "write" && len(files) == 1 && files[0].Path == record.ClusterPath
 	s.r.never(ctx, s.r.isCanary() && !slices.Contains(s.r.targets, s.m.Hostname) && !onlyRecord, "the host was not chosen")
@@ -149,7 +149,7 @@ func (c call) run(script string) error {
 			"reattach": c.reattach, "bootstrap": c.bootstrap, "pod-network": c.podNetwork, "store": c.receive,
 			"clear-policy-rules": c.clearPolicyRules,
 			"firewall":           c.closeFirewall, "open-firewall": c.openFirewall,
-			"reboot": c.reboot, "command": c.command,
+			"reboot": c.reboot, "command": c.command, "inherit": c.inherit,
 			"tried": func() effects { return effects{func() { delete(c.m.Stamps, "untried") }} },
 			"stop-kubelet": func() effects {
 				return effects{func() { delete(c.m.Stamps, "started"); c.m.stop("kubelet") }}
@@ -243,6 +243,9 @@ func (c call) unpack() effects {
 
 func (c call) configure() effects {
 	c.never(c.m.Stamps["package-containerd"] == "", "containerd is not installed")
+	if c.args[0] == "--stop-kubelet" {
+		return effects{func() { c.m.stop("kubelet") }, c.all(c.receive()), func() { c.stampAll(c.args[1:], "=") }}
+	}
 	return effects{c.all(c.receive()), func() {
 		c.m.start("containerd")
 		if !c.m.runs("kubelet") || slices.ContainsFunc(c.args, func(arg string) bool { return strings.HasPrefix(arg, "kubelet=") }) {

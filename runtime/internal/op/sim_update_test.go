@@ -139,6 +139,7 @@ func (c call) task(name, value string) func() {
 			m.putBack(value)
 			c.never(value == render.EtcdManifest && m.etcdTag() != "" && artifacts.Minor(m.etcdTag()) < m.DataMinor, "the old etcd cannot read the data")
 		},
+		"remove":    func() { m.remove(value) },
 		"stop-api":  func() { m.remove(render.APIManifest) },
 		"start-api": func() { m.putBack(render.APIManifest); m.load(render.APIServer) },
 		"point-signer": func() {

@@ -166,7 +166,7 @@ func (w *world) settle() {
 		if w.reports(m) {
 			node.BootID = m.bootID()
 		}
-		node.Ready = w.reports(m) && m.has(render.PodNetworkPath)
+		node.Ready = w.reports(m) && (m.has(render.PodNetworkPath) || m.has(sitesNetwork))
 		if registered && node.IPs[0] == m.IP {
 			w.Nodes[m.Hostname] = node
 		}
@@ -205,6 +205,9 @@ func (w *world) settleEtcd() {
 func (w *world) reports(m *machine) bool {
 	if m.Off || !m.runs("kubelet") || !m.has(render.KubeletConf) || !w.accepts(m.ca()) {
 		return false
+	}
+	if m.Endpoint.IsValid() && m.Files[render.KubeletConf] == byKubeadm {
+		return w.serves(w.Hosts[m.Endpoint.String()])
 	}
 	return w.serves(m) || slices.ContainsFunc(m.vipMasters(), func(ip netip.Addr) bool { return w.serves(w.Hosts[ip.String()]) })
 }
