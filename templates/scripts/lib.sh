@@ -55,8 +55,20 @@ begin() {
 	[ "$(cat "$run/token")" = "$INSTALLER_RUN" ] || exit 75
 }
 
+# regroup: on cgroup v1, older runcs leave some containers outside their own devices group, by which runc lists their processes.
+# A containerd that starts takes such a one for leaked and drops it, and kubelet then restarts the whole pod.
+regroup() {
+	devices=/sys/fs/cgroup/devices
+	for group in "$devices"/kubepods.slice/*/cri-containerd-*.scope "$devices"/kubepods.slice/*/*/cri-containerd-*.scope; do
+		if [ -d "$group" ] && ! read -r _ <"$group/cgroup.procs"; then
+			while read -r pid; do echo "$pid" >"$group/cgroup.procs"; done <"/sys/fs/cgroup/pids${group#"$devices"}/cgroup.procs" || true
+		fi
+	done 2>/dev/null
+}
+
 # restart UNIT: if it does not start, say why in the program's own words.
 restart() {
+	[ "$1" != containerd ] || regroup
 	systemctl restart "$1" 2>/dev/null && return
 	journalctl --no-pager -o cat -n 2 -t "$1" >&2
 	echo "$1 does not start" >&2

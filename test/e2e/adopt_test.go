@@ -80,6 +80,11 @@ func TestAdopt(t *testing.T) {
 		l.mentions("the refusal", l.installer(refused, "join", "--nodes", l.ip("s1")).stderr, "finish the adoption")
 	})
 	l.step("apply converges", func(l lab) {
+		// Debian's runc leaves a container so now and then.
+		l.sh("n2", `for pid in $(pgrep -x pause); do
+			group=$(sed -n 's/^[0-9]*:devices://p' "/proc/$pid/cgroup")
+			case $group in *.scope) echo "$pid" >"/sys/fs/cgroup/devices${group%/*}/cgroup.procs" ;; esac
+		done`)
 		l.mentions("the plan", l.installer(drifted, "apply", "--dry-run", "--exit-code").stdout,
 			"installer's units", "installer's VIP", "Encrypt Secrets", "profiling", "while its pods run on")
 		l.t.Logf("MEASURED converging took %.0f s", l.installer(done, "apply", "--yes").took.Seconds())
