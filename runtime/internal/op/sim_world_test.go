@@ -20,7 +20,7 @@ import (
 // world is hosts, etcd and the API, in memory. The real observer, operations, engine and steps run against it.
 // Masters m1 to m5 are at 192.0.2.11 and up, and workers w1 to w3 at 192.0.2.21 and up.
 type world struct {
-	// t lends each run a fake clock.
+	// t lends each run a fake clock. A benchmark has none to lend, and its world runs in real time.
 	t *testing.T
 	// Elapsed is how far that clock has got.
 	Elapsed time.Duration
@@ -99,6 +99,10 @@ func (w *world) clone(t *testing.T) *world {
 
 // inTime runs do on the world's clock, on which a wait takes no time.
 func (w *world) inTime(do func()) {
+	if w.t == nil {
+		do()
+		return
+	}
 	synctest.Test(w.t, func(*testing.T) {
 		start := time.Now()
 		time.Sleep(w.Elapsed)
