@@ -9,6 +9,9 @@ import (
 	"io"
 )
 
+// Empty is the sum of no data.
+const Empty = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
+
 // Of is the sum of data.
 func Of(data []byte) string {
 	sum := sha256.Sum256(data)

@@ -15,6 +15,7 @@ func Filter[T any](items []T, keep func(T) bool) []T {
 
 // Map gives what convert makes of each item.
 func Map[T, U any](items []T, convert func(T) U) (converted []U) {
+	converted = slices.Grow(converted, len(items))
 	for _, item := range items {
 		converted = append(converted, convert(item))
 	}

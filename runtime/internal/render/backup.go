@@ -27,7 +27,7 @@ func (c *Cluster) Schedule(n Node) Group {
 		return Group{Name: Backups}
 	}
 	v, paths := view{Cluster: c, Node: n}, SchedulePaths()
-	return Group{Backups, []File{
+	return Group{Name: Backups, Files: []File{
 		{paths[0], 0o644, []byte(templates.Text("host/backup.sh"))},
 		{paths[1], 0o644, expand("host/installer-backup.service", v)},
 		{paths[2], 0o644, expand("host/"+BackupTimer, v)},

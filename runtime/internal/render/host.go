@@ -1,6 +1,8 @@
 package render
 
 import (
+	"bytes"
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"net/netip"
@@ -48,33 +50,51 @@ func (g GroupName) Restarts() bool { return g == Containerd || g == Kubelet || g
 type Group struct {
 	Name  GroupName
 	Files []File
+	// summed has the files that the workers of one kind share, by path.
+	summed map[string]summedFile
+}
+
+// SumOf gives the SHA-256 of one of its files.
+func (g Group) SumOf(f File) string {
+	if known, has := g.summed[f.Path]; has && bytes.Equal(known.data, f.Data) {
+		return known.sum
+	}
+	return checksum.Of(f.Data)
 }
 
 // Sum changes whenever a file of the group does.
 func (g Group) Sum() string {
-	var all []byte
+	all := sha256.New()
 	for _, f := range g.Files {
-		all = fmt.Appendf(all, "%s %s\n", checksum.Of(f.Data), f.Path)
+		fmt.Fprintf(all, "%s %s\n", g.SumOf(f), f.Path)
 	}
-	return checksum.Of(all)
+	return checksum.Hex(all)
 }
 
 // Host gives the files that a host needs before kubeadm runs on it.
+// Hosts may share a file's Data, so it must not be changed.
 func (c *Cluster) Host(n Node) ([]Group, error) {
+	if n.Master {
+		return c.everyFile(n)
+	}
+	return c.worker(n)
+}
+
+func (c *Cluster) everyFile(n Node) ([]Group, error) {
 	v := view{Cluster: c, Node: n}
 	file := func(path, name string) File { return File{path, 0o644, expand(name, v)} }
 	plain := func(path, name string) File { return File{path, 0o644, []byte(templates.Text(name))} }
 
-	system := Group{System, []File{
+	system := Group{Name: System, Files: []File{
 		file("/etc/modules-load.d/installer.conf", "host/modules.conf"),
 		file("/etc/sysctl.d/99-zz-installer.conf", "host/sysctl.conf"),
-		file("/etc/installer/host.env", "host/host.env"),
+		v.hostEnv(),
 		plain(PrepareScript, "host/prepare.sh"),
 		plain(units+"installer-hosts.service", "host/installer-hosts.service"),
 		plain(units+"installer-hosts.path", "host/installer-hosts.path"),
 	}}
 	system.Files = append(adaptFiles(n), system.Files...)
-	groups := []Group{system, {Kubelet, []File{
+	groups := []Group{system, {Name: Kubelet, Files: []File{
 		{units + "kubelet.service", 0o600, expand("host/kubelet.service", v)},
 		c.Kubeadm().HostKubelet(n),
 	}}}
@@ -87,26 +107,31 @@ func (c *Cluster) Host(n Node) ([]Group, error) {
 		if err != nil {
 			return nil, err
 		}
-		groups = append(groups, Group{Containerd, []File{
+		groups = append(groups, Group{Name: Containerd, Files: []File{
 			file(units+"containerd.service", "host/containerd.service"),
 			{ContainerdConfig, 0o600, config},
-			{"/etc/installer/proxy.env", 0o600, expand("host/proxy.env", v)},
+			v.proxyEnv(),
 		}})
 	}
 	if n.Master {
-		groups = append(groups, Group{Audit, []File{AuditPolicy()}}, v.renewal())
+		groups = append(groups, Group{Name: Audit, Files: []File{AuditPolicy()}}, v.renewal())
 	} else {
-		config := indented(vip.Config{
-			Format: vip.Format, VIP: c.Spec.API.VIP, Port: APIPort, NodeIP: n.IP(), Mode: string(c.Spec.API.VIPMode),
-			ServerName: c.Spec.API.Domain, CAFile: VIPCAPath, StateDir: c.VIPDir(), Listen: c.Spec.API.VIPMetrics, Registry: c.Registry().Name(),
-		})
-		v.VIPConfigSum = checksum.Of(config)
-		groups = append(groups, Group{VIP, []File{
-			{VIPConfigPath, 0o644, config},
-			{Kubernetes + "manifests/installer-vip.yaml", 0o644, expand("manifests/vip.yaml", v)},
-		}})
+		groups = append(groups, Group{Name: VIP, Files: v.vipFiles()})
 	}
 	return groups, nil
+}
+
+func (v view) hostEnv() File  { return File{own + "/host.env", 0o644, expand("host/host.env", v)} }
+func (v view) proxyEnv() File { return File{own + "/proxy.env", 0o600, expand("host/proxy.env", v)} }
+
+func (v view) vipFiles() []File {
+	api := v.Spec.API
+	config := indented(vip.Config{
+		Format: vip.Format, VIP: api.VIP, Port: APIPort, NodeIP: v.Node.IP(), Mode: string(api.VIPMode),
+		ServerName: api.Domain, CAFile: VIPCAPath, StateDir: v.VIPDir(), Listen: api.VIPMetrics, Registry: v.Registry().Name(),
+	})
+	v.VIPConfigSum = checksum.Of(config)
+	return []File{{VIPConfigPath, 0o644, config}, {Kubernetes + "manifests/installer-vip.yaml", 0o644, expand("manifests/vip.yaml", v)}}
 }
 
 // AuditPolicy gives the audit policy that API servers have if the file has none.

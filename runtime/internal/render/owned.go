@@ -93,7 +93,7 @@ func (c *Cluster) Paths() Paths { return Paths{c} }
 
 // files lists what the installer, or kubeadm for it, writes on a host, apart from packages.
 func (ps Paths) files(n Node) ([]string, error) {
-	groups, err := ps.cluster.Host(n)
+	groups, err := ps.cluster.ofKind(n)
 	paths := []string{KubeletConf, Kubernetes + "bootstrap-kubelet.conf", CAPath}
 	for _, g := range groups {
 		for _, f := range g.Files {

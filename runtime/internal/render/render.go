@@ -67,6 +67,8 @@ type Cluster struct {
 	settings   *clusterfile.Cluster
 	flat       values
 	components map[Program]component
+	// workers has the groups of each kind of worker, once one has been rendered.
+	workers *sync.Map
 }
 
 // New prepares to render a cluster's files.
@@ -81,6 +83,7 @@ func New(settings *clusterfile.Cluster) (*Cluster, error) {
 	}
 	c := &Cluster{
 		Name: settings.Metadata.Name, Spec: settings.Spec, Release: release.With(Pinned(settings.Spec.Versions)), settings: settings,
+		workers: new(sync.Map),
 	}
 	if c.components, err = c.readComponents(); err != nil {
 		return nil, err

@@ -39,7 +39,7 @@ func (v view) renewal() Group {
 		config.Certificates = append(config.Certificates, c)
 	}
 	config.Certificates = append(config.Certificates, vip.Certificate{Path: RegistryCert, Pod: "installer-registry", Stamp: own + "/done/" + snapshot.RegistryExpiryStamp})
-	return Group{Renewal, []File{
+	return Group{Name: Renewal, Files: []File{
 		{own + "/renewal.json", 0o644, indented(config)},
 		{own + "/renew.sh", 0o644, []byte(templates.Text("host/renew.sh"))},
 		{RenewalUnits()[0], 0o644, expand("host/installer-renew.service", v)},
