@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/installer/installer/pkg/clusterfile"
+	"github.com/installer/installer/runtime/internal/lists"
 )
 
 // flannelPort is empty if the pod network has none that the installer knows of.
@@ -32,19 +33,10 @@ func judgeHostGW(s *survey, h *subject) []Finding {
 	if !h.facts.read["routes"] {
 		return unknown("cannot tell whether the other hosts are on its link, as host-gw needs")
 	}
-	onLink := func(ip netip.Addr) bool {
-		return slices.ContainsFunc(h.facts.networks, func(n network) bool { return n.device == h.Interface && !n.far && n.prefix.Contains(ip) })
-	}
-	var far []string
-	for _, other := range s.hosts {
-		if other != h && slices.ContainsFunc(other.NodeIP, func(ip netip.Addr) bool { return !onLink(ip) }) {
-			far = append(far, other.Label)
-		}
-	}
 	const otherBackend = "create the cluster with spec.network.flannel.backend: vxlan or wireguard"
 	var findings []Finding
-	if far != nil {
-		findings = fail(fmt.Sprintf("host-gw needs all hosts on one link, and %s does not lead straight to %s", h.Interface, few(far)),
+	if far := fewBesides(s.hostsOffLink(h), h); far != "" {
+		findings = fail(fmt.Sprintf("host-gw needs all hosts on one link, and %s does not lead straight to %s", h.Interface, far),
 			"put the hosts in one subnet, or "+otherBackend)
 	}
 	// In a tunnel such a packet has an address of the pod subnet. Trusting the hosts would open etcd's ports to workers.
@@ -53,4 +45,18 @@ func judgeHostGW(s *survey, h *subject) []Finding {
 			"give firewalld a policy that forwards to the pod subnet and add flannel to spec.preflight.ignore, or "+otherBackend)...)
 	}
 	return findings
+}
+
+// hostsOffLink gives those with an address that this host's interface does not lead straight to.
+func (s *survey) hostsOffLink(h *subject) []*subject {
+	link := lists.Map(lists.Filter(h.facts.networks, func(n network) bool { return n.device == h.Interface && !n.far }),
+		func(n network) netip.Prefix { return n.prefix.Masked() })
+	key := fmt.Sprint(link)
+	if _, known := s.offLink[key]; !known {
+		isOff := func(ip netip.Addr) bool {
+			return !slices.ContainsFunc(link, func(p netip.Prefix) bool { return p.Contains(ip) })
+		}
+		s.offLink[key] = lists.Filter(s.hosts, func(other *subject) bool { return slices.ContainsFunc(other.NodeIP, isOff) })
+	}
+	return s.offLink[key]
 }

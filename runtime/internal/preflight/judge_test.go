@@ -155,6 +155,18 @@ func TestHostsAreComparedWithTheirPeers(t *testing.T) {
 	expect(t, s.judge(checks()...), "n1 fail identity: has the same machine ID as m1|same product UUID as m1|n1 warn mtu: eth0 has MTU 9000 but m1 has 1500")
 }
 
+func TestEachOfManyClonesNamesAFewOthers(t *testing.T) {
+	var hosts []Host
+	for i := range 8 {
+		h := testHost(fmt.Sprint("n", i), 21+i)
+		h.MachineID, h.Examine = "clone", i == 1 || i == 7
+		hosts = append(hosts, h)
+	}
+	s := newSurvey(testCluster(t, "", ""), hosts)
+	s.hosts[1].facts, s.hosts[7].facts = testFacts(t, "", ""), testFacts(t, "", "")
+	expect(t, s.judge(checks()...), "machine ID as n0, n2, n3, n4, n5 and 2 more|machine ID as n0, n1, n2, n3, n4 and 2 more")
+}
+
 func TestATrialIsJudgedByWhatWasListening(t *testing.T) {
 	for _, c := range []struct {
 		name, spec, add string

@@ -222,7 +222,11 @@ func (s *survey) missedBy(noProxy []string) []string {
 	if slices.Contains(noProxy, "*") {
 		return nil
 	}
-	var missed []string
+	key := strings.Join(noProxy, ",")
+	missed, known := s.missed[key]
+	if known {
+		return missed
+	}
 	var exempt []netip.Prefix
 	domain := strings.ToLower(s.spec.API.Domain)
 	domainExempt := domain == ""
@@ -250,6 +254,7 @@ func (s *survey) missedBy(noProxy []string) []string {
 			need(single(addr), addr)
 		}
 	}
+	s.missed[key] = missed
 	return missed
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/pkg/remote"
+	"github.com/installer/installer/runtime/internal/lists"
 	"github.com/installer/installer/runtime/internal/record"
 	"github.com/installer/installer/runtime/internal/render"
 	"github.com/installer/installer/runtime/internal/snapshot"
@@ -88,11 +89,17 @@ type survey struct {
 	ownVolumePlugins bool
 	// usualMTU remembers the answer of usualMTUHost.
 	usualMTU *subject
+	// These spare each host a search of all the others. offLink and missed remember the answers of hostsOffLink and missedBy.
+	byMachineID, byProductUUID twins
+	offLink                    map[string][]*subject
+	missed                     map[string][]string
 }
 
 // subject is a host and its answers.
 type subject struct {
 	Host
+	// place is its index among the survey's hosts.
+	place   int
 	kubelet render.KubeletSettings
 	// facts is nil if the host was not asked, or if err says why it did not answer.
 	facts *facts
@@ -112,8 +119,11 @@ func newSurvey(cluster *clusterfile.Cluster, hosts []Host) *survey {
 		if _, read := kubelets[h.Pool]; !read {
 			kubelets[h.Pool], _ = render.ReadKubeletSettings(cluster, h.Pool) // A bad document is for validation to report.
 		}
-		s.hosts = append(s.hosts, &subject{Host: h, kubelet: kubelets[h.Pool]})
+		s.hosts = append(s.hosts, &subject{Host: h, place: len(s.hosts), kubelet: kubelets[h.Pool]})
 	}
+	s.byMachineID = twinsBy(s.hosts, func(h *subject) string { return h.MachineID })
+	s.byProductUUID = twinsBy(s.hosts, func(h *subject) string { return h.ProductUUID })
+	s.offLink, s.missed = map[string][]*subject{}, map[string][]string{}
 	return s
 }
 
@@ -208,11 +218,25 @@ func list[T any](items []T) string {
 	return strings.Join(words, ", ")
 }
 
+const mostNamed = 5
+
 // few is list for items that grow with the cluster.
-func few(items []string) string {
-	const most = 5
-	if len(items) <= most {
+func few(items []string) string { return firstOf(items, len(items)) }
+
+// firstOf is few for the first items of so many.
+func firstOf(items []string, total int) string {
+	if total <= mostNamed {
 		return list(items)
 	}
-	return fmt.Sprintf("%s and %d more", list(items[:most]), len(items)-most)
+	return fmt.Sprintf("%s and %d more", list(items[:mostNamed]), total-mostNamed)
+}
+
+// fewBesides is few for the labels of these hosts, which are in the survey's order, without h.
+func fewBesides(hosts []*subject, h *subject) string {
+	total := len(hosts)
+	if _, among := slices.BinarySearchFunc(hosts, h, func(a, b *subject) int { return a.place - b.place }); among {
+		total--
+	}
+	first := lists.Filter(hosts[:min(len(hosts), mostNamed+1)], func(other *subject) bool { return other != h })
+	return firstOf(lists.Map(first, func(other *subject) string { return other.Label }), total)
 }

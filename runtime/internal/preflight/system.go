@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/installer/installer/pkg/clusterfile"
+	"github.com/installer/installer/runtime/internal/lists"
 )
 
 func neededPrograms() []string {
@@ -178,26 +179,32 @@ func (s *survey) judgeCgroupV1(h *subject) []Finding {
 		"boot with systemd.unified_cgroup_hierarchy=1, or "+strings.Join(steps, " and "))
 }
 
-func judgeIdentity(s *survey, h *subject) []Finding {
-	twins := func(id func(*subject) string) (labels []string) {
-		mine := id(h)
-		for _, other := range s.hosts {
-			if other != h && mine != "" && strings.EqualFold(mine, id(other)) {
-				labels = append(labels, other.Label)
-			}
-		}
-		return labels
+// twins has the hosts by an ID that should be one machine's alone.
+type twins map[string][]*subject
+
+func twinsBy(hosts []*subject, id func(*subject) string) twins {
+	return lists.GroupBy(hosts, func(h *subject) string { return strings.ToLower(id(h)) })
+}
+
+// besides names the other hosts with this host's ID.
+func (t twins) besides(h *subject, id string) string {
+	if id == "" {
+		return ""
 	}
+	return fewBesides(t[strings.ToLower(id)], h)
+}
+
+func judgeIdentity(s *survey, h *subject) []Finding {
 	var findings []Finding
 	if h.MachineID == "" {
 		findings = unknown("has no machine ID to compare")
 	}
-	if labels := twins(func(h *subject) string { return h.MachineID }); labels != nil {
-		findings = append(findings, fail("has the same machine ID as "+few(labels),
+	if others := s.byMachineID.besides(h, h.MachineID); others != "" {
+		findings = append(findings, fail("has the same machine ID as "+others,
 			"on each clone, remove /etc/machine-id and /var/lib/dbus/machine-id, run systemd-machine-id-setup and reboot")...)
 	}
-	if labels := twins(func(h *subject) string { return h.ProductUUID }); labels != nil {
-		findings = append(findings, fail("has the same product UUID as "+few(labels),
+	if others := s.byProductUUID.besides(h, h.ProductUUID); others != "" {
+		findings = append(findings, fail("has the same product UUID as "+others,
 			"give each machine its own UUID in the hypervisor or firmware, or add identity to spec.preflight.ignore")...)
 	}
 	return findings
