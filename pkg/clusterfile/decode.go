@@ -46,7 +46,7 @@ type field struct {
 }
 
 func fieldsOf(v reflect.Value) []field {
-	var fields []field
+	fields := make([]field, 0, v.NumField())
 	for i := range v.NumField() {
 		tag := v.Type().Field(i).Tag
 		if name, _, _ := strings.Cut(tag.Get("json"), ","); name != "" && name != "-" {

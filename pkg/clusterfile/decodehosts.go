@@ -30,6 +30,7 @@ func (d *decoder) hostList(n *tree.Node, role *[]Host) {
 		d.Fault(n, `must be a list; start each host with "- "`)
 		return
 	}
+	d.listed = slices.Grow(d.listed, min(len(entries), maxHosts))
 	for _, entry := range entries {
 		switch {
 		case d.tooMany:

@@ -95,7 +95,7 @@ func read(ctx context.Context, s *session.Session, h *snapshot.Host, warn time.D
 	}
 	// A host that has yet to join has nothing to miss.
 	var needed []string
-	if member, _ := s.Snap.Record.Member(h.ID()); member.State == record.Active {
+	if member, _ := s.Snap.Member(h.ID()); member.State == record.Active {
 		needed = []string{render.CAPath, render.KubeletConf, render.ServingCertPath, kubeletClientCert}
 		if member.Role == record.Master {
 			needed = append(needed, render.Kubernetes+"pki/apiserver.crt", render.Kubernetes+"admin.conf")

@@ -74,7 +74,7 @@ func (c checker) preflight(ctx context.Context, examine cluster.Pick) []prefligh
 		h := c.Snap.Host(n.ID)
 		host := preflightHost(c.Session, n)
 		host.Examine, host.Claimed, host.MachineID, host.ProductUUID = examine(h), h.Facts.Record != nil, h.Facts.MachineID, h.Facts.ProductUUID
-		member, _ := c.Snap.Record.Member(n.ID)
+		member, _ := c.Snap.Member(n.ID)
 		host.Adopted = member.ID != "" && h.Facts.Stopped("containerd")
 		return host
 	})

@@ -41,7 +41,7 @@ func (c checker) ownCA() error {
 func NextCA(s *session.Session, p *plan.Plan) refusal.Reasons {
 	var nodes []plan.Node
 	own := false
-	for _, each := range p.Steps() {
+	for each := range p.All() {
 		if making, is := each.Action.(step.MakeKeys); is {
 			own = making.OwnCA != ""
 		}

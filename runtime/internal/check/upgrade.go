@@ -20,7 +20,7 @@ func Updates(ctx context.Context, s *session.Session, p *plan.Plan) (reasons ref
 	var hosts []preflight.Host
 	checks, seen := []string{"clock"}, map[string]bool{}
 	var tried []artifacts.Arch
-	for _, each := range p.Steps() {
+	for each := range p.All() {
 		n, change := each.Node, step.ChangeOf(each)
 		if change.Renews {
 			checks = []string{"clock", "disk", "cgroups"}

@@ -28,16 +28,17 @@ func None(*snapshot.Host) bool { return false }
 
 // Named picks the hosts with these IDs.
 func Named(ids []string) Pick {
-	return func(h *snapshot.Host) bool { return slices.Contains(ids, h.ID()) }
+	has := lists.Set(ids)
+	return func(h *snapshot.Host) bool { return has(h.ID()) }
 }
 
 // Choose fills in the hosts. Of the listed ones that may be touched it settles those that it wants, with one name and one address each.
 func (c *View) Choose(wants, removes Pick) (reasons refusal.Reasons) {
 	for _, seen := range c.Snap.Hosts {
 		h := c.known(seen, removes(seen))
-		c.Hosts = append(c.Hosts, h)
+		c.add(h)
 		switch {
-		case removes(seen):
+		case h.leaving:
 			c.Leaving = append(c.Leaving, h)
 		case h.Facts != nil && seen.Listed && wants(seen):
 			reasons = append(reasons, c.Want(h)...)
@@ -50,13 +51,15 @@ func (c *View) Choose(wants, removes Pick) (reasons refusal.Reasons) {
 // List fills in the hosts for a plan that installs none, and needs no settings.
 func (c *View) List() {
 	c.pools = PoolsByHost(c.Snap.Live)
-	c.Hosts = lists.Map(c.Snap.Hosts, func(seen *snapshot.Host) *Host { return c.known(seen, false) })
+	for _, seen := range c.Snap.Hosts {
+		c.add(c.known(seen, false))
+	}
 }
 
 // known gives a host the identity that its own record, or else the cluster's, has for it.
 func (c *View) known(seen *snapshot.Host, leaving bool) *Host {
-	h := &Host{view: c, Seen: seen, Node: plan.Node{ID: seen.ID()}}
-	h.Member, _ = c.Snap.Record.Member(h.ID)
+	h := &Host{view: c, Seen: seen, Node: plan.Node{ID: seen.ID()}, leaving: leaving}
+	h.Member, _ = c.Snap.Member(h.ID)
 	h.Name, h.Master = c.Snap.Name(seen), seen.Role == record.Master
 	h.Pool = seen.Spec.Pool
 	if pool, settled := c.pools[h.ID]; settled {
@@ -89,7 +92,7 @@ func (c *View) Want(h *Host) refusal.Reasons {
 			return refusal.Reasons{reason}
 		}
 	}
-	c.Wanted = append(c.Wanted, h)
+	c.Include(h)
 	return nil
 }
 

@@ -22,15 +22,26 @@ type Disk struct {
 // Disk gives the host's.
 func (h *Host) Disk() Disk { return Disk{h, h.view.Files, h.view.sums[h.Master]} }
 
+// Groups gives the files that the host should have. They are rendered once, so the host must have been settled.
+func (d Disk) Groups() (_ []render.Group, err error) {
+	if d.host.groups == nil {
+		d.host.groups, err = d.Files.Host(d.host.Node.Node)
+	}
+	return d.host.groups, err
+}
+
 // Differs says whether the host lacks the file, or has other content in it.
-func (d Disk) Differs(f render.File) bool {
-	facts, sum := d.host.Facts, checksum.Of(f.Data)
-	return facts.Sums[f.Path] != sum && (f.Path != render.ContainerdConfig || facts.Containerd.Sum != sum)
+func (d Disk) Differs(f render.File) bool { return d.lacks(f.Path, checksum.Of(f.Data)) }
+
+func (d Disk) lacks(path, sum string) bool {
+	facts := d.host.Facts
+	return facts.Sums[path] != sum && (path != render.ContainerdConfig || facts.Containerd.Sum != sum)
 }
 
 // Has says whether the group was written from the present settings, and is unchanged.
 func (d Disk) Has(g render.Group) bool {
-	return d.host.Facts.Stamps.Sum(string(g.Name)) == g.Sum() && !slices.ContainsFunc(g.Files, d.Differs)
+	differs := func(f render.File) bool { return d.lacks(f.Path, g.SumOf(f)) }
+	return d.host.Facts.Stamps.Sum(string(g.Name)) == g.Sum() && !slices.ContainsFunc(g.Files, differs)
 }
 
 // Outdated says whether the host has this component, made from other settings, and no step is yet planned for it.
@@ -75,7 +86,7 @@ func (d Disk) Images() []string {
 // ChangedGroups gives the groups whose files must be written: those that restart nothing, and those that do.
 func (d Disk) ChangedGroups() (quiet, restarts []render.GroupName, err error) {
 	h, f := d.host, d.host.Facts
-	groups, err := d.Files.Host(h.Node.Node)
+	groups, err := d.Groups()
 	for _, g := range groups {
 		stopped := g.Name == render.Containerd && f.Stopped("containerd") || g.Name == render.Kubelet && h.Started() && f.Stopped("kubelet") ||
 			g.Name == render.System && len(f.WrongSysctls) > 0 || g.Name == render.Renewal && f.Stopped(render.RenewalTimer)
@@ -93,7 +104,7 @@ func (d Disk) ChangedGroups() (quiet, restarts []render.GroupName, err error) {
 
 // EditedIn describes the files of these groups that have changed since the present settings wrote them.
 func (d Disk) EditedIn(names []render.GroupName) (lines []string) {
-	groups, _ := d.Files.Host(d.host.Node.Node) // ChangedGroups reports that failure.
+	groups, _ := d.Groups() // ChangedGroups reports that failure.
 	for _, g := range groups {
 		if slices.Contains(names, g.Name) && d.host.Facts.Stamps.Sum(string(g.Name)) == g.Sum() {
 			lines = append(lines, d.Describe(lists.Map(lists.Filter(g.Files, d.Differs), func(f render.File) string { return f.Path }))...)
@@ -111,7 +122,7 @@ func (d Disk) damaged(paths, required []string) []string {
 	f := d.host.Facts
 	return lists.Filter(paths, func(path string) bool {
 		// These are wrong whatever was noted, or if nothing was.
-		useless := !f.Has(path) || f.Sums[path] == checksum.Of(nil) || path == render.EtcdManifest && f.EtcdTag == "" || path == render.APIManifest && f.APIVersion == ""
+		useless := !f.Has(path) || f.Sums[path] == checksum.Empty || path == render.EtcdManifest && f.EtcdTag == "" || path == render.APIManifest && f.APIVersion == ""
 		return f.Edited(path) || useless && slices.Contains(required, path)
 	})
 }

@@ -44,10 +44,41 @@ func Unlisted(file *clusterfile.Cluster, cluster *record.Cluster, keep func(reco
 
 // Find resolves an address or node name that the operator typed to exactly one host of the file or the record.
 func Find(file *clusterfile.Cluster, cluster *record.Cluster, typed clusterfile.Host) (*snapshot.Host, error) {
+	return newDirectory(file, cluster).find(typed)
+}
+
+// directory has the hosts of the file and the record under every word that may mean them.
+type directory struct {
+	known  *snapshot.Snapshot
+	byWord map[string][]*snapshot.Host
+}
+
+func newDirectory(file *clusterfile.Cluster, cluster *record.Cluster) directory {
+	hosts := append(Listed(file), Unlisted(file, cluster, func(record.Member) bool { return true })...)
+	d := directory{&snapshot.Snapshot{Record: cluster}, map[string][]*snapshot.Host{}}
+	d.known.Index()
+	for _, h := range hosts {
+		m, _ := d.known.Member(h.ID())
+		for _, word := range lists.Union(lists.Map([]string{h.Spec.Address, h.Spec.Name, m.Name}, usualSpelling), lists.Map(m.NodeIP, netip.Addr.String)) {
+			d.byWord[word] = append(d.byWord[word], h)
+		}
+	}
+	return d
+}
+
+// usualSpelling leaves a name as it is. An IPv6 address can be written in several ways.
+func usualSpelling(word string) string {
+	if ip, err := netip.ParseAddr(word); err == nil {
+		return ip.String()
+	}
+	return word
+}
+
+func (d directory) find(typed clusterfile.Host) (*snapshot.Host, error) {
 	ip, _ := netip.ParseAddr(typed.Address) // A name gives the zero address, which no host has.
 	var current, former []*snapshot.Host
-	for _, h := range append(Listed(file), Unlisted(file, cluster, func(record.Member) bool { return true })...) {
-		m, _ := cluster.Member(h.ID())
+	for _, h := range d.byWord[usualSpelling(typed.Address)] {
+		m, _ := d.known.Member(h.ID())
 		byAddress := h.Spec.Address == typed.Address && (typed.SSH.Port == 0 || typed.SSH.Port == h.Spec.SSH.Port)
 		byNode := typed.SSH.Port == 0 && (typed.Address == m.Name || typed.Address == h.Spec.Name || slices.Contains(m.NodeIP, ip))
 		switch {
@@ -97,16 +128,17 @@ type Targets struct{ Masters, Nodes []clusterfile.Host }
 
 // Find resolves them. A host must be named under its own role, so that a slip removes no master.
 func (t Targets) Find(file *clusterfile.Cluster, cluster *record.Cluster) (found []*snapshot.Host, err error) {
+	d, taken := newDirectory(file, cluster), map[string]bool{}
 	for i, typed := range slices.Concat(t.Masters, t.Nodes) {
-		h, err := Find(file, cluster, typed)
+		h, err := d.find(typed)
 		if err != nil {
 			return nil, err
 		}
 		if (h.Role == record.Master) != (i < len(t.Masters)) {
 			return nil, NoSuchHost(fmt.Sprintf("%s is a %s; name it with --%ss", typed.Address, h.Role, h.Role))
 		}
-		if !slices.Contains(IDs(found), h.ID()) {
-			found = append(found, h)
+		if !taken[h.ID()] {
+			found, taken[h.ID()] = append(found, h), true
 		}
 	}
 	return found, nil

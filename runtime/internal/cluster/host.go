@@ -30,7 +30,10 @@ type Host struct {
 	// Planned is what its repair and rollout bring or need, so that no other step brings it too.
 	Planned Planned
 
-	view *View
+	view            *View
+	wanted, leaving bool
+	// groups remembers the answer of Disk.Groups.
+	groups []render.Group
 }
 
 // Planned is the part of a host's plan that its other steps must know of.
@@ -51,10 +54,10 @@ func (h *Host) IsMaster() bool { return h.Master }
 func (h *Host) IsWorker() bool { return !h.Master }
 
 // Wanted says whether the plan installs or repairs the host.
-func (h *Host) Wanted() bool { return slices.Contains(h.view.Wanted, h) }
+func (h *Host) Wanted() bool { return h.wanted }
 
 // Stays says that the plan does not remove it.
-func (h *Host) Stays() bool { return !slices.Contains(h.view.Leaving, h) }
+func (h *Host) Stays() bool { return !h.leaving }
 
 // Ours says that it answers, and carries this cluster's record.
 func (h *Host) Ours() bool { return h.Facts != nil && h.Facts.Record != nil }
@@ -143,13 +146,6 @@ func (h *Host) LostData() bool {
 func (h *Host) MustStart() bool {
 	f := h.Facts
 	return !h.Started() || !f.Has(h.view.Files.StaticPods()...) || len(h.Disk().BadKeys()) > 0 || f.EtcdSealed && !f.EtcdData
-}
-
-// Replaced says that another host has since taken its name or address, so that those are not its to remove.
-func (h *Host) Replaced() bool {
-	return slices.ContainsFunc(slices.Concat(h.view.Snap.Record.Active(), h.view.WantedMembers()), func(m record.Member) bool {
-		return m.ID != h.ID && (m.Name == h.Name || len(h.IPs) > 0 && m.NodeIP[0] == h.IP())
-	})
 }
 
 // InCluster says that the Node and the etcd member that match it are really its own.

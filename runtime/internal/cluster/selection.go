@@ -32,16 +32,20 @@ func (s Selection) Find(file *clusterfile.Cluster, cluster *record.Cluster) ([]*
 			return nil, NoSuchHost("the file has no host in the pool " + pool)
 		}
 	}
+	d, taken := newDirectory(file, cluster), map[string]bool{}
+	for _, h := range chosen {
+		taken[h.ID()] = true
+	}
 	for _, typed := range s.Hosts {
-		h, err := Find(file, cluster, typed)
+		h, err := d.find(typed)
 		if err != nil {
 			return nil, err
 		}
-		if member, _ := cluster.Member(h.ID()); !h.Listed && member.State == record.Removed {
+		if member, _ := d.known.Member(h.ID()); !h.Listed && member.State == record.Removed {
 			return nil, NoSuchHost(typed.Address + " has left the cluster")
 		}
-		if !slices.Contains(IDs(chosen), h.ID()) {
-			chosen = append(chosen, h)
+		if !taken[h.ID()] {
+			chosen, taken[h.ID()] = append(chosen, h), true
 		}
 	}
 	return chosen, nil

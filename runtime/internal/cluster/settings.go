@@ -3,6 +3,7 @@ package cluster
 import (
 	"bytes"
 	"fmt"
+	"reflect"
 	"regexp"
 	"slices"
 	"sync"
@@ -144,17 +145,31 @@ var localFolder = regexp.MustCompile(`(?m)^( *(?:- )?(?:(?:manifest|chart|script
 
 // SameDescription compares two clusters apart from what may differ between two operators' machines.
 func SameDescription(a, b *clusterfile.Cluster) bool {
-	describe := func(c clusterfile.Cluster) []byte {
-		c.Spec.SSH, c.Spec.Artifacts.Mirrors, c.Spec.Artifacts.Bundle = clusterfile.SSH{}, nil, ""
-		for _, hosts := range []*[]clusterfile.Host{&c.Spec.Masters, &c.Spec.Nodes} {
-			*hosts = slices.Clone(*hosts)
-			for i, h := range *hosts {
-				(*hosts)[i].SSH = clusterfile.SSH{Port: h.SSH.Port}
-			}
+	// Writing out thousands of workers is slow, and tells nothing if both have the same. Some settings are valid only with them.
+	if slices.EqualFunc(a.Spec.Nodes, b.Spec.Nodes, sameHost) {
+		if x, y := describe(*a, nil), describe(*b, nil); x != nil && y != nil {
+			return bytes.Equal(x, y)
 		}
-		text, _ := c.Marshal() // Both were read from valid files.
-		// Each machine keeps the add-ons, hooks and CAs in a folder of its own.
-		return localFolder.ReplaceAll(text, []byte("$1"))
 	}
-	return bytes.Equal(describe(*a), describe(*b))
+	return bytes.Equal(describe(*a, a.Spec.Nodes), describe(*b, b.Spec.Nodes))
+}
+
+// describe writes the cluster with these workers, or gives nil if that makes no valid file.
+func describe(c clusterfile.Cluster, workers []clusterfile.Host) []byte {
+	c.Spec.SSH, c.Spec.Artifacts.Mirrors, c.Spec.Artifacts.Bundle = clusterfile.SSH{}, nil, ""
+	c.Spec.Masters, c.Spec.Nodes = lists.Map(c.Spec.Masters, withoutLogin), lists.Map(workers, withoutLogin)
+	text, err := c.Marshal()
+	if err != nil {
+		return nil
+	}
+	// Each machine keeps the add-ons, hooks and CAs in a folder of its own.
+	return localFolder.ReplaceAll(text, []byte("$1"))
+}
+
+func sameHost(a, b clusterfile.Host) bool { return reflect.DeepEqual(withoutLogin(a), withoutLogin(b)) }
+
+// withoutLogin keeps the port, which is a part of the host's ID.
+func withoutLogin(h clusterfile.Host) clusterfile.Host {
+	h.SSH = clusterfile.SSH{Port: h.SSH.Port}
+	return h
 }

@@ -11,8 +11,8 @@ import (
 func (c *View) Versions() (oldest, newest string) {
 	oldest = c.Snap.Live.Spec.Kubernetes.String()
 	newest = oldest
-	for _, h := range c.Hosts {
-		if !h.Master || !h.Ours() || h.Member.State != record.Active {
+	for _, h := range c.index.masters {
+		if !h.Ours() || h.Member.State != record.Active {
 			continue
 		}
 		if version := h.Facts.APIVersion; artifacts.Older(version, oldest) {
@@ -28,7 +28,7 @@ func (c *View) Versions() (oldest, newest string) {
 func (c *View) EtcdAhead(release artifacts.Release) bool {
 	_, newest := c.Versions()
 	return !artifacts.Older(release.Kubernetes, newest) && slices.ContainsFunc(c.Hosts, func(h *Host) bool {
-		return h.Ours() && h.Member.State == record.Active && artifacts.Minor(h.Facts.EtcdTag) > artifacts.Minor(release.EtcdTag)
+		return h.Ours() && h.Member.State == record.Active && h.Facts.EtcdTag != "" && artifacts.Minor(h.Facts.EtcdTag) > artifacts.Minor(release.EtcdTag)
 	})
 }
 

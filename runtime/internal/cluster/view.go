@@ -79,7 +79,7 @@ type View struct {
 	// Rebuilds says that the control plane is made anew from other data, so that no master counts as running.
 	Rebuilds bool
 
-	// Hosts holds every observed host, Wanted those to install or repair, and Leaving those to remove.
+	// Hosts holds every observed host, Wanted those to install or repair, and Leaving those to remove. Only the view's methods add to them.
 	Hosts, Wanted, Leaving []*Host
 	// Etcd is the member list as the steps planned so far will leave it.
 	Etcd quorum.Members
@@ -90,22 +90,22 @@ type View struct {
 	sums map[bool]render.Sums
 	// pools has the pool of each host in Settings.
 	pools map[string]string
+	index index
 }
 
 // New gives a view with no settings and no hosts yet.
 func New(file *clusterfile.Cluster, snap *snapshot.Snapshot, inputs *Inputs) *View {
-	c := &View{File: file, Snap: snap, Inputs: inputs, Stacked: !cmp.Or(snap.Live, file).Spec.Etcd.External.Enabled()}
+	c := &View{File: file, Inputs: inputs, Stacked: !cmp.Or(snap.Live, file).Spec.Etcd.External.Enabled()}
 	if !c.Stacked && snap.Live != nil && snap.API != nil {
 		listed := *snap
-		listed.Etcd, c.Snap = mastersAsMembers(snap), &listed
+		listed.Etcd = mastersAsMembers(snap)
+		snap = &listed
 	}
+	c.See(snap)
 	c.Etcd = c.Snap.Etcd
 	c.dropEnforcerIfUnbundled()
 	return c
 }
-
-// Masters gives the wanted masters.
-func (c *View) Masters() []*Host { return lists.Filter(c.Wanted, (*Host).IsMaster) }
 
 // Workers gives the wanted workers.
 func (c *View) Workers() []*Host { return lists.Filter(c.Wanted, (*Host).IsWorker) }
@@ -135,27 +135,14 @@ func (c *View) Creating() bool { return c.Snap.Record == nil || !c.Created() && 
 // Answers says that both etcd and the API do.
 func (c *View) Answers() bool { return c.Snap.Etcd != nil && c.Snap.API != nil }
 
-// Relisted says whether the file lists the member's machine under another SSH address.
-func (c *View) Relisted(m record.Member) bool {
-	return slices.ContainsFunc(c.Snap.Hosts, func(h *snapshot.Host) bool {
-		return h.Listed && h.ID() != m.ID && c.Snap.Ours(h, c.Identity) && h.Facts.Record.Name == m.Name &&
-			slices.Equal(h.Facts.Record.NodeIP, m.NodeIP)
-	})
-}
-
-// Recorded says whether a Node of this name is the installer's. A name that was removed is anyone's to take.
-func (c *View) Recorded(name string) bool {
-	holds := func(h *Host) bool { return h.Ours() && h.Name == name && h.Facts.Has(render.KubeletConf) }
-	named := func(m record.Member) bool { return m.Name == name && m.State != record.Removed }
-	return c.Snap.Record != nil && slices.ContainsFunc(c.Snap.Record.Members, named) || slices.ContainsFunc(c.Hosts, holds)
-}
-
 // WillHaveWorkers says whether any worker is in the cluster after the plan.
 func (c *View) WillHaveWorkers() bool {
-	stays := func(m record.Member) bool {
-		return m.Role == record.Worker && !slices.ContainsFunc(c.Leaving, func(h *Host) bool { return h.ID == m.ID })
+	if slices.ContainsFunc(c.Wanted, (*Host).IsWorker) {
+		return true
 	}
-	return len(c.Workers()) > 0 || slices.ContainsFunc(c.Snap.Record.Active(), stays)
+	leaves := lists.Set(lists.Map(c.Leaving, func(h *Host) string { return h.ID }))
+	stays := func(m record.Member) bool { return m.Role == record.Worker && !leaves(m.ID) }
+	return slices.ContainsFunc(c.Snap.Record.Active(), stays)
 }
 
 // Ignores says whether spec.preflight.ignore names the check.

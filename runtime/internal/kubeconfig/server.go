@@ -23,7 +23,7 @@ func chooseServer(s *session.Session, master *clusterfile.Host) (server, error) 
 		if err != nil {
 			return server{}, err
 		}
-		member, _ := s.Snap.Record.Member(found[0].ID())
+		member, _ := s.Snap.Member(found[0].ID())
 		if member.State != record.Active {
 			return server{}, cluster.NoSuchHost(found[0].ID() + " is not in the cluster")
 		}

@@ -58,7 +58,7 @@ func (o *Observer) Cluster(ctx context.Context, patience time.Duration) error {
 func (o *Observer) masters() []*snapshot.Host {
 	identity := o.Identity()
 	return slices.DeleteFunc(slices.Clone(o.Snapshot.Hosts), func(h *snapshot.Host) bool {
-		member, known := o.Snapshot.Record.Member(h.ID())
+		member, known := o.Snapshot.Member(h.ID())
 		return !o.Snapshot.Ours(h, identity) || h.Facts.Record.Role != record.Master || known && member.State != record.Active
 	})
 }

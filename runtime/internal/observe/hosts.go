@@ -62,6 +62,7 @@ func (o *Observer) Hosts(ctx context.Context, hosts []*snapshot.Host, also func(
 			return nil
 		}
 		o.Snapshot.Hosts = append(o.Snapshot.Hosts, hosts...)
+		o.Snapshot.Index()
 		if err := o.visit(ctx, hosts, 0); err != nil {
 			return err
 		}
@@ -78,7 +79,7 @@ func (o *Observer) Forget() {
 // AwaitNewHosts gives the listed hosts that are silent and not yet members time to finish booting.
 func (o *Observer) AwaitNewHosts(ctx context.Context, patience time.Duration) error {
 	silent := slices.DeleteFunc(slices.Clone(o.Snapshot.Hosts), func(h *snapshot.Host) bool {
-		member, _ := o.Snapshot.Record.Member(h.ID())
+		member, _ := o.Snapshot.Member(h.ID())
 		return h.Facts != nil || h.Refused || !h.Listed || member.State == record.Active
 	})
 	// After a failed login the run is refused anyway.

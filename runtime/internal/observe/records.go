@@ -22,6 +22,7 @@ func (o *Observer) readRecord() (err error) {
 	}
 	s.Live = nil
 	s.Record = newest(s, o.Identity())
+	s.Index()
 	if s.Record == nil {
 		return nil
 	}

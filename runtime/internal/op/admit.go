@@ -63,7 +63,7 @@ func (a absent) leaveOut() {
 // bystander only warns of a host that is silent. One that the file no longer lists is looked at just for its etcd member and
 // its copy of the record, and a worker just for its firewall.
 func (a absent) bystander() {
-	switch member, _ := a.c.Snap.Record.Member(a.ID()); {
+	switch member, _ := a.c.Snap.Member(a.ID()); {
 	case !a.Listed:
 	case a.c.Snap.InMaintenance(a.Host):
 		a.b.Warn("%s is in maintenance, and is left out", a.c.Snap.Label(a.Host))
@@ -78,7 +78,7 @@ func (a absent) bystander() {
 
 // leavesUntouched says whether a member can be struck from the cluster as it is.
 func (a absent) leavesUntouched(force bool) bool {
-	member, known := a.c.Snap.Record.Member(a.ID())
+	member, known := a.c.Snap.Member(a.ID())
 	return known && (force || member.State == record.Removed && !a.Listed)
 }
 

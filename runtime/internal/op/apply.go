@@ -22,9 +22,10 @@ type Apply struct {
 	// MaxUnavailable is how many workers are updated at once.
 	MaxUnavailable int
 	Drain          Drain
-	// Only, unless it is the zero value, are the hosts to change. IDs are theirs, which Observe finds.
+	// Only, unless it is the zero value, are the hosts to change.
 	Only cluster.Selection
-	IDs  []string
+	// named is true of their IDs. Observe finds them.
+	named func(id string) bool
 }
 
 // Needs is everything.
@@ -58,7 +59,7 @@ func (o *Apply) Installs(h *snapshot.Host) bool { return o.chosen(h) && !h.Spec.
 
 // chosen is true of every listed host, or of those that the operator named.
 func (o *Apply) chosen(h *snapshot.Host) bool {
-	return h.Listed && (o.Only.All() || slices.Contains(o.IDs, h.ID()))
+	return h.Listed && (o.Only.All() || o.named(h.ID()))
 }
 
 // Survey serves the preflight, and the command check.
@@ -116,7 +117,7 @@ func (o *Apply) changeLive(c *cluster.View, b *plan.Builder) {
 	grow.prepare(func() { adopted.stage(max(o.MaxUnavailable, 1)) })
 	roll := newRollout(grow.installer, o.Drain)
 	roll.admit()
-	if (c.UpgradeAhead() || patchesEtcd(c)) && !plan.Has[step.BackUp](b.Steps()) {
+	if (c.UpgradeAhead() || patchesEtcd(c)) && !b.Any(plan.Is[step.BackUp]) {
 		// An upgrade that resumes takes none, which might displace the one from before the first change.
 		grow.etcd.backUpFirst()
 	}
@@ -148,7 +149,7 @@ func (o *Apply) changeLive(c *cluster.View, b *plan.Builder) {
 
 func (o *Apply) prunes(c *cluster.View) cluster.Pick {
 	return func(h *snapshot.Host) bool {
-		member, _ := c.Snap.Record.Member(h.ID())
+		member, _ := c.Snap.Member(h.ID())
 		return o.Prune && !h.Listed && member.State == record.Active && !c.Relisted(member)
 	}
 }
@@ -174,7 +175,7 @@ func (o *Apply) admit(c *cluster.View, b *plan.Builder) {
 	}
 	// A silent newcomer may be the replacement of a host to be pruned, or that very host.
 	for _, h := range c.Snap.Hosts {
-		if member, _ := c.Snap.Record.Member(h.ID()); h.Listed && h.Facts == nil && !h.Refused && member.State != record.Active {
+		if member, _ := c.Snap.Member(h.ID()); h.Listed && h.Facts == nil && !h.Refused && member.State != record.Active {
 			b.Refuse(silence(c, h).Fix("nothing is pruned while a new host is silent; bring it up, or take it out of the file"))
 		}
 	}

@@ -35,9 +35,9 @@ func (o *Apply) lookAtChosen(ctx context.Context, w Observer, in Input) error {
 		}
 		pools[h.Spec.Pool] = h.Spec.Pool != ""
 	}
-	o.IDs = cluster.IDs(chosen)
+	o.named = lists.Set(cluster.IDs(chosen))
 	return w.Hosts(ctx, lists.Filter(cluster.Listed(in.File), func(h *snapshot.Host) bool {
-		member, _ := in.Snap.Record.Member(h.ID())
+		member, _ := in.Snap.Member(h.ID())
 		return o.chosen(h) || pools[h.Spec.Pool] && cluster.Active(member)
 	}), cluster.NoOthers)
 }
@@ -96,8 +96,8 @@ func (o *Apply) changeChosen(c *cluster.View, b *plan.Builder) {
 
 // heldMasters are the members that answer, and that the operator did not choose.
 func heldMasters(c *cluster.View) []*cluster.Host {
-	return lists.Filter(c.Hosts, func(h *cluster.Host) bool {
-		return c.Partial && h.Master && !h.Wanted() && !h.InMaintenance() && h.Facts != nil && h.Member.State == record.Active
+	return lists.Filter(c.AllMasters(), func(h *cluster.Host) bool {
+		return c.Partial && !h.Wanted() && !h.InMaintenance() && h.Facts != nil && h.Member.State == record.Active
 	})
 }
 
@@ -180,8 +180,8 @@ func (k canary) savePools() {
 
 // refuseUnchosen has the last word on a plan, whichever part made its steps.
 func (o *Apply) refuseUnchosen(c *cluster.View, b *plan.Builder) {
-	for _, s := range b.Steps() {
-		if c.Partial && s.Changes() && s.Node.ID != "" && !slices.Contains(o.IDs, s.Node.ID) {
+	for s := range b.All() {
+		if c.Partial && s.Changes() && s.Node.ID != "" && !o.named(s.Node.ID) {
 			b.Refuse(refusal.Settings.On(s.Node.Label(), "it was not chosen, and the plan would have to %s", s).Fix("choose it too, or " + applyToAll))
 			return
 		}

@@ -55,7 +55,7 @@ func (Defrag) choose(c *cluster.View, b *plan.Builder) {
 			return h.Master && h.Kept() && !c.Snap.Superseded(h.Seen) && h.IP() == m.IP
 		})
 		if i >= 0 && m.Readable() {
-			c.Wanted = append(c.Wanted, c.Hosts[i])
+			c.Include(c.Hosts[i])
 		} else {
 			b.Problems = append(b.Problems, refusal.Health.Because("etcd's member %s is not defragmented, since it is no healthy voter or its host does not answer", m))
 		}

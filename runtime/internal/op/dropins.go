@@ -17,7 +17,7 @@ func warnOfDropIns(b *plan.Builder, h *cluster.Host) {
 	if len(found.DropIns) == 0 {
 		return
 	}
-	groups, _ := h.Disk().Files.Host(h.Node.Node) // changedGroups reports that failure.
+	groups, _ := h.Disk().Groups() // changedGroups reports that failure.
 	for _, g := range groups {
 		for _, config := range lists.Filter(g.Files, func(f render.File) bool { return f.Path == render.ContainerdConfig }) {
 			wanted := render.ContainerdSettings(config.Data)

@@ -24,7 +24,7 @@ func observeFirewalls(ctx context.Context, w Observer, in Input) error {
 		return nil
 	}
 	members := lists.Filter(cluster.Listed(in.File), func(h *snapshot.Host) bool {
-		member, _ := in.Snap.Record.Member(h.ID())
+		member, _ := in.Snap.Member(h.ID())
 		return cluster.Active(member)
 	})
 	return w.Hosts(ctx, append(members, cluster.Unlisted(in.File, in.Snap.Record, cluster.Active)...), cluster.NoOthers)
@@ -48,7 +48,8 @@ type firewallRole struct {
 
 func newFirewalls(p planning) firewalls {
 	return firewalls{p, sync.OnceValue(func() map[bool]firewallRole {
-		during, after := peersOf(p.c, everyMember), peersOf(p.c, func(id string) bool { return !slices.Contains(p.b.Removes, id) })
+		removes := lists.Set(p.b.Removes)
+		during, after := peersOf(p.c, everyMember), peersOf(p.c, func(id string) bool { return !removes(id) })
 		roles, wide := map[bool]firewallRole{}, onlyWideRules(p.c)
 		for _, master := range []bool{true, false} {
 			policy := render.FirewallPolicy(p.c.Files, master)
@@ -125,8 +126,9 @@ func (f firewalls) open() {
 	}
 	hosts := f.toOpen()
 	opened := lists.Map(lists.Filter(hosts, (*cluster.Host).IsMaster), func(h *cluster.Host) plan.Ref { return h.Ref(step.OpenFirewall{}) })
+	opens := lists.Set(hosts)
 	plan.Together(f.b, "Open the firewalls", f.c.Hosts, func(h *cluster.Host) []plan.Step {
-		if !slices.Contains(hosts, h) {
+		if !opens(h) {
 			return plan.When(f.triesEtcd(h), f.tryEtcd(h).Needing(opened...))
 		}
 		if h.Facts.Firewall.Unknown {
@@ -142,7 +144,7 @@ func (f firewalls) open() {
 }
 
 func (f firewalls) voters() []*cluster.Host {
-	return lists.Filter(f.c.Hosts, func(h *cluster.Host) bool { return h.Master && len(h.IPs) > 0 && h.Votes() })
+	return lists.Filter(f.c.AllMasters(), func(h *cluster.Host) bool { return len(h.IPs) > 0 && h.Votes() })
 }
 
 func (f firewalls) triesEtcd(h *cluster.Host) bool {

@@ -34,7 +34,7 @@ func warnOfPodSecurity(c *cluster.View, b *plan.Builder) {
 // checkRoom precedes a step that may give a kubelet its reserve while its pods run on.
 func checkRoom(h *cluster.Host, groups []render.GroupName) []plan.Step {
 	reserved := h.Disk().Pool().Reserve(h.Size)
-	drop, changes := h.Disk().Files.Kubeadm().HostKubelet(h.Node.Node), slices.Contains(groups, render.Kubelet)
-	due := changes && reserved != render.Reserved{} && h.Disk().Differs(drop) && h.Started() && h.Registered()
+	due := slices.Contains(groups, render.Kubelet) && reserved != render.Reserved{} && h.Started() && h.Registered() &&
+		h.Disk().Differs(h.Disk().Files.Kubeadm().HostKubelet(h.Node.Node))
 	return plan.When(due, h.Step(step.CheckRoom{Reserved: reserved}))
 }

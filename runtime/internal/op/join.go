@@ -2,7 +2,6 @@ package op
 
 import (
 	"context"
-	"slices"
 
 	"github.com/installer/installer/runtime/internal/cluster"
 	"github.com/installer/installer/runtime/internal/lists"
@@ -14,8 +13,8 @@ import (
 // Join adds listed hosts at the cluster's live version and settings.
 type Join struct {
 	Hosts cluster.Targets
-	// IDs are those of Hosts. Observe finds them.
-	IDs []string
+	// named picks Hosts. Observe finds them.
+	named cluster.Pick
 }
 
 // Needs leaves out CAs and passwords: a new host copies a master's files.
@@ -28,7 +27,7 @@ func (o *Join) Observe(ctx context.Context, w Observer, in Input) error {
 		if err != nil {
 			return err
 		}
-		o.IDs = cluster.IDs(targets)
+		o.named = cluster.Named(cluster.IDs(targets))
 		workers := lists.Filter(targets, func(h *snapshot.Host) bool { return h.Role != record.Master })
 		if err := w.Hosts(ctx, append(cluster.ListedMasters(in.File), workers...), cluster.NoOthers); err != nil {
 			return err
@@ -57,7 +56,7 @@ func observeGrowth(ctx context.Context, w Observer, look func() error) error {
 }
 
 // Installs is true of the named hosts.
-func (o *Join) Installs(h *snapshot.Host) bool { return h.Listed && slices.Contains(o.IDs, h.ID()) }
+func (o *Join) Installs(h *snapshot.Host) bool { return h.Listed && o.named(h) }
 
 // Survey serves the preflight.
 func (o *Join) Survey(c *cluster.View, b *plan.Builder) {

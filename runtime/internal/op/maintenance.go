@@ -16,7 +16,7 @@ func awaitsMaintenance(snap *snapshot.Snapshot, h *snapshot.Host) bool {
 	if !snap.InMaintenance(h) || snap.API == nil {
 		return false
 	}
-	member, _ := snap.Record.Member(h.ID())
+	member, _ := snap.Member(h.ID())
 	node, registered := snap.API.Nodes[member.Name]
 	return registered && (!node.Maintenance || !node.Cordoned || node.Draining)
 }

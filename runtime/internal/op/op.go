@@ -177,7 +177,7 @@ type planning struct {
 // downloadFirst puts a stage before all others, so that nothing changes unless everything is at hand.
 func downloadFirst(c *cluster.View, b *plan.Builder) {
 	var downloads []step.Download
-	for _, s := range b.Steps() {
+	for s := range b.All() {
 		needy, is := s.Action.(step.Downloader)
 		if !is {
 			continue

@@ -57,7 +57,7 @@ func notNow(c *cluster.View, prevented string, reason refusal.Reason) refusal.Re
 
 // revivesByEtcdClient lets a cluster whose API is down get its new files for an external etcd, and nothing else.
 func revivesByEtcdClient(c *cluster.View, b *plan.Builder) bool {
-	if c.Creating() || !c.Snap.HasPKI || !plan.Has[step.SetEtcdClient](b.Steps()) {
+	if c.Creating() || !c.Snap.HasPKI || !b.Any(plan.Is[step.SetEtcdClient]) {
 		return false
 	}
 	b.Record, b.Removes = *c.Snap.Record, nil

@@ -2,7 +2,6 @@ package op
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/runtime/internal/cluster"
@@ -43,17 +42,18 @@ func saveSettings(c *cluster.View, b *plan.Builder) (afterMasters, afterWorkers 
 		return []plan.Step{save(all)}, nil
 	}
 	// All of a pool's hosts may be away.
-	pools := cluster.PoolsByHost(all)
+	pools, removes := cluster.PoolsByHost(all), lists.Set(b.Removes)
+	hasWanted := lists.Set(lists.Map(c.Wanted, func(h *cluster.Host) string { return h.Pool }))
 	tried := cluster.WithTriedPools(c, all, func(id string) bool {
-		return pools[id] == "" || slices.Contains(b.Removes, id) || slices.ContainsFunc(c.Wanted, func(h *cluster.Host) bool { return h.Pool == pools[id] })
+		return pools[id] == "" || removes(id) || hasWanted(pools[id])
 	})
 	return plan.When(!cluster.SameDescription(shared, b.Earlier), save(shared)), plan.When(!cluster.SameDescription(tried, shared), save(tried))
 }
 
 // forgetPools takes those out of the record that the file has dropped, and that only hosts which have now left were in.
 func forgetPools(c *cluster.View, b *plan.Builder) {
-	rest := *c.Settings
-	stays := func(h clusterfile.Host) bool { return !slices.Contains(b.Removes, h.ID()) }
+	rest, removes := *c.Settings, lists.Set(b.Removes)
+	stays := func(h clusterfile.Host) bool { return !removes(h.ID()) }
 	rest.Spec.Masters, rest.Spec.Nodes, rest.Spec.Pools = lists.Filter(rest.Spec.Masters, stays), lists.Filter(rest.Spec.Nodes, stays), c.File.Spec.Pools
 	cluster.KeepPools(&rest, c.Settings)
 	save := plan.OnCluster(step.SaveRecord{Settings: &rest, Versions: c.NextVersions})

@@ -117,7 +117,7 @@ func refuseMovedMember(c *cluster.View, b *plan.Builder, h *cluster.Host) {
 
 // refuseOldRecord lets the record condemn a host only if no working master can hold a newer one.
 func refuseOldRecord(c *cluster.View, b *plan.Builder, h *cluster.Host) {
-	for _, master := range c.Hosts {
+	for _, master := range c.AllMasters() {
 		if master.Seen.Facts == nil && membershipOf(c, b).mayWork(master) {
 			b.Refuse(refusal.Access.On(h.Label(), "it seems to have been removed, but %s may know better: %s", master.Label(), master.Seen.Failure).
 				Fix("bring that master's SSH back first"))
@@ -129,9 +129,10 @@ func recordOutdated(c *cluster.View, b *plan.Builder) bool {
 	unrecorded := func(h *cluster.Host) bool {
 		return h.Member.State != record.Active || h.Member.Name != h.Name || !slices.Equal(h.Member.NodeIP, h.IPs)
 	}
+	encoded := record.Encode(b.Record)
 	holdsOther := func(keeper plan.Node) bool {
 		held := c.Snap.Host(keeper.ID).Facts.ClusterRecord
-		return held == nil || !bytes.Equal(record.Encode(*held), record.Encode(b.Record))
+		return held == nil || !bytes.Equal(record.Encode(*held), encoded)
 	}
 	if !c.Created() || slices.ContainsFunc(c.Wanted, unrecorded) || slices.ContainsFunc(b.Keepers, holdsOther) {
 		return true

@@ -29,7 +29,7 @@ func (o Push) Plan(c *cluster.View, b *plan.Builder) {
 // admit lets no worker stand in the way.
 func (Push) admit(c *cluster.View, b *plan.Builder) {
 	admitHosts(c, b, func(a absent) {
-		member, _ := c.Snap.Record.Member(a.ID())
+		member, _ := c.Snap.Member(a.ID())
 		switch {
 		case a.Role == record.Master:
 			a.bystander()
@@ -48,6 +48,7 @@ func (Push) evenOut(c *cluster.View, b *plan.Builder) {
 		b.Refuse(refusal.Registry.Because("cluster %s has no local registry", c.Identity.Name).
 			Fix("enable spec.registry.local and run installer apply, or name another registry with --to"))
 	}
-	b.Record, c.Wanted = *c.Snap.Record, lists.Filter(c.Hosts, isActiveMaster)
+	b.Record = *c.Snap.Record
+	c.Include(lists.Filter(c.Hosts, isActiveMaster)...)
 	plan.Together(b, "Even out the registry", c.Wanted, replicas{c, b}.catchUp)
 }

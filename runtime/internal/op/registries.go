@@ -31,7 +31,7 @@ func (r registries) isForPulls(file string) bool {
 func (r registries) routed(added []registry.Item) []string {
 	configured := r.c.Files.Registry().HostFiles(render.Credentials{})
 	names := registry.Registries(slices.Concat(replicas(r).held().Items, added))
-	for _, h := range lists.Filter(r.c.Hosts, isActiveMaster) {
+	for _, h := range lists.Filter(r.c.AllMasters(), isActiveMaster) {
 		// Storage has the names in lower case.
 		names = lists.Union(names, lists.Filter(h.Facts.Stored, func(stored string) bool {
 			return !slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, stored) })
@@ -104,7 +104,7 @@ func (r registries) model() (from plan.Node, sums map[string]string) {
 		return from, nil
 	}
 	routes := lists.Map(r.routed(nil), render.HostsFile)
-	for _, h := range r.c.Hosts {
+	for _, h := range r.c.AllMasters() {
 		if paths := h.Record.Registries; h.Serves() && !h.Wanted() && len(paths) > 0 && h.Facts.Has(paths...) {
 			sums = map[string]string{}
 			for _, file := range paths {

@@ -72,7 +72,7 @@ func (r removal) wipe(h *cluster.Host) []plan.Step {
 		return nil
 	}
 	sameMachine := func(m record.Member) bool { return m.Name == h.Name && slices.Equal(m.NodeIP, h.IPs) }
-	answersElsewhere := slices.ContainsFunc(r.c.Snap.Record.Active(), func(m record.Member) bool { return m.ID != h.ID && sameMachine(m) })
+	answersElsewhere := slices.ContainsFunc(r.c.MembersNamed(h.Name), func(m record.Member) bool { return cluster.Active(m) && m.ID != h.ID && sameMachine(m) })
 	if h.Member.State == record.Active && !sameMachine(h.Member) {
 		r.b.Refuse(refusal.Identity.On(h.ID, "this address was %s's, but SSH now leads to %s at %s", h.Member.Name, h.Name, h.IPs).Fix("nothing was touched; correct the address"))
 	} else if h.Member.ID == "" && h.Replaced() || answersElsewhere {
@@ -101,7 +101,7 @@ func (r removal) forget(h *cluster.Host) []plan.Step {
 
 // survivorHas says whether a master that stays has something, or is given it by this plan.
 func (r removal) survivorHas(has func(*cluster.Host) bool) bool {
-	return slices.ContainsFunc(r.c.Hosts, func(h *cluster.Host) bool { return h.Master && h.Stays() && (h.Wanted() || has(h)) })
+	return slices.ContainsFunc(r.c.AllMasters(), func(h *cluster.Host) bool { return h.Stays() && (h.Wanted() || has(h)) })
 }
 
 // keepImages refuses to remove the only master that an interrupted push reached.

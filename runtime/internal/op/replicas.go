@@ -25,7 +25,7 @@ func isActiveMaster(h *cluster.Host) bool { return h.Master && h.Active() }
 
 // fullest finds the master whose replica has all that any has. It is nil if no master of the cluster answers.
 func (r replicas) fullest() (best *cluster.Host) {
-	for _, h := range r.c.Hosts {
+	for _, h := range r.c.AllMasters() {
 		if isActiveMaster(h) && (best == nil || h.Facts.Held.Serial > best.Facts.Held.Serial) {
 			best = h
 		}
@@ -67,7 +67,7 @@ func pullsFlat(h *cluster.Host) bool {
 // staysFlat says whether the host must go on asking for images without their registry's name, as some replica may know no other.
 func (r replicas) staysFlat(h *cluster.Host) bool {
 	return r.c.Settings.Spec.Registry.Local.Enabled &&
-		(r.held().Flat() || pullsFlat(h) && (len(r.absent()) > 0 || slices.ContainsFunc(r.c.Hosts, isFlat)))
+		(r.held().Flat() || pullsFlat(h) && (len(r.absent()) > 0 || slices.ContainsFunc(r.c.AllMasters(), isFlat)))
 }
 
 // renameImages gives the images of flat replicas their registries' names. Every replica has them before any host asks for one.

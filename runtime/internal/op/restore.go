@@ -38,7 +38,7 @@ func (o *Restore) Observe(ctx context.Context, w Observer, in Input) error {
 	}
 	if old := in.Inputs.Backup.Record; old.Cluster.Name == in.File.Metadata.Name {
 		unlisted := cluster.Unlisted(in.File, old, func(m record.Member) bool {
-			_, known := in.Snap.Record.Member(m.ID)
+			_, known := in.Snap.Member(m.ID)
 			return cluster.Active(m) && (!known || in.Snap.Record.Generation < old.Generation)
 		})
 		if err := w.Hosts(ctx, unlisted, present); err != nil {

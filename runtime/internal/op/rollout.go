@@ -15,11 +15,13 @@ import (
 type rollout struct {
 	installer
 	updates map[*cluster.Host]updates
+	// shared has the sums of the cluster's components, which each new host is held against.
+	shared render.Sums
 }
 
 // newRollout comes after the repairs are planned, and leaves to them what they bring.
 func newRollout(in installer, drain Drain) rollout {
-	r := rollout{in, map[*cluster.Host]updates{}}
+	r := rollout{in, map[*cluster.Host]updates{}, in.c.Files.SharedSums()}
 	for _, h := range lists.Filter(in.c.Wanted, (*cluster.Host).InUse) {
 		r.updates[h] = updater{in, drain}.find(h)
 	}
@@ -147,13 +149,13 @@ func (r rollout) cluster(save []plan.Step) {
 
 // outdated says whether the cluster has this component, made from other settings.
 func (r rollout) outdated(component render.Component) bool {
-	sum := r.c.Files.SharedSums()[component]
+	sum := r.shared[component]
 	return sum != "" && sum != r.b.Record.Applied[string(component)]
 }
 
 // missing describes the objects of one of the cluster's components that were deleted.
 func (r rollout) missing(component render.Component) []string {
-	if !r.c.Created() || r.c.Files.SharedSums()[component] == "" {
+	if !r.c.Created() || r.shared[component] == "" {
 		return nil
 	}
 	return lists.Map(r.c.Snap.API.Missing[string(component)], func(object string) string { return object + " is missing" })

@@ -64,6 +64,9 @@ func (w *world) enlarge(version, more string, hosts int) large {
 	}
 	if l.snap.Record != nil {
 		l.joinWorkers(file, more)
+	}
+	l.snap.Index()
+	if l.snap.Record != nil {
 		l.writeFiles(file)
 	}
 	return l

@@ -74,7 +74,8 @@ func (s *source) load(c *cluster.View, b *plan.Builder) {
 	if !s.seeded {
 		restored.Etcd, restored.API = nil, nil
 	}
-	c.Snap = &restored
+	restored.Index()
+	c.See(&restored)
 }
 
 func (s *source) nextRecord(own, newest *record.Cluster) *record.Cluster {
@@ -147,7 +148,7 @@ func (s *source) admitSurvivor(h *snapshot.Host) refusal.Reasons {
 	s.name = "survivor:" + h.Facts.Record.Name
 	earlier := snap.Record.Restoring
 	resuming := earlier != nil && earlier.Source == s.name && h.Facts.ClusterRecord.Epoch == snap.Epoch(s.c.Identity.ID)
-	switch member, _ := snap.Record.Member(h.ID()); {
+	switch member, _ := snap.Member(h.ID()); {
 	case member.State != record.Active && len(snap.Record.Keys.ReplacedSince(h.Facts.ClusterRecord.Keys)) > 0:
 		return refusal.Reasons{refusal.Restore.Because("%s was removed before the cluster's keys were rotated, and its data needs the old ones", label).Fix(others)}
 	case !h.Facts.EtcdData && (!resuming || !snap.Superseded(h)):

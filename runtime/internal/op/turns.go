@@ -58,8 +58,9 @@ func works(c *cluster.View, h *cluster.Host) bool {
 
 // admit gives those of the chosen hosts that can take a turn, and warns of the other members that do not work.
 func (t *turns) admit(ids []string, named bool) (hosts []*cluster.Host) {
+	isChosen := lists.Set(ids)
 	for _, h := range t.c.Hosts {
-		switch chosen := slices.Contains(ids, h.ID); {
+		switch chosen := isChosen(h.ID); {
 		case h.MayBeAway() && chosen && named:
 			t.b.Refuse(refusal.Health.On(h.Label(), "it is in maintenance").Fix("take that mark off and run installer apply, or work on it with plain installer exec"))
 		case h.MayBeAway() && chosen:

@@ -97,8 +97,8 @@ func requireAllMasters(c *cluster.View, b *plan.Builder) {
 func requireAllWorkers(c *cluster.View, b *plan.Builder) {
 	for _, m := range c.Snap.Record.Active() {
 		fault := "does not answer or is not in the file"
-		if i := slices.IndexFunc(c.Wanted, func(h *cluster.Host) bool { return h.Name == m.Name }); i >= 0 {
-			if h := c.Wanted[i]; !h.Rolls() || h.Ready() || !c.Files.PodNetwork().Managed() {
+		if h := c.WantedNamed(m.Name); h != nil {
+			if !h.Rolls() || h.Ready() || !c.Files.PodNetwork().Managed() {
 				continue
 			}
 			fault = "is not Ready"

@@ -15,20 +15,22 @@ func verify(c *cluster.View, b *plan.Builder) {
 	checked := lists.Filter(c.Hosts, func(h *cluster.Host) bool {
 		return h.Wanted() || h.Stays() && h.Serves() && h.Ready() && !h.InMaintenance()
 	})
-	stageVerify(c, b, !c.Created() || slices.ContainsFunc(b.Steps(), movesPods), checked)
+	stageVerify(c, b, !c.Created() || b.Any(movesPods), checked)
 }
 
 // stageVerify ends a plan with a real pod on each node that has started anew, then the health checks, then the last steps.
 func stageVerify(c *cluster.View, b *plan.Builder, spreadDNS bool, checked []*cluster.Host, last ...plan.Step) {
 	started := map[string]bool{}
-	for _, s := range lists.Filter(b.Steps(), startsNode) {
-		started[s.Node.ID] = true
+	for s := range b.All() {
+		if startsNode(s) {
+			started[s.Node.ID] = true
+		}
 	}
 	var lanes []plan.Lane
 	check := plan.OnCluster(step.Verify{Nodes: cluster.Nodes(checked), SetsAddress: setsShared(c) || c.Rebuilds})
 	for _, h := range checked {
 		if c.Files.ChecksPods() && h.Wanted() && (started[h.ID] || h.Facts.Stamps.Untried()) {
-			lanes, check = append(lanes, h.Lane(h.Step(step.TryPod{}))), check.Needing(h.Ref(step.TryPod{}))
+			lanes, check.Needs = append(lanes, h.Lane(h.Step(step.TryPod{}))), append(check.Needs, h.Ref(step.TryPod{}))
 		}
 	}
 	steps := slices.Concat(plan.When(spreadDNS, plan.OnCluster(step.SpreadDNS{})), []plan.Step{check}, last)

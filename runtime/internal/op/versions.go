@@ -89,11 +89,13 @@ func saveDigests(c *cluster.View, b *plan.Builder, downloads []step.Download, la
 	if !c.Created() || b.Record.Restoring != nil || len(b.Keepers) == 0 {
 		return nil
 	}
-	steps := (&plan.Plan{Stages: later}).Steps()
-	saves := slices.IndexFunc(steps, plan.Is[step.SaveRecord])
-	needs := slices.IndexFunc(steps, func(s plan.Step) bool { _, is := s.Action.(step.Downloader); return is })
-	if saves >= 0 && saves < needs {
-		return nil
+	for s := range (&plan.Plan{Stages: later}).All() {
+		if _, needs := s.Action.(step.Downloader); needs {
+			break
+		}
+		if plan.Is[step.SaveRecord](s) {
+			return nil
+		}
 	}
 	mayLearn := func(name string) bool {
 		return b.Record.Digests[name] == "" || len(c.Settings.Spec.Artifacts.AcceptDigests) > 0

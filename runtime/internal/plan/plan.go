@@ -2,6 +2,7 @@
 package plan
 
 import (
+	"iter"
 	"slices"
 
 	"github.com/installer/installer/pkg/clusterfile"
@@ -86,21 +87,36 @@ func (n Node) Step(a Action) Step { return Step{Action: a, Node: n} }
 // Ref names the step with this action on this node.
 func (n Node) Ref(a Action) Ref { return n.Step(a).Ref() }
 
-// Steps lists every step, stage by stage.
-func (p *Plan) Steps() []Step {
-	var steps []Step
-	for _, stage := range p.Stages {
-		for _, lane := range stage.Lanes {
-			steps = append(steps, lane.Steps...)
+// All yields every step, stage by stage.
+func (p *Plan) All() iter.Seq[Step] {
+	return func(yield func(Step) bool) {
+		for _, stage := range p.Stages {
+			for _, lane := range stage.Lanes {
+				for _, s := range lane.Steps {
+					if !yield(s) {
+						return
+					}
+				}
+			}
 		}
 	}
-	return steps
+}
+
+// Steps copies them into a list, which for a large cluster takes tens of megabytes.
+func (p *Plan) Steps() []Step { return slices.Collect(p.All()) }
+
+// Any says whether the plan has such a step.
+func (p *Plan) Any(is func(Step) bool) bool {
+	for s := range p.All() {
+		if is(s) {
+			return true
+		}
+	}
+	return false
 }
 
 // Changes says whether the plan does more than look.
-func (p *Plan) Changes() bool { return slices.ContainsFunc(p.Steps(), Step.Changes) }
+func (p *Plan) Changes() bool { return p.Any(Step.Changes) }
 
 // Disrupts says whether the plan removes or restarts anything.
-func (p *Plan) Disrupts() bool {
-	return slices.ContainsFunc(p.Steps(), func(s Step) bool { return s.Disrupts != "" })
-}
+func (p *Plan) Disrupts() bool { return p.Any(func(s Step) bool { return s.Disrupts != "" }) }

@@ -4,7 +4,7 @@ import "github.com/installer/installer/runtime/internal/record"
 
 // InMaintenance says that the file lets this member of a finished cluster be away.
 func (s *Snapshot) InMaintenance(h *Host) bool {
-	member, _ := s.Record.Member(h.ID())
+	member, _ := s.Member(h.ID())
 	return h.Spec.Maintenance && member.State == record.Active && len(s.Record.Founders) == 0
 }
 

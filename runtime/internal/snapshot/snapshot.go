@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/installer/installer/pkg/clusterfile"
+	"github.com/installer/installer/runtime/internal/lists"
 	"github.com/installer/installer/runtime/internal/quorum"
 	"github.com/installer/installer/runtime/internal/record"
 	"github.com/installer/installer/runtime/internal/refusal"
@@ -37,6 +38,9 @@ type Snapshot struct {
 	EtcdContent *EtcdContent
 	// EtcdClient has the SHA-256 of each of this machine's files for an external etcd, by path. Without it, masters keep theirs.
 	EtcdClient map[string]string
+
+	hostIndex   lists.Index[*Host]
+	memberIndex lists.Index[record.Member]
 }
 
 // Host is a machine that the file or the cluster's record names.
@@ -209,7 +213,7 @@ func Label(name, id string) string {
 
 // Name is the node name that the host has, or would get. It is empty if nothing tells.
 func (s *Snapshot) Name(h *Host) string {
-	member, _ := s.Record.Member(h.ID())
+	member, _ := s.Member(h.ID())
 	switch {
 	case h.Facts != nil && h.Facts.Record != nil:
 		return h.Facts.Record.Name
@@ -229,12 +233,4 @@ func (s *Snapshot) Label(h *Host) string { return Label(s.Name(h), h.ID()) }
 // Emptied says that the API of a finished cluster serves from an etcd that has lost the cluster's data.
 func (s *Snapshot) Emptied() bool {
 	return s.Record != nil && len(s.Record.Founders) == 0 && s.API != nil && s.API.Empty
-}
-
-// Host finds an observed host by its ID.
-func (s *Snapshot) Host(id string) *Host {
-	if i := slices.IndexFunc(s.Hosts, func(h *Host) bool { return h.ID() == id }); i >= 0 {
-		return s.Hosts[i]
-	}
-	return nil
 }

@@ -23,7 +23,7 @@ func CheckHealth(ctx context.Context, s *session.Session) (v Verdict) {
 	var nodes []plan.Node
 	identity := s.Observer.Identity()
 	for _, h := range s.Snap.Hosts {
-		member, _ := s.Snap.Record.Member(h.ID())
+		member, _ := s.Snap.Member(h.ID())
 		if !s.Snap.Ours(h, identity) || member.ID != "" && member.State != record.Active || s.Snap.Superseded(h) || s.Snap.InMaintenance(h) ||
 			!h.Facts.Stamps.Started() || h.Facts.Stamps.Wiping() {
 			continue

@@ -12,7 +12,7 @@ import (
 // inMaintenance gives the node addresses of the masters that may be away.
 func inMaintenance(snap *snapshot.Snapshot) (masters []netip.Addr) {
 	for _, h := range snap.Hosts {
-		if member, _ := snap.Record.Member(h.ID()); snap.InMaintenance(h) && member.Role == record.Master {
+		if member, _ := snap.Member(h.ID()); snap.InMaintenance(h) && member.Role == record.Master {
 			masters = append(masters, member.NodeIP[0])
 		}
 	}
@@ -25,7 +25,7 @@ func describeMaintenance(snap *snapshot.Snapshot, h *snapshot.Host) string {
 	if h.Facts == nil {
 		text += ", and does not answer"
 	}
-	member, _ := snap.Record.Member(h.ID())
+	member, _ := snap.Member(h.ID())
 	if !slices.Contains(snap.Etcd.Voters(), member.NodeIP[0]) {
 		return text
 	}

@@ -95,8 +95,9 @@ func NewReport(in op.Input, v Verdict, found []certs.Host) *Report {
 	for _, h := range found {
 		expiries[h.Address] = h.FirstExpiry()
 	}
+	fails := lists.Set(v.failing)
 	for _, h := range snap.Hosts {
-		r.addHost(snap, identity, h, slices.Contains(v.failing, h.ID()), expiries[h.ID()])
+		r.addHost(snap, identity, h, fails(h.ID()), expiries[h.ID()])
 	}
 	// With no cluster, the first problem has named the silent masters.
 	r.Problems = lists.Filter(r.Problems, func(problem string) bool { return !slices.Contains(named, problem) })
@@ -125,7 +126,7 @@ func (r *Report) addRotation(in op.Input, identity record.Identity) {
 
 func (r *Report) addHost(snap *snapshot.Snapshot, identity record.Identity, h *snapshot.Host, failing bool, expiry time.Time) {
 	host := Host{Address: h.ID(), Name: snap.Name(h), Role: string(h.Role), Listed: h.Listed, CertificatesExpire: expiry}
-	member, _ := snap.Record.Member(h.ID())
+	member, _ := snap.Member(h.ID())
 	var node snapshot.Node
 	if snap.API != nil && member.State == record.Active {
 		node = snap.API.Nodes[host.Name]

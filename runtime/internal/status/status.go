@@ -34,7 +34,8 @@ func Read(ctx context.Context, s *session.Session) (*Report, error) {
 	outage := s.Observer.Cluster(ctx, 0)
 	var found []certs.Host
 	var reading sync.WaitGroup
-	ours := lists.Filter(s.Snap.Hosts, func(h *snapshot.Host) bool { return s.Snap.Ours(h, s.Observer.Identity()) })
+	identity := s.Observer.Identity()
+	ours := lists.Filter(s.Snap.Hosts, func(h *snapshot.Host) bool { return s.Snap.Ours(h, identity) })
 	reading.Go(func() { found = certs.ReadAll(ctx, s, ours, 0) })
 	s.TryExternalEtcd(ctx, false)
 	if uncompared == nil {
