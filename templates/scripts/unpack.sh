@@ -1,14 +1,13 @@
 #!/bin/sh
-# unpack.sh FOLDER KEPT [NAME VERSION SHA256 gzip|zstd]...: check each uploaded archive and move its programs into place.
+# unpack.sh FOLDER KEPT [NAME VERSION gzip|zstd]...: move the programs of each uploaded archive into place.
 # The folder KEPT, unless that is empty, gets the archives, from which hosts that join later are served.
 . ./lib.sh
 folder=$1 kept=$2
 shift 2
 rm -f "$folder/failed"
 while [ $# -gt 0 ]; do
-	name=$1 version=$2 sum=$3 unpacker=$4
-	shift 4
-	echo "$sum  $folder/$name.packed" | sha256sum -c --quiet
+	name=$1 version=$2 unpacker=$3
+	shift 3
 	rm -rf "${folder:?}/root" && mkdir "$folder/root"
 	# tar alone would miss a stream that ends between two files.
 	{ "$unpacker" -dc <"$folder/$name.packed" || true >"$folder/failed"; } | tar -xvpmf - -C "$folder/root" >"$folder/list"

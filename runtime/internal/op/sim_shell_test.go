@@ -229,7 +229,7 @@ func (c call) write() effects {
 }
 
 func (c call) unpack() effects {
-	packages := slices.Collect(slices.Chunk(c.args[2:], 4))
+	packages := slices.Collect(slices.Chunk(c.args[2:], 3))
 	unpack := func(some [][]string) func() {
 		return func() {
 			for _, pkg := range some {

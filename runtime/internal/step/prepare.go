@@ -41,7 +41,7 @@ func (a Install) Do(ctx context.Context, t *Target) error {
 		if err != nil {
 			return err
 		}
-		args = append(args, string(pkg), t.Files.Release.VersionOf(pkg), packed.SHA256, unpacker)
+		args = append(args, string(pkg), t.Files.Release.VersionOf(pkg), unpacker)
 		packed.KeptAt = []string{path.Join(kept, string(pkg)+".packed")}
 		uploads = append(uploads, spread.File{Blob: packed, Path: path.Join(folder, string(pkg)+".packed")})
 	}
