@@ -43,7 +43,7 @@ stats_collect_period = "1m"`
 		l.sh("v1", join)
 		l.put("v1", "/root/.kube/config", "600", l.sh("m1", "cat /etc/kubernetes/admin.conf"))
 		l.put("v1", "/root/lvscare", "755", "#!/bin/sh\ntrap exit TERM\nsleep 100000 &\nwait\n")
-		l.put("v1", lvscarePod, "600", `{apiVersion: v1, kind: Pod, metadata: {name: kube-sealos-lvscare, namespace: kube-system}, spec: {hostNetwork: true,
+		l.put("v1", lvscarePod, "600", "---\n"+`{apiVersion: v1, kind: Pod, metadata: {name: kube-sealos-lvscare, namespace: kube-system}, spec: {hostNetwork: true,
   volumes: [{name: program, hostPath: {path: /root/lvscare}}],
   containers: [{name: lvscare, image: "`+lvscareImage+`", volumeMounts: [{name: program, mountPath: /usr/bin/lvscare}],
     command: [/usr/bin/lvscare], args: [care, --vs, "`+sealosVIP+`:6443", --rs, "`+l.ip("m1")+`:6443", --mode, link]}]}}`)
