@@ -21,6 +21,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 
 	"github.com/sirupsen/logrus"
 	"golang.org/x/sync/errgroup"
@@ -315,5 +316,32 @@ func TestARelayAnswersNobodyWithoutTheRunsPass(t *testing.T) {
 		if size, err := ask(pass); err == nil || len(program) > 0 {
 			t.Errorf("a stranger got %d bytes of the blob, and %d of the program", size, len(program))
 		}
+	}
+}
+
+// hung is a host whose relay.sh says its first words, if any, and then does nothing.
+type hung struct {
+	*machine
+	says string
+}
+
+func (h hung) Stream(ctx context.Context, _ string, _ io.Reader, stdout io.Writer, _ ...string) error {
+	if h.says != "" {
+		must(io.WriteString(stdout, h.says))
+	}
+	<-ctx.Done()
+	return ctx.Err()
+}
+
+func TestAScriptThatHangsHoldsUpNoHostForGood(t *testing.T) {
+	for _, says := range []string{"", "x86_64 bash -\n"} {
+		synctest.Test(t, func(t *testing.T) {
+			l := newLab(t, 2)
+			for i, m := range l.machines {
+				l.hosts[i].Shell = hung{m, says}
+			}
+			l.Members, l.blob.KeptAt = l.hosts[:1], []string{"/kept"}
+			l.send(1)
+		})
 	}
 }

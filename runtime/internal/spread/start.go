@@ -14,6 +14,10 @@ import (
 	"github.com/installer/installer/runtime/internal/artifacts"
 )
 
+// patience is how long relay.sh may neither read nor answer. SSH notices a host that has gone, but not a script that hangs
+// on a disk, and other hosts may be waiting for this one.
+const patience = time.Minute
+
 var (
 	errParted    = errors.New("the hosts cannot reach each other")
 	errNoProgram = errors.New("the program did not arrive whole")
@@ -26,8 +30,9 @@ func (r *runner) start() error {
 		return err
 	}
 	conn := r.connect()
+	script := impatient{conn}
 	var machine, client, installed string
-	if _, err := fmt.Fscanln(conn, &machine, &client, &installed); err != nil {
+	if _, err := fmt.Fscanln(script, &machine, &client, &installed); err != nil {
 		return err
 	}
 	program, err := r.site.Program(r.life, map[string]artifacts.Arch{"x86_64": artifacts.AMD64, "aarch64": artifacts.ARM64}[machine])
@@ -38,10 +43,10 @@ func (r *runner) start() error {
 		return err
 	}
 	launch := func(order io.Reader) error {
-		_, err := io.Copy(conn, order)
+		_, err := io.Copy(script, order)
 		var answer string
 		if err == nil {
-			_, err = fmt.Fscanln(conn, &answer)
+			_, err = fmt.Fscanln(script, &answer)
 		}
 		if err == nil && answer != "relay" {
 			return errNoProgram
@@ -110,4 +115,17 @@ type lenient struct{ io.Writer }
 func (l lenient) Write(p []byte) (int, error) {
 	_, _ = l.Writer.Write(p)
 	return len(p), nil
+}
+
+// impatient gives each read and write a deadline, and leaves none behind for the relay, which has its pings.
+type impatient struct{ conn net.Conn }
+
+func (i impatient) Read(p []byte) (int, error)  { return i.bounded(i.conn.Read, p) }
+func (i impatient) Write(p []byte) (int, error) { return i.bounded(i.conn.Write, p) }
+
+func (i impatient) bounded(move func([]byte) (int, error), p []byte) (int, error) {
+	_ = i.conn.SetDeadline(time.Now().Add(patience)) // If it fails, so does the move.
+	n, err := move(p)
+	_ = i.conn.SetDeadline(time.Time{})
+	return n, err
 }
