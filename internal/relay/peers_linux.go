@@ -53,6 +53,8 @@ func (p *peers) open(life context.Context, o opening) (net.Addr, error) {
 	})
 	go func() { _ = registry.Serve(tls.NewListener(secured, config)) }() // It ends with the relay.
 	go func() {
+		// Hosts are then refused at once, and do not wait for an answer.
+		defer listener.Close()
 		for {
 			conn, err := listener.Accept()
 			if err != nil {

@@ -80,20 +80,26 @@ func (s server) listen(life context.Context, w http.ResponseWriter, r *http.Requ
 
 func (s server) hold(w http.ResponseWriter, r *http.Request) error {
 	var o Order
-	err := json.Unmarshal([]byte(r.Header.Get(orderHeader)), &o)
-	switch {
-	case err != nil, s.spool.path(o.SHA256) != "":
-	case len(o.KeptAt) > 0:
-		err = s.spool.find(o)
-	case o.From.IsValid():
-		err = s.peers.pull(r.Context(), o)
-	default:
-		err = s.spool.take(o, r.Body)
+	if err := json.Unmarshal([]byte(r.Header.Get(orderHeader)), &o); err != nil {
+		return err
 	}
-	if err == nil {
-		_, err = fmt.Fprintln(w, s.spool.path(o.SHA256))
+	if err := s.spool.unlessStuck(func() error { return s.get(r.Context(), o, r.Body) }); err != nil {
+		return err
 	}
+	_, err := fmt.Fprintln(w, s.spool.path(o.SHA256))
 	return err
+}
+
+func (s server) get(ctx context.Context, o Order, content io.Reader) error {
+	switch {
+	case s.spool.path(o.SHA256) != "":
+		return nil
+	case len(o.KeptAt) > 0:
+		return s.spool.find(o)
+	case o.From.IsValid():
+		return s.peers.pull(ctx, o)
+	}
+	return s.spool.take(o, content)
 }
 
 // stream ends the pipe early on any failure, which a script notices as it would a lost connection.

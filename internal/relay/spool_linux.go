@@ -10,14 +10,47 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
+
+// stuckLimit is how long the spool may have work and do none.
+const stuckLimit = time.Minute
+
+var errStuck = errors.New("no content has moved for a minute; look at the host's disk")
 
 // spool holds blobs in files that have no name, so that the kernel frees them however the relay ends.
 type spool struct {
 	mu    sync.Mutex
 	files map[string]*os.File
+	moved tally
+}
+
+// tally counts the bytes that are written to it.
+type tally struct{ atomic.Int64 }
+
+func (t *tally) Write(p []byte) (int, error) {
+	t.Add(int64(len(p)))
+	return len(p), nil
+}
+
+// unlessStuck leaves work behind once nothing moves. A relay whose disk hangs still answers pings, and other hosts wait for it.
+func (s *spool) unlessStuck(work func() error) error {
+	done := make(chan error, 1)
+	go func() { done <- work() }()
+	for {
+		before := s.moved.Load()
+		select {
+		case err := <-done:
+			return err
+		case <-time.After(stuckLimit):
+			if s.moved.Load() == before {
+				return errStuck
+			}
+		}
+	}
 }
 
 func pathOf(f *os.File) (path string) {
@@ -62,7 +95,7 @@ func (s *spool) find(o Order) error {
 		if err != nil {
 			continue
 		}
-		if copyChecked(io.Discard, f, o) == nil {
+		if copyChecked(&s.moved, f, o) == nil {
 			s.keep(o.SHA256, f)
 			return nil
 		}
@@ -86,7 +119,7 @@ func (s *spool) take(o Order, content io.Reader) error {
 		return err
 	}
 	defer f.Close()
-	if err := copyChecked(f, content, o); err != nil {
+	if err := copyChecked(io.MultiWriter(f, &s.moved), content, o); err != nil {
 		return err
 	}
 	// A program cannot run while it is open for writing.

@@ -1,7 +1,12 @@
 package relay
 
 import (
+	"errors"
+	"io"
+	"os"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -15,4 +20,22 @@ func TestAFurtherCopyNeverFillsADiskOrCostsAnEviction(t *testing.T) {
 			t.Errorf("%d of 1000 are free, and %d needed: got %t", c.free, c.room, got)
 		}
 	}
+}
+
+func TestWorkIsGivenUpOnlyOnceNothingMoves(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const pieces = 9
+		s, order := &spool{files: map[string]*os.File{}}, Order{Size: 2 * pieces, Folder: t.TempDir()}
+		content, source := io.Pipe()
+		defer source.Close()
+		go func() {
+			for range pieces {
+				time.Sleep(stuckLimit * 2 / 3)
+				_, _ = source.Write([]byte{0})
+			}
+		}()
+		if err := s.unlessStuck(func() error { return s.take(order, content) }); !errors.Is(err, errStuck) || s.moved.Load() != pieces {
+			t.Errorf("after %d bytes of %d: %v", s.moved.Load(), pieces, err)
+		}
+	})
 }
