@@ -150,7 +150,8 @@ func (r *routes) end(to, source *station, blob string, result outcome) {
 	w := r.of(blob)
 	w.sends[source]--
 	w.receivers = slices.DeleteFunc(w.receivers, func(s *station) bool { return s == to })
-	if source != nil {
+	// A member may be its own source, which says nothing of the network.
+	if source != nil && source != to {
 		r.judge(to, source, result)
 	}
 	if result == arrived {

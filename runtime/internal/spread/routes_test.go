@@ -100,3 +100,14 @@ func TestEveryHostGetsEveryBlobOnAnyNetwork(t *testing.T) {
 		}
 	}
 }
+
+func TestAMemberThatServesItselfDoesNotCountAsReachable(t *testing.T) {
+	var r routes
+	member := &station{reached: map[*station]bool{}}
+	r.found(member, "a")
+	source, _ := r.choose(member, "a")
+	r.end(member, source, "a", arrived)
+	if source != member || r.passed != 0 || member.served != 0 {
+		t.Errorf("%d transfers count as passed on, and %d as served", r.passed, member.served)
+	}
+}

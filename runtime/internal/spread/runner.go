@@ -80,9 +80,10 @@ func (r *runner) transfer(blob string, from func(source *station) error) error {
 		case err == nil:
 			result = arrived
 		case source == nil:
-		case errors.Is(err, relay.ErrUnreached):
+		// A relay forgets no blob, so it was another that answered: hosts behind NAT may share an address.
+		case errors.Is(err, relay.ErrUnreached), errors.Is(err, relay.ErrAbsent):
 			result = unreached
-		case errors.Is(err, relay.ErrCorrupt), errors.Is(err, relay.ErrAbsent):
+		case errors.Is(err, relay.ErrCorrupt):
 			result = corrupt
 			r.site.warn("%s passed on content that does not match its digest, so hosts get it elsewhere; look at that host's disk and memory", source.label)
 		}

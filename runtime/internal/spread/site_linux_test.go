@@ -345,3 +345,12 @@ func TestAScriptThatHangsHoldsUpNoHostForGood(t *testing.T) {
 		})
 	}
 }
+
+func TestASourceIsNotBlamedWhenItsAddressLeadsElsewhere(t *testing.T) {
+	l := newLab(t, 2)
+	l.send(0)
+	must(0, l.runner(l.hosts[1]).ready())
+	l.runner(l.hosts[0]).address = l.runner(l.hosts[1]).address
+	l.send(1)
+	l.warned()
+}
