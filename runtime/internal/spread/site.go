@@ -119,7 +119,9 @@ func (s *Site) relayFor(h Host, blobs []content.Blob) *runner {
 		return nil
 	}
 	r := s.runner(h)
-	if sizeOf(blobs) < worthRelaying && !r.started.Load() || s.parted() || r.life.Err() != nil {
+	// A relay that runs is used even if the hosts are parted, since it may have prefetched the blobs.
+	useless := sizeOf(blobs) < worthRelaying || s.parted()
+	if useless && !r.started.Load() || r.life.Err() != nil {
 		return nil
 	}
 	return r

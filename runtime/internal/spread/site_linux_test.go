@@ -354,3 +354,12 @@ func TestASourceIsNotBlamedWhenItsAddressLeadsElsewhere(t *testing.T) {
 	l.send(1)
 	l.warned()
 }
+
+func TestWhatARelayHoldsIsNotSentAgainOnceTheHostsAreParted(t *testing.T) {
+	l := newLab(t, 2)
+	l.send(0)
+	l.routes.retired = giveUpAfter
+	l.send(0)
+	l.sent(1, 1)
+	l.warned("cannot reach each other")
+}
