@@ -50,8 +50,8 @@ func (s *Site) Upload(ctx context.Context, h Host, report Progress, files ...Fil
 		}
 	}
 	return s.relayOr(ctx, h, large, func(r *runner) error {
-		// The relay's copy becomes the file, so it takes no further room.
-		paths, err := r.gather(ctx, large, func(b content.Blob) spot { return spot{folder: folders[b.SHA256]} }, report)
+		// The relay's copy becomes the file. But all of them lie beside the old files, which SSH replaces batch by batch.
+		paths, err := r.gather(ctx, large, func(b content.Blob) spot { return spot{folders[b.SHA256], b.Size} }, report)
 		if err != nil {
 			return err
 		}
