@@ -27,7 +27,9 @@ receive() {
 take() {
 	[ -n "$6" ] || return 0
 	# A file that has no name yet needs no copy.
-	{ [ "$(stat -Lc %h "$6")" = 0 ] && ln -fL "$6" "$1"; } 2>/dev/null || cat "$6" >"$1"
+	if [ "$(stat -Lc %h "$6")" = 0 ] && ln -fL "$6" "$1"; then return 0; fi 2>/dev/null
+	# Some ln remove the private part before they fail.
+	(umask 077 && cat "$6" >"$1")
 }
 check() {
 	size=$(wc -c <"$1")
