@@ -1,6 +1,6 @@
 #!/bin/sh
 # relay.sh INSTALLED: become a relay, from a file that has no name, so that nothing stays however the run ends.
-# Prints "MACHINE bash|- SUM", with the sum of the program INSTALLED. Then reads where to get the program, and prints "failed" or "relay":
+# Prints "MACHINE bash|- SUM", with the sum of the program INSTALLED. Then reads where to get the program, and prints "relay", or "failed" if a peer did:
 #   installed
 #   peer SUM SIZE ADDRESS PORT TOKEN
 #   here SUM SIZE, and then so many bytes of a tar.gz
@@ -29,6 +29,8 @@ while read -r source wanted size address port token; do
 		rm "$file"
 		sum=$("from_$source" >$program && sha256sum <$program) || sum=
 		if [ "${sum%% *}" != "$wanted" ]; then
+			# What is left of a tar.gz must not be read as orders.
+			[ "$source" = peer ] || exit 1
 			echo failed
 			continue
 		fi

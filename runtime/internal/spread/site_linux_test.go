@@ -363,3 +363,11 @@ func TestWhatARelayHoldsIsNotSentAgainOnceTheHostsAreParted(t *testing.T) {
 	l.sent(1, 1)
 	l.warned("cannot reach each other")
 }
+
+func TestTheRestOfAProgramThatWasNotStoredIsNotReadAsOrders(t *testing.T) {
+	var said strings.Builder
+	err := (&machine{dir: t.TempDir()}).Stream(t.Context(), "relay", strings.NewReader("here sum 0\nrest\n"), &said)
+	if err == nil || strings.Count(said.String(), "\n") != 1 {
+		t.Errorf("the script said %q: %v", said.String(), err)
+	}
+}
