@@ -100,8 +100,13 @@ func (r *runner) offer(blob content.Blob) {
 	if r.ready() != nil {
 		return
 	}
-	if _, err := r.client.Hold(r.life, relay.Order{SHA256: blob.SHA256, Size: blob.Size, KeptAt: blob.KeptAt}, nil); err == nil {
+	_, err := r.client.Hold(r.life, relay.Order{SHA256: blob.SHA256, Size: blob.Size, KeptAt: blob.KeptAt}, nil)
+	switch {
+	case err == nil:
 		r.site.routes.found(&r.station, blob.SHA256)
+	case !errors.Is(err, relay.ErrAbsent):
+		// One whose disk hangs would hold up every further blob as long.
+		r.stop(err)
 	}
 }
 
