@@ -73,10 +73,10 @@ func TestHostsThatCannotReachEachOtherCostFewCopiesAndFewTries(t *testing.T) {
 		reaches       func(to, from int) bool
 		copies, tries int
 	}{
-		"the first lets nobody in":  {func(_, from int) bool { return from != 0 }, 2 * blobs, 2},
-		"one may not call out":      {func(to, _ int) bool { return to != 7 }, 2 * blobs, lastTry},
-		"two sites":                 {func(to, from int) bool { return to/32 == from/32 }, 3 * blobs, 2 * hosts},
-		"a firewall on every host":  {func(int, int) bool { return false }, hosts * blobs, giveUpAfter * sendsAtOnce * giveUpAfter},
+		"the first lets nobody in":     {func(_, from int) bool { return from != 0 }, 2 * blobs, 2},
+		"one may not call out":         {func(to, _ int) bool { return to != 7 }, 2 * blobs, lastTry},
+		"two sites":                    {func(to, from int) bool { return to/32 == from/32 }, 3 * blobs, 2 * hosts},
+		"a firewall on every host":     {func(int, int) bool { return false }, hosts * blobs, giveUpAfter * sendsAtOnce * giveUpAfter},
 		"only the first lets hosts in": {func(_, from int) bool { return from == 0 }, 2 * hosts, hosts * lastTry},
 	} {
 		if got := play(t, hosts, blobs, c.reaches); got.fromOperator > c.copies || got.missed > c.tries {
