@@ -25,7 +25,6 @@ func BenchmarkPlan(b *testing.B) {
 					b.ReportAllocs()
 					peak, began := watchHeap(), cpuTime(b)
 					for b.Loop() {
-						p = nil // A run never holds two plans.
 						p = l.plan(b)
 					}
 					b.ReportMetric((cpuTime(b)-began).Seconds()/float64(b.N), "cpu-s/op")
