@@ -63,7 +63,7 @@ func (c *Client) ask(ctx context.Context, path string, header http.Header, body 
 	if header != nil {
 		request.Header = header
 	}
-	response, err := c.conn.RoundTrip(request)
+	response, err := c.conn.RoundTrip(request) //nolint:bodyclose // done closes it.
 	if err != nil {
 		return "", nil, err
 	}
