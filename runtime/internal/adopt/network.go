@@ -142,6 +142,7 @@ func describeProxy(d *draft) {
 		d.found("kube-proxy: none")
 		return
 	}
+	checkProxyPods(d)
 	config, err := readYAML(d.api.KubeProxy)
 	if err != nil {
 		d.refuse(refusal.Settings.Because("cannot read the ConfigMap kube-system/kube-proxy: %v", err))
@@ -168,4 +169,16 @@ func describeProxy(d *draft) {
 	}
 	d.documents = append(d.documents, document(kubeproxy.SchemeGroupVersion.String(), "KubeProxyConfiguration", config.nested())...)
 	d.found("kube-proxy: %s", mode)
+}
+
+// checkProxyPods refuses the edits that change what kube-proxy does, since kubeadm makes its DaemonSet anew.
+func checkProxyPods(d *draft) {
+	const lost = "the DaemonSet kube-system/kube-proxy has %s, which would be lost"
+	stock := []string{"/usr/local/bin/kube-proxy", "--config=/var/lib/kube-proxy/config.conf", "--hostname-override=$(NODE_NAME)"}
+	if own := lists.Filter(d.api.ProxyWords, func(word string) bool { return !slices.Contains(stock, word) }); len(own) > 0 {
+		d.refuse(refusal.Settings.Because(lost, "the further arguments "+strings.Join(own, " ")).Fix("take those out; its settings belong in its ConfigMap"))
+	}
+	if d.api.ProxyChoosy {
+		d.refuse(refusal.Settings.Because(lost, "a selector or an affinity of its own").Fix("take that out; if another program routes Services, delete the DaemonSet"))
+	}
 }

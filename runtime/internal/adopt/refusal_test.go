@@ -79,6 +79,8 @@ func TestWhatTheInstallerCannotRunOrWouldLoseIsRefusedByName(t *testing.T) {
 		{"no Service subnet", edit("masters", apiServer, "--service-cluster-ip-range", "--other"), refusal.Settings, "no --service-cluster-ip-range"},
 		{"an unknown pod subnet", noPodSubnet, refusal.Settings, "the pod at 172.16.3.4 lies outside"},
 		{"another pod subnet for kube-proxy", proxy("10.244.0.0/16", "10.240.0.0/12"), refusal.Settings, "clusterCIDR is 10.240.0.0/12"},
+		{"a flag for kube-proxy", func(s *site) { s.api.ProxyWords = []string{"/usr/local/bin/kube-proxy", "--masquerade-all"} }, refusal.Settings, "arguments --masquerade-all"},
+		{"kube-proxy on some nodes", func(s *site) { s.api.ProxyChoosy = true }, refusal.Settings, "a selector or an affinity"},
 		{"DNS of its own", stored("dns: {}", "dns: {disabled: true}"), refusal.Settings, "dns.disabled"},
 		{"lvscare at two addresses", all(runLvscare("w1", lvscarePod, "172.31.0.1:6443"), runLvscare("w2", lvscarePod, "172.31.0.2:6443")), refusal.Settings, "lvscare's address differs"},
 

@@ -1,6 +1,7 @@
 package health
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,7 +13,6 @@ import (
 	"github.com/installer/installer/pkg/remote"
 	"github.com/installer/installer/runtime/internal/kube"
 	"github.com/installer/installer/runtime/internal/plan"
-	"github.com/installer/installer/runtime/internal/snapshot"
 )
 
 const (
@@ -27,7 +27,7 @@ type dns struct {
 	pods    []kube.DNSPod
 }
 
-func (c *Cluster) findDNS(ctx context.Context, registered map[string]snapshot.Node) (d dns, err error) {
+func (c *Cluster) findDNS(ctx context.Context, ready func(node string) bool) (d dns, err error) {
 	ctx, cancel := context.WithTimeout(ctx, answerLimit)
 	defer cancel()
 	if d.service, err = c.Gateway.API.DNSService(ctx); err == nil {
@@ -36,7 +36,7 @@ func (c *Cluster) findDNS(ctx context.Context, registered map[string]snapshot.No
 	if err != nil {
 		return d, fmt.Errorf("the DNS Service: %w", err)
 	}
-	d.pods = slices.DeleteFunc(d.pods, func(p kube.DNSPod) bool { return !p.Ready || !registered[p.Node].Ready })
+	d.pods = slices.DeleteFunc(d.pods, func(p kube.DNSPod) bool { return !p.Ready || !ready(p.Node) })
 	if len(d.pods) == 0 {
 		return d, errors.New("no CoreDNS pod is ready\n  see: kubectl describe pods -n kube-system -l k8s-app=kube-dns")
 	}
@@ -49,7 +49,7 @@ func (r *round) podPaths(ctx context.Context) []Problem {
 	if r.registered == nil || !r.Files.Networked() {
 		return nil
 	}
-	d, err := r.findDNS(ctx, r.registered)
+	d, err := r.findDNS(ctx, func(node string) bool { return r.registered[node].Ready })
 	if err != nil {
 		return ofCluster(err)
 	}
@@ -86,12 +86,16 @@ func (r *round) pathAndEnforcer(ctx context.Context, n plan.Node, from string, d
 
 // FromPod fails unless the running pod with this UID reaches DNS, and a pod on another node if there is one.
 func (c *Cluster) FromPod(ctx context.Context, n plan.Node, uid string) error {
-	registered, err := c.Gateway.API.Nodes().List(ctx)
-	if err != nil {
-		return err
-	}
-	d, err := c.findDNS(ctx, registered)
-	if err != nil {
+	// Each new node asks, so a list of all would grow with the square of the hosts.
+	var unread error
+	d, err := c.findDNS(ctx, func(name string) bool {
+		node, err := c.Gateway.API.Nodes().Get(ctx, name)
+		if !errors.Is(err, kube.ErrNoNode) {
+			unread = cmp.Or(unread, err)
+		}
+		return node.Ready
+	})
+	if err := cmp.Or(unread, err); err != nil {
 		return err
 	}
 	targets := d.targets(n)

@@ -30,9 +30,16 @@ func Kubeadm(ctx context.Context, c *Client) (k snapshot.Kubeadm, err error) {
 	if k.Nodes, err = c.Nodes().List(ctx); err != nil {
 		return k, err
 	}
-	_, err = c.typed.AppsV1().DaemonSets(metav1.NamespaceSystem).Get(ctx, "kube-proxy", metav1.GetOptions{})
+	proxy, err := c.typed.AppsV1().DaemonSets(metav1.NamespaceSystem).Get(ctx, "kube-proxy", metav1.GetOptions{})
 	proxied := err == nil
-	err = unlessGone(err)
+	if err = unlessGone(err); proxied {
+		pod := proxy.Spec.Template.Spec
+		delete(pod.NodeSelector, corev1.LabelOSStable)
+		k.ProxyChoosy = len(pod.NodeSelector) > 0 || pod.Affinity != nil && pod.Affinity.NodeAffinity != nil
+		for _, container := range slices.Concat(pod.InitContainers, pod.Containers) {
+			k.ProxyWords = slices.Concat(k.ProxyWords, container.Command, container.Args)
+		}
+	}
 	if k.ClusterConfiguration = stored("kubeadm-config", "ClusterConfiguration"); proxied {
 		k.KubeProxy = append([]byte{}, stored("kube-proxy", "config.conf")...)
 	}

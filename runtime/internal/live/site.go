@@ -16,7 +16,7 @@ const askedMasters = 2
 // Audience counts the hosts to which a plan sends content, and gives the masters that may have it already.
 func Audience(f *fleet.Fleet, p *plan.Plan) (receivers int, members []spread.Host) {
 	ids := map[string]bool{}
-	for _, s := range p.Steps() {
+	for s := range p.All() {
 		if _, downloads := s.Action.(step.Downloader); downloads || plan.Is[step.CopyImages](s) {
 			ids[s.Node.ID] = true
 		}

@@ -39,16 +39,16 @@ func admitTakeover(c *cluster.View, b *plan.Builder) {
 		return
 	}
 	for _, m := range c.Snap.Record.Active() {
-		i := slices.IndexFunc(c.Wanted, func(h *cluster.Host) bool { return h.Name == m.Name })
+		h := c.WantedNamed(m.Name)
 		switch remedy := "bring it back, or remove it with: installer delete --force --" + string(m.Role) + "s " + m.ID; {
-		case i < 0:
+		case h == nil:
 			b.Refuse(refusal.Health.On(m.Name, "it does not answer or is not in the file, and the hosts of an adopted cluster are taken over all together").Fix("%s", remedy))
-		case !c.Wanted[i].Inherited:
-		case len(c.Wanted[i].Facts.ChangedSinceAdoption) > 0:
-			b.Refuse(refusal.Settings.On(c.Wanted[i].Label(), "these have changed since adopt read them, and the change would be lost: %s", lists.Join(c.Wanted[i].Facts.ChangedSinceAdoption)).
+		case !h.Inherited:
+		case len(h.Facts.ChangedSinceAdoption) > 0:
+			b.Refuse(refusal.Settings.On(h.Label(), "these have changed since adopt read them, and the change would be lost: %s", lists.Join(h.Facts.ChangedSinceAdoption)).
 				Fix("run installer adopt again; or bring the change into the file, and delete %s on the host", render.DescribedPath))
-		case !c.Answers() || !c.Wanted[i].Rolls() || !works(c, c.Wanted[i]):
-			b.Refuse(refusal.Health.On(c.Wanted[i].Label(), "it is not healthy, and the installer repairs only the hosts that it has taken over").Fix("%s", remedy))
+		case !c.Answers() || !h.Rolls() || !works(c, h):
+			b.Refuse(refusal.Health.On(h.Label(), "it is not healthy, and the installer repairs only the hosts that it has taken over").Fix("%s", remedy))
 		}
 	}
 }

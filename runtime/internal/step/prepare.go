@@ -135,7 +135,7 @@ func (t *Target) imagesInput(stream content.Stream, folder string) spread.Input 
 // Imports lists the images that a plan brings each host.
 func Imports(p *plan.Plan) map[string][]string {
 	imports := map[string][]string{}
-	for _, s := range p.Steps() {
+	for s := range p.All() {
 		if load, is := s.Action.(ImportImages); is {
 			imports[s.Node.ID] = append(imports[s.Node.ID], load.Images...)
 		}
