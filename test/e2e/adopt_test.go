@@ -119,7 +119,10 @@ func TestAdopt(t *testing.T) {
 		l.blank("n1")
 		l.sh("n1", "test -x /usr/bin/kubelet -a -x /usr/bin/containerd -a -x /opt/cni/bin/bridge; ls /etc/kubernetes/manifests/own.yaml /etc/containerd/certs.d/*/hosts.toml")
 		l.equal("what dpkg misses", l.sh("n1", "dpkg --verify kubernetes"), "")
+		// The links are the pod network's, which is the site's.
 		l.sh("n1", "rm /etc/kubernetes/manifests/own.yaml")
+		l.mentions("the refusal", l.installer(refused, "join", "--nodes", l.ip("n1")).stderr, "ip link delete flannel.1")
+		l.sh("n1", "ip link delete flannel.1; ip link delete cni0 || true")
 		l.installer(done, "join", "--nodes", l.ip("n1"))
 		l.runsOurs("n1")
 	})

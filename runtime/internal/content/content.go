@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"sync"
 	"time"
 )
@@ -19,6 +20,13 @@ type Blob struct {
 	Open func() (io.ReadCloser, error)
 	// KeptAt are paths at which a member of the cluster may have it.
 	KeptAt []string
+}
+
+// File is a blob that is to lie at a path.
+type File struct {
+	Blob
+	Path string
+	Mode fs.FileMode
 }
 
 // Part is text in memory, or else a blob.
@@ -39,6 +47,13 @@ func (s Stream) Size() (size int64) {
 		size += p.Size()
 	}
 	return size
+}
+
+// Input is what a script reads.
+type Input struct {
+	Stream
+	// Folder is on the file system where the script stores it.
+	Folder string
 }
 
 const tarBlock = 512

@@ -10,11 +10,10 @@ import (
 
 	"github.com/installer/installer/runtime/internal/artifacts"
 	"github.com/installer/installer/runtime/internal/content"
-	"github.com/installer/installer/runtime/internal/spread"
 )
 
 // LocalFiles lists a file, or all below a folder, as uploads to the target.
-func LocalFiles(source, target string) (files []spread.File, err error) {
+func LocalFiles(source, target string) (files []content.File, err error) {
 	if source, err = filepath.EvalSymlinks(source); err != nil {
 		return nil, err
 	}
@@ -34,7 +33,7 @@ func LocalFiles(source, target string) (files []spread.File, err error) {
 			return err
 		}
 		sum, err := artifacts.HashFile(name)
-		files = append(files, spread.File{
+		files = append(files, content.File{
 			Path: path.Join(target, filepath.ToSlash(below)), Mode: info.Mode().Perm(),
 			Blob: content.Blob{Size: info.Size(), SHA256: sum, Open: func() (io.ReadCloser, error) { return os.Open(name) }},
 		})

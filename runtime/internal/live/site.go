@@ -3,6 +3,7 @@ package live
 import (
 	"context"
 
+	"github.com/installer/installer/runtime/internal/content"
 	"github.com/installer/installer/runtime/internal/fleet"
 	"github.com/installer/installer/runtime/internal/lists"
 	"github.com/installer/installer/runtime/internal/plan"
@@ -35,12 +36,12 @@ func (s site) host(n plan.Node) spread.Host {
 	return spread.Host{ID: n.ID, Label: n.Label(), IP: n.IP(), Shell: s.fleet.Host(n.ID)}
 }
 
-func (s site) Upload(ctx context.Context, n plan.Node, progress step.Progress, files ...spread.File) error {
+func (s site) Upload(ctx context.Context, n plan.Node, progress step.Progress, files ...content.File) error {
 	return s.Site.Upload(ctx, s.host(n), progress, files...)
 }
 
-func (s site) Feed(ctx context.Context, n plan.Node, progress step.Progress, in spread.Input, script string, args ...string) error {
+func (s site) Feed(ctx context.Context, n plan.Node, progress step.Progress, in content.Input, script string, args ...string) error {
 	return s.Site.Feed(ctx, s.host(n), progress, in, script, args...)
 }
 
-func (s site) Prefetch(n plan.Node, in spread.Input) { s.Site.Prefetch(s.host(n), in) }
+func (s site) Prefetch(n plan.Node, in content.Input) { s.Site.Prefetch(s.host(n), in) }

@@ -26,7 +26,6 @@ import (
 	"github.com/installer/installer/runtime/internal/registry"
 	"github.com/installer/installer/runtime/internal/render"
 	"github.com/installer/installer/runtime/internal/snapshot"
-	"github.com/installer/installer/runtime/internal/spread"
 	"github.com/installer/installer/runtime/internal/step"
 )
 
@@ -302,15 +301,15 @@ func (store) Archive(_ context.Context, refs []string, _ artifacts.Arch) (conten
 // site sends each host its own copy.
 type site struct{ hosts }
 
-func (s site) Upload(ctx context.Context, n plan.Node, progress step.Progress, files ...spread.File) error {
+func (s site) Upload(ctx context.Context, n plan.Node, progress step.Progress, files ...content.File) error {
 	return s.Shell(n.ID).Upload(ctx, progress, step.Upload{Path: files[0].Path})
 }
 
-func (s site) Feed(ctx context.Context, n plan.Node, _ step.Progress, in spread.Input, script string, args ...string) error {
+func (s site) Feed(ctx context.Context, n plan.Node, _ step.Progress, in content.Input, script string, args ...string) error {
 	return s.Shell(n.ID).Change(ctx, script, in.Open(), args...)
 }
 
-func (site) Prefetch(plan.Node, spread.Input) {}
+func (site) Prefetch(plan.Node, content.Input) {}
 
 func (store) Describe(_ context.Context, item registry.Item) (bundle.Image, error) {
 	return bundle.Image{Ref: item.Ref, Arch: item.Arch, Manifest: bundle.Blob{SHA256: item.Digest}}, nil

@@ -1,7 +1,6 @@
 package spread
 
 import (
-	"io"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -56,22 +55,4 @@ func Metered(files []remote.File, report Progress) []remote.File {
 		}
 	}
 	return files
-}
-
-// Meter reports what is read of a stream of about this size.
-func Meter(stream io.Reader, size int64, report Progress) io.Reader {
-	return &meter{Reader: stream, total: size, report: report}
-}
-
-type meter struct {
-	io.Reader
-	done, total int64
-	report      Progress
-}
-
-func (m *meter) Read(p []byte) (int, error) {
-	n, err := m.Reader.Read(p)
-	m.done += int64(n)
-	m.report(m.done, max(m.done, m.total))
-	return n, err
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"io/fs"
 	"path"
 
 	"github.com/installer/installer/internal/relay"
@@ -31,16 +30,9 @@ func sizeOf(blobs []content.Blob) (size int64) {
 	return size
 }
 
-// File is a blob that is to lie at a path.
-type File struct {
-	content.Blob
-	Path string
-	Mode fs.FileMode
-}
-
 // Upload puts files on a host, as [remote.Host.Upload] does.
-func (s *Site) Upload(ctx context.Context, h Host, report Progress, files ...File) error {
-	direct := lists.Map(files, func(f File) remote.File {
+func (s *Site) Upload(ctx context.Context, h Host, report Progress, files ...content.File) error {
+	direct := lists.Map(files, func(f content.File) remote.File {
 		return remote.File{Path: f.Path, Mode: f.Mode, Size: f.Size, SHA256: f.SHA256, Open: f.Open}
 	})
 	large, folders := []content.Blob(nil), map[string]string{}
@@ -64,27 +56,20 @@ func (s *Site) Upload(ctx context.Context, h Host, report Progress, files ...Fil
 	}, func() error { return h.Shell.Upload(ctx, Metered(direct, report)...) })
 }
 
-// Input is what a script reads.
-type Input struct {
-	content.Stream
-	// Folder is on the file system where the script stores it.
-	Folder string
-}
-
-func (in Input) large() []content.Blob {
+func largeOf(in content.Input) []content.Blob {
 	return lists.Filter(lists.Map(in.Stream, func(p content.Part) content.Blob { return p.Blob }), isLarge)
 }
 
-func (in Input) gather(ctx context.Context, r *runner, report Progress) error {
+func (r *runner) gatherInput(ctx context.Context, in content.Input, report Progress) error {
 	at := spot{in.Folder, unpacked * in.Size()}
-	_, err := r.gather(ctx, in.large(), func(content.Blob) spot { return at }, report)
+	_, err := r.gather(ctx, largeOf(in), func(content.Blob) spot { return at }, report)
 	return err
 }
 
 // Feed runs a script that changes the host, and that can be run again.
-func (s *Site) Feed(ctx context.Context, h Host, report Progress, in Input, script string, args ...string) error {
-	return s.relayOr(ctx, h, in.large(), func(r *runner) error {
-		if err := in.gather(ctx, r, report); err != nil {
+func (s *Site) Feed(ctx context.Context, h Host, report Progress, in content.Input, script string, args ...string) error {
+	return s.relayOr(ctx, h, largeOf(in), func(r *runner) error {
+		if err := r.gatherInput(ctx, in, report); err != nil {
 			return err
 		}
 		pieces, err := piecesOf(in.Stream)
@@ -100,14 +85,14 @@ func (s *Site) Feed(ctx context.Context, h Host, report Progress, in Input, scri
 	}, func() error {
 		stream := in.Open()
 		defer stream.Close()
-		return h.Shell.Change(ctx, script, Meter(stream, in.Size(), report), args...)
+		return h.Shell.Change(ctx, script, content.Meter(stream, in.Size(), report), args...)
 	})
 }
 
 // Prefetch begins to bring what a later Feed needs to a host that has a relay, so that the link works while the host does.
-func (s *Site) Prefetch(h Host, in Input) {
-	if r := s.relayFor(h, in.large()); r != nil && r.started.Load() {
-		s.spawn(func() { _ = in.gather(r.life, r, func(int64, int64) {}) }) // Feed meets the same failure.
+func (s *Site) Prefetch(h Host, in content.Input) {
+	if r := s.relayFor(h, largeOf(in)); r != nil && r.started.Load() {
+		s.spawn(func() { _ = r.gatherInput(r.life, in, func(int64, int64) {}) }) // Feed meets the same failure.
 	}
 }
 

@@ -147,7 +147,7 @@ func newLab(t *testing.T, hosts int) *lab {
 }
 
 func (l *lab) try(i int) error {
-	return l.Upload(l.t.Context(), l.hosts[i], func(int64, int64) {}, File{Blob: l.blob, Path: filepath.Join(l.machines[i].dir, "not", "yet")})
+	return l.Upload(l.t.Context(), l.hosts[i], func(int64, int64) {}, content.File{Blob: l.blob, Path: filepath.Join(l.machines[i].dir, "not", "yet")})
 }
 
 // send fails unless these hosts get the blob.
@@ -200,7 +200,7 @@ func TestAScriptReadsTheSameStreamFromARelayAsOverSSH(t *testing.T) {
 	var small atomic.Int32
 	stream := content.Stream{{Text: []byte("head")}, {Blob: l.blob}, {Blob: counting([]byte("small"), &small)}, {Blob: l.blob}, {Text: []byte("tail")}}
 	for i, h := range l.hosts {
-		must(0, l.Feed(t.Context(), h, func(int64, int64) {}, Input{stream, l.machines[i].dir}, "import"))
+		must(0, l.Feed(t.Context(), h, func(int64, int64) {}, content.Input{Stream: stream, Folder: l.machines[i].dir}, "import"))
 		if !bytes.Equal(l.machines[i].got, slices.Concat([]byte("head"), l.data, []byte("small"), l.data, []byte("tail"))) {
 			t.Errorf("host %d read other bytes", i)
 		}

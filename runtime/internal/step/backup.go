@@ -13,9 +13,9 @@ import (
 
 	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/runtime/internal/backup"
+	"github.com/installer/installer/runtime/internal/content"
 	"github.com/installer/installer/runtime/internal/plan"
 	"github.com/installer/installer/runtime/internal/render"
-	"github.com/installer/installer/runtime/internal/spread"
 )
 
 // Backups is what the steps of a backup or a restore need from the operator's machine.
@@ -78,7 +78,7 @@ func (a BackUp) Do(ctx context.Context, t *Target) error {
 func (BackUp) write(ctx context.Context, t *Target, path string, contents backup.Contents) error {
 	err := fetchSnapshot(ctx, t, netip.Addr{}, func(size int64, data io.Reader) error {
 		return backup.Save(path, func(w io.Writer) error {
-			return backup.Write(w, contents, size, spread.Meter(data, size, t.Progress), t.Backups.Recipients)
+			return backup.Write(w, contents, size, content.Meter(data, size, t.Progress), t.Backups.Recipients)
 		})
 	})
 	if err == nil {

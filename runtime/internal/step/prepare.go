@@ -12,7 +12,6 @@ import (
 	"github.com/installer/installer/runtime/internal/plan"
 	"github.com/installer/installer/runtime/internal/registry"
 	"github.com/installer/installer/runtime/internal/render"
-	"github.com/installer/installer/runtime/internal/spread"
 )
 
 // Install puts programs on the host.
@@ -32,7 +31,7 @@ func (a Install) Do(ctx context.Context, t *Target) error {
 	if t.Node.Master {
 		args[1] = kept
 	}
-	var uploads []spread.File
+	var uploads []content.File
 	for _, pkg := range a.Packages {
 		if _, missing := t.noCrictl.Load(t.Node.Arch); missing && pkg == artifacts.Crictl {
 			continue
@@ -43,7 +42,7 @@ func (a Install) Do(ctx context.Context, t *Target) error {
 		}
 		args = append(args, string(pkg), t.Files.Release.VersionOf(pkg), unpacker)
 		packed.KeptAt = []string{path.Join(kept, string(pkg)+".packed")}
-		uploads = append(uploads, spread.File{Blob: packed, Path: path.Join(folder, string(pkg)+".packed")})
+		uploads = append(uploads, content.File{Blob: packed, Path: path.Join(folder, string(pkg)+".packed")})
 	}
 	if len(uploads) == 0 {
 		return nil
@@ -114,13 +113,13 @@ func (a ImportImages) Do(ctx context.Context, t *Target) error {
 	return t.Site.Feed(ctx, t.Node, t.Progress, archive, "import", alias...)
 }
 
-func (t *Target) archive(ctx context.Context, images []string) (spread.Input, error) {
+func (t *Target) archive(ctx context.Context, images []string) (content.Input, error) {
 	archive, err := t.Artifacts.Archive(ctx, images, t.Node.Arch)
 	return t.imagesInput(archive, t.Files.Spec.DataDirs.Containerd), err
 }
 
 // imagesInput tells where members keep the blobs of images: in containerd's store, and in a replica of the local registry.
-func (t *Target) imagesInput(stream content.Stream, folder string) spread.Input {
+func (t *Target) imagesInput(stream content.Stream, folder string) content.Input {
 	for i, part := range stream {
 		if digest := part.Blob.SHA256; digest != "" {
 			stream[i].Blob.KeptAt = []string{
@@ -129,7 +128,7 @@ func (t *Target) imagesInput(stream content.Stream, folder string) spread.Input 
 			}
 		}
 	}
-	return spread.Input{Stream: stream, Folder: folder}
+	return content.Input{Stream: stream, Folder: folder}
 }
 
 // Imports lists the images that a plan brings each host.

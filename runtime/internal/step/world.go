@@ -21,7 +21,6 @@ import (
 	"github.com/installer/installer/runtime/internal/registry"
 	"github.com/installer/installer/runtime/internal/render"
 	"github.com/installer/installer/runtime/internal/snapshot"
-	"github.com/installer/installer/runtime/internal/spread"
 )
 
 // World is all that the steps of one plan reach. Package live has the real one.
@@ -110,11 +109,11 @@ type Upload struct {
 
 // Site brings hosts content that is no secret, from a host that has it or else from this machine.
 type Site interface {
-	Upload(ctx context.Context, n plan.Node, progress Progress, files ...spread.File) error
+	Upload(ctx context.Context, n plan.Node, progress Progress, files ...content.File) error
 	// Feed is Shell's Change, for a script that can be run again.
-	Feed(ctx context.Context, n plan.Node, progress Progress, in spread.Input, script string, args ...string) error
+	Feed(ctx context.Context, n plan.Node, progress Progress, in content.Input, script string, args ...string) error
 	// Prefetch begins to bring what a later Feed needs.
-	Prefetch(n plan.Node, in spread.Input)
+	Prefetch(n plan.Node, in content.Input)
 }
 
 // Logs tells how a host's programs fare.
