@@ -131,10 +131,11 @@ func (s *spool) take(o Order, content io.Reader) error {
 }
 
 // hasRoom says that filling so much neither fills the disk nor takes it past a mark at which kubelet, by default, evicts pods.
+// A host that a hundredth of its disk takes past a mark would get there without the relay.
 func hasRoom(disk unix.Statfs_t, room int64) bool {
 	free, size := int64(disk.Bavail)*disk.Frsize, int64(disk.Blocks)*disk.Frsize
 	for _, percent := range []int64{0, 10, 15} {
-		if mark := size / 100 * percent; free >= mark && free-room < mark {
+		if mark := size / 100 * percent; free >= mark && free-room < mark && (percent == 0 || room > size/100) {
 			return false
 		}
 	}
