@@ -51,8 +51,12 @@ docs:
 lab:
 	cd test && go build -o ../bin/lab ./cmd/lab
 
-demo: build lab
-	bin/lab up
+demo:
+	@echo 'demo: step 1 of 3: building the installer and the lab'
+	@$(MAKE) --no-print-directory build lab
+	@echo 'demo: step 2 of 3: making and booting six hosts'
+	bin/lab up --minimal
+	@echo 'demo: step 3 of 3: creating the cluster'
 	bin/lab run -- installer apply -f Clusterfile
 	@echo 'The lab stays up until "bin/lab down". Try: bin/lab run -- installer status'
 	bin/lab run -- kubectl get nodes

@@ -41,6 +41,8 @@ func upCommand(site lab.Site) *cobra.Command {
 	flags.BoolVar(&layout.NoDefaultRoute, "no-default-route", false, "give hosts no default route")
 	flags.BoolVar(&layout.SSHDOnly, "sshd-only", false, "run only sshd on hosts, so that hundreds fit")
 	flags.BoolVar(&layout.Metered, "metered", false, "have sshd log what lab traffic counts")
+	minimal := flags.Bool("minimal", false, "prepare only what the lab's own Clusterfile downloads; not with --vms")
+	cmd.MarkFlagsMutuallyExclusive("minimal", "vms")
 	flags.StringVar((*string)(&layout.Images), "image", "", "NAME for every host that can run it, and HOST=NAME for one, with commas between")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		versions, err := chosen()
@@ -51,7 +53,7 @@ func upCommand(site lab.Site) *cobra.Command {
 		if err := layout.Validate(); err != nil {
 			return err
 		}
-		if err := site.Cache.Prepare(cmd.Context(), versions, false); err != nil {
+		if err := site.Cache.Prepare(cmd.Context(), assets.Wants{Kubernetes: versions, Minimal: *minimal}); err != nil {
 			return err
 		}
 		if err := site.PrepareImages(cmd.Context(), layout); err != nil {
@@ -81,7 +83,7 @@ func prepareCommand(site lab.Site) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if err := site.Cache.Prepare(cmd.Context(), versions, *vms); err != nil {
+		if err := site.Cache.Prepare(cmd.Context(), assets.Wants{Kubernetes: versions, VMs: *vms}); err != nil {
 			return err
 		}
 		if err := site.Cache.PrepareExamples(cmd.Context(), *examples); err != nil {

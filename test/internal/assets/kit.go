@@ -22,7 +22,7 @@ import (
 // the programs, containerd.tar and cni.tar (or .tar.gz), an archive of images for each role, and images.txt, which names them.
 // Archives and layers are compressed as they are published, or not at all.
 func (c *Cache) Kit(ctx context.Context, v Version, uncompressed bool) (string, error) {
-	if err := c.Prepare(ctx, []Version{v}, false); err != nil {
+	if err := c.Prepare(ctx, Wants{Kubernetes: []Version{v}}); err != nil {
 		return "", err
 	}
 	key := strings.Join([]string{"kit", v.number(), containerdVersion, runcVersion, cniVersion, flannelVersion}, "-")

@@ -39,7 +39,11 @@ func (c *Cache) Program(name string, v Version) (string, error) {
 	return file, nil
 }
 
-func (c *Cache) kubernetes(ctx context.Context, v Version) error {
+func isEtcd(reference string) bool  { return strings.HasPrefix(reference, etcdImage) }
+func notEtcd(reference string) bool { return !isEtcd(reference) }
+
+// kubernetes makes a release's programs, and those of the images that its kubeadm lists which are wanted.
+func (c *Cache) kubernetes(ctx context.Context, v Version, wanted func(reference string) bool) error {
 	if err := c.shelve(ctx, "kubernetes-"+v.number(), func(shelf mirror.Shelf, _ string) error {
 		return c.shelveHostPrograms(ctx, shelf, v)
 	}); err != nil {
@@ -50,8 +54,10 @@ func (c *Cache) kubernetes(ctx context.Context, v Version) error {
 		return err
 	}
 	var jobs []func(context.Context) error
-	for _, reference := range append(references, etcdImage+installersEtcd(v)) {
-		jobs = append(jobs, func(ctx context.Context) error { return c.kubeadmImage(ctx, v, reference) })
+	for _, reference := range references {
+		if wanted(reference) {
+			jobs = append(jobs, func(ctx context.Context) error { return c.kubeadmImage(ctx, v, reference) })
+		}
 	}
 	return together(ctx, jobs)
 }

@@ -39,22 +39,45 @@ func ParseVersion(text string) (Version, error) {
 
 func (v Version) number() string { return strings.TrimPrefix(string(v), "v") }
 
-// Prepare makes whatever is missing for a lab with these versions, and installs the packages that the lab needs.
-func (c *Cache) Prepare(ctx context.Context, versions []Version, vms bool) error {
+// Wants says what a lab is to be able to do.
+type Wants struct {
+	Kubernetes []Version
+	VMs        bool
+	// Minimal leaves out what a cluster with no registry and no network policies does not download.
+	Minimal bool
+}
+
+// Prepare makes whatever is missing for such a lab, and installs the packages that the lab needs.
+func (c *Cache) Prepare(ctx context.Context, wants Wants) error {
 	if runtime.GOARCH != "amd64" {
 		return fmt.Errorf("the lab runs only on amd64, and this machine is %s", runtime.GOARCH)
 	}
-	if err := c.install(ctx, labNeeds(vms)); err != nil {
+	if err := c.install(ctx, labNeeds(wants.VMs)); err != nil {
 		return err
 	}
-	jobs := []func(context.Context) error{c.rootfs, c.containerd, c.runc, c.cniPlugins, c.crictl, c.flannel, c.networkPolicies, c.busybox, c.registry, c.apps}
-	if vms {
-		jobs = append(jobs, c.vm)
+	return makeParts(ctx, c.Log, c.parts(wants))
+}
+
+// parts lists first what mostly waits for downloads, so that the first compiler has the CPUs to itself.
+func (c *Cache) parts(wants Wants) []part {
+	parts := []part{{"the hosts' disk", c.rootfs}, {"containerd", c.containerd}}
+	for _, v := range wants.Kubernetes {
+		parts = append(parts,
+			part{"Kubernetes " + v.number(), func(ctx context.Context) error { return c.kubernetes(ctx, v, notEtcd) }},
+			part{"etcd for " + v.number(), func(ctx context.Context) error { return c.etcd(ctx, etcdImage+installersEtcd(v)) }})
 	}
-	for _, version := range versions {
-		jobs = append(jobs, func(ctx context.Context) error { return c.kubernetes(ctx, version) })
+	parts = append(parts, part{"flannel", c.flannel}, part{"crictl", c.crictl}, part{"runc", c.runc},
+		part{"CNI plugins", c.cniPlugins}, part{"busybox", c.busybox})
+	if wants.VMs {
+		parts = append(parts, part{"the VMs' disk", c.vm})
 	}
-	return together(ctx, jobs)
+	if wants.Minimal {
+		return parts
+	}
+	for _, v := range wants.Kubernetes {
+		parts = append(parts, part{"kubeadm's etcd for " + v.number(), func(ctx context.Context) error { return c.kubernetes(ctx, v, isEtcd) }})
+	}
+	return append(parts, part{"the policy enforcer", c.networkPolicies}, part{"registries", c.registry}, part{"test images", c.apps})
 }
 
 func together(ctx context.Context, jobs []func(context.Context) error) error {
