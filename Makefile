@@ -12,7 +12,7 @@ LDFLAGS := -s -w -X main.version=$(VERSION) -X main.commit=$(COMMIT)
 # What goes under a prefix beside bin/installer, in make install and in every package.
 EXTRAS = bin/extras
 
-.PHONY: build extras install dist docs lab demo test smoke e2e conformance bench lint
+.PHONY: build extras install dist docs lab demo test smoke e2e chaos conformance bench lint
 
 # installer-vip runs on the hosts, so it is built for Linux wherever the installer is.
 build:
@@ -74,6 +74,11 @@ smoke: build lab
 e2e: lab
 	cd test && go build -o ../bin/e2e ./cmd/e2e
 	bin/e2e $(E2E)
+
+# For example: make chaos SEED=7 MINUTES=60
+chaos: build lab
+	cd test && go build -o ../bin/chaos ./cmd/chaos
+	bin/chaos $(if $(SEED),--seed $(SEED)) $(if $(MINUTES),--minutes $(MINUTES)) $(CHAOS)
 
 # It goes on from the tests that have passed. For example: make conformance CONFORMANCE=--again
 conformance: build lab

@@ -3,6 +3,7 @@ module github.com/installer/installer/test
 go 1.26.0
 
 require (
+	github.com/anishathalye/porcupine v1.3.1
 	github.com/google/go-containerregistry v0.22.1
 	github.com/klauspost/compress v1.20.5
 	github.com/opencontainers/runtime-spec v1.3.0

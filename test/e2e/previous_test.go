@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"testing"
 	"time"
 )
@@ -29,11 +28,14 @@ func TestPreviousRelease(t *testing.T) {
 	l := up(t, layout{masters: 1, nodes: 1, spares: 1}, "--also-kubernetes", newer)
 	masters, previousBin, presentBin := []string{"m1"}, l.buildPreviousRelease(), filepath.Dir(l.program)
 
+	// The lab's cache is today's installer's, which an earlier one need not be able to read.
+	previous := func(args ...string) []string {
+		return operator("env", append([]string{"XDG_CACHE_HOME=" + filepath.Join(l.home, "previous-cache"), filepath.Join(previousBin, "installer")}, args...)...)
+	}
+
 	l.step("the previous release makes a bundle and a cluster and a backup", func(l lab) {
 		l.edit(noPolicy, "")
-		// The lab's cache is today's installer's, which an earlier one need not be able to read.
-		previous := []string{"XDG_CACHE_HOME=" + filepath.Join(l.home, "previous-cache"), filepath.Join(previousBin, "installer")}
-		run := func(args ...string) { l.lab(operator("env", slices.Concat(previous, args)...)...) }
+		run := func(args ...string) { l.lab(previous(args...)...) }
 		run("bundle", "build", "--out", siteBundle)
 		run("apply", "-f", "Clusterfile")
 		l.consistsOf(masters, "n1")
@@ -42,15 +44,52 @@ func TestPreviousRelease(t *testing.T) {
 		l.setSecret("first")
 		run("backup", "--out", "previous.backup")
 		l.setSecret("second")
+		l.sh("n1", "echo 'maxPods: 77' >>/var/lib/kubelet/config.yaml")
+		l.write("old.conf", l.read(stateDir+"/kubeconfig"))
 	})
 	carriesOn, etcd := l.tenantOutlasting("n1", "pgrep -xo httpd"), l.pids("etcd", "m1")
 	l.strike("mirror", "stop")
 
-	l.step("apply brings the new defaults and seals etcd without a restart of it", func(l lab) {
-		l.mentions("the refusal", l.fromBundle(refused, "apply").stderr, "--yes", "the bundle lacks etcd 3.5.33-0",
-			"the bundle lacks containerd", "the bundle lacks runc")
-		l.mentions("the warnings", l.fromBundle(done, "apply", "--yes").stderr, "NetworkPolicy is not enforced, since the bundle lacks")
-		l.edit("  network:\n", "  network:\n"+noPolicy)
+	l.followChangelog(
+		upgradeStep{"Update the installer", func(l lab) { l.sh("m1", "test ! -e /usr/local/bin/installer-vip") }},
+		upgradeStep{"Provide the [new downloads]", func(l lab) {
+			l.mentions("the plan for the old bundle", l.fromBundle(done, "apply", "--dry-run").output(), "the bundle lacks etcd 3.5.33-0",
+				"the bundle lacks containerd", "the bundle lacks runc", "NetworkPolicy is not enforced, since the bundle lacks")
+		}},
+		upgradeStep{"Check the hosts", func(l lab) {
+			for _, host := range l.hosts {
+				l.sh(host, "command -v getent; command -v nsenter; command -v unshare; ! ls /etc/containerd/conf.d/*.toml")
+			}
+		}},
+		upgradeStep{"Move manual edits into the Clusterfile", func(l lab) { l.edit("failCgroupV1: false", "failCgroupV1: false\nmaxPods: 77") }},
+		upgradeStep{"Run `installer validate`", func(l lab) { l.installer(done, "validate") }},
+		upgradeStep{"Review your NetworkPolicies", func(l lab) { l.equal("the policies", l.kubectl("get", "networkpolicies", "-A", "-o", "name"), "") }},
+		upgradeStep{"With `openFirewall`", notInTheFile("openFirewall")},
+		upgradeStep{"With the local registry", notInTheFile("  registry:")},
+		// The lab's containers may be unable to enforce policies.
+		upgradeStep{"Opt out of the new defaults", func(l lab) { l.edit("  network:\n", "  network:\n"+noPolicy) }},
+		upgradeStep{"Run `installer apply` on each cluster", func(l lab) {
+			l.fromBundle(done, "apply", "--dry-run")
+			l.mentions("the refusal", l.fromBundle(refused, "apply").stderr, "--yes")
+			l.fromBundle(done, "apply", "--yes")
+		}},
+		upgradeStep{"On nodes that you joined by hand", func(l lab) { l.ready("m1", "n1") }},
+		upgradeStep{"Replace admin kubeconfigs", func(l lab) {
+			l.write("new.conf", l.installer(done, "kubeconfig", "--name", "alice").stdout)
+			l.mentions("the new one's user", l.kubectl("--kubeconfig", "new.conf", "auth", "whoami"), "installer:admin:alice-", "installer:admins")
+			l.logsIn("old.conf", "new.conf")
+		}},
+		upgradeStep{"Replace any token that was in a URL", notInTheFile("@")},
+		upgradeStep{"Check your scripts", func(l lab) { l.equal("the state in status", l.hostIn(l.status(done), "n1").State, "ready") }},
+	)
+	l.check("the previous release refuses the cluster from then on", func(l lab) {
+		l.write("previous-file", l.replaced(l.read("Clusterfile"), noPolicy, ""))
+		l.changesNothing([]string{"m1", "n1"}, func() {
+			l.mentions("its error", l.exits(l.try(previous("apply", "--yes", "-f", "previous-file")...), failed, refused).stderr, "newer")
+		})
+	})
+	l.step("the cluster has the new defaults, and etcd was sealed without a restart", func(l lab) {
+		l.equal("n1's room for pods", l.get("{.status.capacity.pods}", "node", "n1"), "77")
 		l.mentions("etcd's manifest", l.sh("m1", "cat "+etcdManifest), "--initial-cluster-state=existing")
 		l.runsVIPOf(presentBin, "n1")
 		l.changesNothing([]string{"m1", "n1"}, func() { l.fromBundle(done, "apply", "--dry-run", "--exit-code") })
@@ -120,13 +159,14 @@ func (l lab) buildPreviousRelease() string {
 			l.failf("%s: %v\n%s%s", cmd, err, output, remedy)
 		}
 	}
-	// make e2e runs a copy of the code, which has no history.
-	repository := cmp.Or(os.Getenv("E2E_REPOSITORY"), "../..")
-	run(repository, "if the clone is shallow, run: git fetch --unshallow", "git", "archive", "--output", archive, previousRelease)
+	run(repository(), "if the clone is shallow, run: git fetch --unshallow", "git", "archive", "--output", archive, previousRelease)
 	run(source, "", "tar", "-xf", archive)
 	run(source, "", "go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", "bin/", "./cmd/installer", "./cmd/installer-vip")
 	return filepath.Join(source, "bin")
 }
+
+// repository is elsewhere under make e2e, which runs a copy of the code with no history and no changelog.
+func repository() string { return cmp.Or(os.Getenv("E2E_REPOSITORY"), "../..") }
 
 // runsVIPOf fails unless a worker has the very installer-vip of this folder, and runs the image of its version.
 func (l lab) runsVIPOf(bin, worker string) {

@@ -41,6 +41,7 @@ func upCommand(site lab.Site) *cobra.Command {
 	flags.BoolVar(&layout.NoDefaultRoute, "no-default-route", false, "give hosts no default route")
 	flags.BoolVar(&layout.SSHDOnly, "sshd-only", false, "run only sshd on hosts, so that hundreds fit")
 	flags.BoolVar(&layout.Metered, "metered", false, "have sshd log what lab traffic counts")
+	flags.BoolVar(&layout.MemoryDisks, "memory-disks", false, "keep hosts' disks in memory, so that lab fill works")
 	minimal := flags.Bool("minimal", false, "prepare only what the lab's own Clusterfile downloads; not with --vms")
 	cmd.MarkFlagsMutuallyExclusive("minimal", "vms")
 	flags.StringVar((*string)(&layout.Images), "image", "", "NAME for every host that can run it, and HOST=NAME for one, with commas between")

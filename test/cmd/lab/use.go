@@ -59,6 +59,11 @@ func hostCommands(site lab.Site) []*cobra.Command {
 			return act(l, ctx, h)
 		})
 	}
+	between := func(name, short string, act func(*lab.Lab, context.Context, string, string) error) *cobra.Command {
+		return labCommand(site, name+" FROM TO", short, cobra.ExactArgs(2), func(ctx context.Context, l *lab.Lab, args []string) error {
+			return act(l, ctx, args[0], args[1])
+		})
+	}
 	var newKey, v6, second bool
 	wipe := command("wipe", "Boot a host from a fresh disk", func(l *lab.Lab, ctx context.Context, h lab.Host) error {
 		return l.Wipe(ctx, h, newKey)
@@ -76,6 +81,10 @@ func hostCommands(site lab.Site) []*cobra.Command {
 		command("start", "Boot a host again", (*lab.Lab).Start),
 		command("cut", "Silently drop a host's packets", (*lab.Lab).Cut),
 		command("heal", "Stop dropping a host's packets", (*lab.Lab).Heal),
+		command("fill", "Leave no room on a host's disk", (*lab.Lab).Fill),
+		command("free", "Give a host's disk its room back", (*lab.Lab).Free),
+		between("block", "Silently drop the calls from one host, or the operator, to another", (*lab.Lab).Block),
+		between("unblock", "Let those calls pass again", (*lab.Lab).Unblock),
 		labCommand(site, "exec HOST -- CMD", "Run a command as root on a host", cobra.MinimumNArgs(2), execute),
 	}
 }

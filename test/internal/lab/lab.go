@@ -135,7 +135,7 @@ func (s Site) clear(ctx context.Context) error {
 				if err := s.Stop(ctx, h); err != nil {
 					return err
 				}
-				return os.RemoveAll(s.hostPath(h))
+				return errors.Join(s.removeDisk(h), os.RemoveAll(s.hostPath(h)))
 			})
 		}
 	}

@@ -17,7 +17,9 @@ type Layout struct {
 	Bastion, IPv6, SecondNIC, NoDefaultRoute bool
 	// SSHDOnly makes containers run sshd in place of systemd. Metered makes sshd log what Traffic counts.
 	SSHDOnly, Metered bool
-	Images            ImageChoice
+	// MemoryDisks gives each container a disk of its own, which can be filled.
+	MemoryDisks bool
+	Images      ImageChoice
 }
 
 const mostOfAKind = 200
@@ -30,8 +32,8 @@ func (l Layout) Validate() error {
 		}
 		return nil
 	}
-	if l.VMs > 0 && (l.SSHDOnly || l.Metered) {
-		return errors.New("--sshd-only and --metered are for containers: leave out --vms")
+	if l.VMs > 0 && (l.SSHDOnly || l.Metered || l.MemoryDisks) {
+		return errors.New("--sshd-only, --metered and --memory-disks are for containers: leave out --vms")
 	}
 	err := errors.Join(check("masters", l.Masters, 1), check("nodes", l.Nodes, 0), check("spares", l.Spares, 0), check("vms", l.VMs, 0))
 	if err != nil {

@@ -134,8 +134,7 @@ func (l *Lab) Wipe(ctx context.Context, h Host, newKey bool) error {
 	if l.Metered {
 		identity = append(identity, file{"etc/ssh/sshd_config.d/metered.conf", "LogLevel VERBOSE\n", 0o644})
 	}
-	disk := l.hostPath(h, "disk")
-	if err := errors.Join(os.RemoveAll(disk), os.MkdirAll(disk, 0o755)); err != nil {
+	if err := l.replaceDisk(h); err != nil {
 		return err
 	}
 	if err := l.machine(h).format(ctx, identity); err != nil {
