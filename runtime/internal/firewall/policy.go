@@ -9,6 +9,8 @@ import (
 type Policy struct {
 	// ForAll are open to any source, ForHosts to the cluster's hosts, and ForMasters to its masters.
 	ForAll, ForHosts, ForMasters []Port
+	// Helpful are open to the cluster's hosts too, but only make runs quicker. No release has opened them to any source.
+	Helpful []Port
 	// Trusted are the pod and service subnets.
 	Trusted []netip.Prefix
 }
@@ -32,7 +34,7 @@ func (p Policy) Rules(peers Peers) []Rule {
 		each(p.ForAll, anyone),
 		each([]Port{""}, p.Trusted),
 		each(p.ForMasters, subnetsOf(peers.Masters)),
-		each(p.ForHosts, subnetsOf(slices.Concat(peers.Masters, peers.Workers))),
+		each(slices.Concat(p.ForHosts, p.Helpful), subnetsOf(slices.Concat(peers.Masters, peers.Workers))),
 	)
 }
 

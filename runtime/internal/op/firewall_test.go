@@ -34,7 +34,7 @@ func (w *world) wantFirewalls(t reporter, listed string) {
 		for _, from := range allNames {
 			member, master := slices.Contains(names, from), name[0] == 'm'
 			for port, want := range map[firewall.Port]bool{
-				"6443/tcp": master, "10250/tcp": member, "8472/udp": member, "2379/tcp": master && member && from[0] == 'm',
+				"6443/tcp": master, "10250/tcp": member, "10270/tcp": member, "8472/udp": member, "2379/tcp": master && member && from[0] == 'm',
 			} {
 				if f := w.host(name).Firewall; f.admits(port, ip(from)) != want {
 					t.Fatalf("%s on %s from %s: want %t, with %v", port, name, from, want, f.Rules)

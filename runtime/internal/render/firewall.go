@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/installer/installer/internal/relay"
 	"github.com/installer/installer/internal/vip"
 	"github.com/installer/installer/runtime/internal/checksum"
 	"github.com/installer/installer/runtime/internal/firewall"
@@ -17,7 +18,7 @@ import (
 func FirewallPolicy(c *Cluster, master bool) firewall.Policy {
 	tcp := func(number int) firewall.Port { return firewall.Port(fmt.Sprintf("%d/tcp", number)) }
 	subnets := slices.Concat(c.Spec.Network.PodSubnet, c.Spec.Network.ServiceSubnet)
-	p := firewall.Policy{ForHosts: []firewall.Port{tcp(10250)}, Trusted: lists.Map(subnets, netip.Prefix.Masked)}
+	p := firewall.Policy{ForHosts: []firewall.Port{tcp(10250)}, Helpful: []firewall.Port{tcp(relay.Port)}, Trusted: lists.Map(subnets, netip.Prefix.Masked)}
 	if port := c.Spec.Network.FlannelInUse().Port; port != 0 {
 		p.ForHosts = append(p.ForHosts, firewall.Port(fmt.Sprintf("%d/udp", port)))
 	}
