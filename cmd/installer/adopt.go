@@ -45,15 +45,11 @@ FILE.before-adopt. --dry-run only reads, and prints the new file.`,
 	command.Flags().BoolVarP(&a.yes, "yes", "y", false, "adopt without asking")
 	require(command, "master")
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		master, err := parseHost("--master", *named)
+		master, err := login.master(*named)
 		if err != nil {
 			return err
 		}
-		hosts := []clusterfile.Host{master}
-		if err := login.applyTo(hosts); err != nil {
-			return err
-		}
-		return (&adoption{app: a}).run(command, hosts[0], login)
+		return (&adoption{app: a}).run(command, master, login)
 	}
 	return command
 }

@@ -122,6 +122,16 @@ func (l *login) applyTo(lists ...[]clusterfile.Host) error {
 	return err
 }
 
+// master gives the host of --master, with the flags' settings.
+func (l *login) master(address string) (clusterfile.Host, error) {
+	master, err := parseHost("--master", address)
+	hosts := []clusterfile.Host{master}
+	if err == nil {
+		err = l.applyTo(hosts)
+	}
+	return hosts[0], err
+}
+
 // override logs in to the file's hosts as the flags say, for this run. The port stays, since it tells hosts apart.
 func (l *login) override(file *clusterfile.Cluster) error {
 	ssh, err := l.settings()

@@ -205,15 +205,11 @@ secrets, and put an admin kubeconfig in the state folder.`,
 	a.dryRunFlag(command)
 	require(command, "master")
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		master, err := parseHost("--master", *named)
+		master, err := login.master(*named)
 		if err != nil {
 			return err
 		}
-		hosts := []clusterfile.Host{master}
-		if err := login.applyTo(hosts); err != nil {
-			return err
-		}
-		recovered, err := runtime.Recover(command.Context(), hosts[0], a.options())
+		recovered, err := runtime.Recover(command.Context(), master, a.options())
 		a.view.Close()
 		if err != nil {
 			return err
