@@ -65,10 +65,12 @@ func blameFindings(d *document, findings []runtime.Finding) {
 	}
 }
 
+const generalRemedy = "repair what can be repaired with installer apply, or look for the cause with installer logs"
+
 func blameStatus(d *document, r *runtime.Report) {
 	d.blame("health", r.Problems...)
 	for i, p := range d.problems {
-		remedy := "look for the cause with: installer logs"
+		remedy := generalRemedy
 		if slices.ContainsFunc(r.Hosts, func(h runtime.HostReport) bool {
 			return h.State == "unreachable" && (h.Address == p.Host || r.ID == "")
 		}) {
@@ -171,6 +173,12 @@ func printStatus(w io.Writer, r *runtime.Report) {
 	printList(w, "Drift", r.Drift)
 	printList(w, "Warnings", r.Warnings)
 	printList(w, "Problems", r.Problems)
+	switch {
+	case len(r.Problems) > 0:
+		fmt.Fprintf(w, "\nNext, %s.\n", generalRemedy)
+	case len(r.Drift) > 0:
+		fmt.Fprintln(w, "\nTo bring the cluster to the file, run: installer apply")
+	}
 }
 
 func spaceColumns(m runtime.EtcdMember) string {

@@ -7,6 +7,7 @@ systemctl stop kubelet
 rm -f /etc/kubernetes/kubelet.conf /etc/kubernetes/bootstrap-kubelet.conf /etc/kubernetes/pki/ca.crt \
 	/var/lib/kubelet/config.yaml /var/lib/kubelet/pki/kubelet-client-*.pem /var/lib/kubelet/pki/kubelet-server-*.pem
 receive
+before_kubeadm
 
 # kubeadm calls the API before it starts kubelet, so the VIP cannot wait for its pod.
 installer-vip sync --config /etc/installer/vip/config.json

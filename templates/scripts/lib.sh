@@ -136,6 +136,15 @@ note_made() {
 	put "$run/made" $made
 }
 
+# before_kubeadm: kubeadm writes its files in place, and so through a link. Each link among them becomes a copy.
+before_kubeadm() {
+	for output in /etc/kubernetes/manifests/etcd.yaml /etc/kubernetes/manifests/kube-*.yaml /var/lib/kubelet/config.yaml \
+		/var/lib/kubelet/instance-config.yaml /var/lib/kubelet/kubeadm-flags.env; do
+		[ -L "$output" ] || continue
+		if [ -f "$output" ]; then put "$output" "$output"; else rm -f "$output"; fi
+	done
+}
+
 # prune_documents: remove the files of earlier settings of the API server and the scheduler, which neither manifest names.
 prune_documents() {
 	for document in /etc/installer/api/*.yaml; do

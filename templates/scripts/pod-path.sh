@@ -2,6 +2,7 @@
 # pod-path.sh FROM NAME SERVER...: ask each DNS server for NAME as a pod on this host would.
 # Prints "answered SERVER" or "silent SERVER" for each, "setting TEXT" for a kernel setting that pods cannot do without,
 # and "network PATH" for a file that takes the place of the installer's pod network.
+# Prints "broken PROGRAM" for one that a new pod needs and that does not answer.
 # Where an enforcer of NetworkPolicy has started, "enforcer STATE" says whether it has its rules and reads their queue.
 #   FROM is pod:UID, a running pod; subnet:CIDR, a namespace on the pod network's bridge that lasts as long as this script;
 #   or host:, the host's own network.
@@ -19,6 +20,17 @@ if [ -d $policy_mark ] && [ "${from%%:*}" != pod ]; then
 	else
 		echo "enforcer stopped"
 	fi
+fi
+
+# An emptied program passes for a script, and succeeds, so each must say something.
+answers() { [ -n "$(CNI_COMMAND=VERSION timeout 10 "$@" </dev/null 2>/dev/null | head -n 1)" ] || echo "broken $1"; }
+if [ "${from%%:*}" != pod ]; then
+	! have ctr || timeout 10 ctr version >/dev/null 2>&1 || echo "broken containerd"
+	[ ! -s "$stamps/package-runc" ] || answers /usr/local/bin/runc --version
+	[ ! -s "$stamps/package-containerd" ] || answers /usr/local/bin/containerd-shim-runc-v2 -v
+fi
+if [ "${from%%:*}" = subnet ]; then
+	for plugin in bridge portmap; do answers /opt/cni/bin/$plugin; done
 fi
 
 # A private /etc keeps the host's own resolver settings out of it.

@@ -136,6 +136,18 @@ if [ -e /etc/installer/vip/config.json ] && [ -x /usr/local/bin/installer-vip ];
 	fi
 fi
 
+# The installer reads only a program's first bytes.
+program() { [ ! -e "$stamps/system" ] || echo "program $1 $(stat -Lc %s "$1" 2>/dev/null) $(head -c 1024 "$1" 2>/dev/null | base64 -w0)"; }
+# Some files are there, and yet of no use.
+if [ -e "$stamps/kubelet" ] && [ -e "$stamps/started" ]; then
+	login=/var/lib/kubelet/pki/kubelet-client-current.pem key=$(serving_certificate)
+	[ "${key%.crt}" = "$key" ] || key=${key%.crt}.key
+	grep -qsF $login /etc/kubernetes/kubelet.conf || login=
+	for file in $login "$key"; do grep -qs 'END.*PRIVATE KEY-----' "$file" || echo "broken $file"; done
+	# A pod sees these folders, and not where a link leads out of them.
+	find /etc/kubernetes/pki/ /etc/installer/ -type l -lname '/*' 2>/dev/null | lines broken
+fi
+
 small=
 # Which registries' files matter is known only from the cluster's record, so all are reported.
 for path in "$@" /etc/containerd/certs.d /etc/containerd/certs.d/* /etc/containerd/certs.d/*/* /etc/installer/registry/* \
@@ -150,7 +162,7 @@ for path in "$@" /etc/containerd/certs.d /etc/containerd/certs.d/* /etc/containe
 	elif [ -e "$path" ] || [ -L "$path" ]; then
 		echo "path file $path"
 		# Programs are too large to read in every run.
-		case ${path#/usr/local/bin/} in kube* | containerd* | ctr | runc | installer-vip | /opt/cni/bin/*) continue ;; esac
+		case ${path#/usr/local/bin/} in kube* | containerd* | ctr | crictl | runc | installer-vip | /opt/cni/bin/*) program "$path" && continue ;; esac
 		case $path in
 		*/bin/crictl) continue ;;
 		*/bin/etcdctl) [ "$(stat -Lc %s "$path" 2>/dev/null || echo 0)" -lt 65536 ] || continue ;;

@@ -4,6 +4,7 @@
 rm -f "$stamps/started" "$stamps/updating" "$stamps/keys"
 receive
 use_our_certificates
+before_kubeadm
 
 phase() { kubeadm init phase "$@" --config /etc/installer/kubeadm-local.yaml; }
 preflight() {

@@ -143,6 +143,7 @@ task() {
 	point-signer) point_signer ;;
 	make-master-kubelet) phase kubelet-start ;;
 	make-worker-kubelet)
+		before_kubeadm
 		# kubeadm copies the old file first, and fails without one.
 		[ -e /var/lib/kubelet/config.yaml ] || : >/var/lib/kubelet/config.yaml
 		kubeadm upgrade node phase kubelet-config
@@ -167,7 +168,7 @@ task() {
 	esac
 }
 
-phase() { kubeadm init phase "$@" --config /etc/installer/kubeadm-local.yaml; }
+phase() { before_kubeadm && kubeadm init phase "$@" --config /etc/installer/kubeadm-local.yaml; }
 
 case $action in
 begin)

@@ -9,6 +9,7 @@ import (
 	"github.com/installer/installer/runtime/internal/record"
 	"github.com/installer/installer/runtime/internal/refusal"
 	"github.com/installer/installer/runtime/internal/render"
+	"github.com/installer/installer/runtime/internal/snapshot"
 )
 
 // Disk is a host's files, held against what the settings ask of that host.
@@ -35,7 +36,7 @@ func (d Disk) Differs(f render.File) bool { return d.lacks(f.Path, checksum.Of(f
 
 func (d Disk) lacks(path, sum string) bool {
 	facts := d.host.Facts
-	return facts.Sums[path] != sum && (path != render.ContainerdConfig || facts.Containerd.Sum != sum)
+	return slices.Contains(facts.Broken, path) || facts.Sums[path] != sum && (path != render.ContainerdConfig || facts.Containerd.Sum != sum)
 }
 
 // Has says whether the group was written from the present settings, and is unchanged.
@@ -127,15 +128,17 @@ func (d Disk) damaged(paths, required []string) []string {
 	})
 }
 
-func (d Disk) damagedKubeletConf() []string {
+func (d Disk) damagedKubeletLogin() []string {
 	conf := []string{render.KubeletConf}
-	return d.damaged(conf, conf)
+	return append(d.damaged(conf, conf), lists.Filter(d.host.Facts.Broken, render.IsKubeletKey)...)
 }
 
 // Describe says what is wrong with each file.
 func (d Disk) Describe(paths []string) []string {
 	return lists.Map(paths, func(path string) string {
 		switch {
+		case slices.Contains(d.host.Facts.Broken, path):
+			return path + " is damaged"
 		case !d.host.Facts.Has(path):
 			return path + " is missing"
 		case slices.Contains(d.host.Seen.BadKeys, path):
@@ -151,7 +154,18 @@ func (d Disk) BadKeys() []string {
 		bad := slices.Contains(d.host.Seen.BadKeys, path) || !d.host.Facts.Has(path) && path != render.SuperAdminConf
 		return bad && !slices.Contains(d.Lent(), path)
 	})
-	return append(keys, d.damagedKubeletConf()...)
+	return append(keys, d.damagedKubeletLogin()...)
+}
+
+// Unusable lists the keys and programs that would fail a host at its next start, although it may work now.
+func Unusable(h *snapshot.Host) []string {
+	unusable := slices.Concat(h.BadKeys, lists.Filter(h.Facts.Broken, render.IsKubeletKey))
+	for _, pkg := range []artifacts.Package{artifacts.Kubelet, artifacts.Containerd, artifacts.Runc, artifacts.CNI} {
+		if h.Facts.Stamps.PackageVersion(string(pkg)) != "" {
+			unusable = append(unusable, lists.Filter(pkg.Paths(), func(path string) bool { return !h.Facts.HasWhole(path) })...)
+		}
+	}
+	return unusable
 }
 
 // OldKeys is the kind of which a running host has yet to get the present keys, or empty. Workers hold only the cluster's CA.
@@ -170,7 +184,7 @@ func (d Disk) OldKeys() record.KeyKind {
 
 // LostLogin lists the damaged files of a worker that only joining again makes anew.
 func (d Disk) LostLogin() []string {
-	lost := d.damagedKubeletConf()
+	lost := d.damagedKubeletLogin()
 	if d.host.Facts.CA == "" {
 		lost = append(lost, render.CAPath)
 	}

@@ -178,7 +178,7 @@ func (h *Host) PlanWipe(why string) {
 	blank, old := *h.Facts, h.Facts.Record
 	blank.Record, blank.ClusterRecord, blank.Stamps, blank.Sums = nil, nil, nil, nil
 	blank.EtcdData, blank.EtcdSealed, blank.Active, blank.Unsure, blank.Images, blank.Made = false, false, nil, nil, nil, nil
-	blank.Held, blank.Stored = registry.Held{}, nil
+	blank.Held, blank.Stored, blank.Broken = registry.Held{}, nil, nil
 	blank.Paths = maps.Clone(blank.Paths)
 	maps.DeleteFunc(blank.Paths, func(path string, _ snapshot.PathKind) bool {
 		below := func(dir string) bool { return strings.HasPrefix(path, dir+"/") }

@@ -64,13 +64,16 @@ func (r *round) members(ctx context.Context, members quorum.Members, err error) 
 	return r.voters(members)
 }
 
+// unhealthyVoter is said of a member only while the others have quorum.
+const unhealthyVoter = "its etcd is not a healthy voter"
+
 func (r *round) voters(members quorum.Members) (problems []Problem) {
 	if err := members.CheckAlarms(); err != nil || members == nil {
 		return ofCluster(err)
 	}
 	for _, n := range r.masters() {
 		if m, _ := members.At(n.IP()); !m.Healthy || m.Learner {
-			problems = append(problems, Problem{n, "its etcd is not a healthy voter", render.Etcd})
+			problems = append(problems, Problem{n, unhealthyVoter, render.Etcd})
 		}
 	}
 	return problems

@@ -54,7 +54,7 @@ type check func(*round, context.Context) []Problem
 func checks() []check {
 	return []check{
 		(*round).etcd, (*round).apiServers, (*round).controllers, (*round).leaders,
-		(*round).nodesReady, (*round).nodePods, (*round).vips, (*round).podPaths, (*round).registry,
+		(*round).nodesReady, (*round).kubelets, (*round).nodePods, (*round).proxies, (*round).vips, (*round).podPaths, (*round).podLinks, (*round).registry,
 	}
 }
 

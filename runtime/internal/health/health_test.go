@@ -22,6 +22,7 @@ func TestAPathWorksOnlyIfEveryTargetAnswered(t *testing.T) {
 		"answered 10.96.0.10\nsilent 10.244.1.2\n":    "its pods get no answer from a pod",
 		"answered 10.96.0.100\nanswered 10.244.1.2\n": "its pods get no answer from DNS",
 		"setting net.ipv4.ip_forward is 0\n" + both:   "the kernel's net.ipv4.ip_forward is 0, which cuts its pods off",
+		"broken containerd\n" + both:                  "it can start no pod, since containerd does not answer",
 		"network /etc/cni/net.d/05-x.conf\n" + both:   "its new pods get another pod network, from /etc/cni/net.d/05-x.conf",
 	} {
 		if err := judgePath(out, targets()); (err == nil) != (want == "") || err != nil && err.Error() != want {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/netip"
@@ -28,6 +29,32 @@ func (r *round) nodesReady(context.Context) (problems []Problem) {
 func (r *round) reports(n plan.Node) bool {
 	node, known := r.registered[n.Name]
 	return known && !node.Silent
+}
+
+// kubelets asks each as kubectl logs does. A node whose kubelet hangs stays Ready for most of a minute.
+func (r *round) kubelets(ctx context.Context) []Problem {
+	nodes := r.where(func(n plan.Node) bool { return r.reports(n) && !n.Inherited })
+	return r.each(ctx, nodes, render.KubeletProgram, r.once("kubelet", func(ctx context.Context, n plan.Node) error {
+		ctx, cancel := context.WithTimeout(ctx, 2*answerLimit)
+		defer cancel()
+		if err := r.Gateway.API.Nodes().AskKubelet(ctx, n.Name); err != nil {
+			return fmt.Errorf("its kubelet does not answer the API server at TCP 10250: %w", err)
+		}
+		return nil
+	}))
+}
+
+// proxies finds a kube-proxy that hangs, and so leaves Services' rules as they were. One that listens elsewhere passes.
+func (r *round) proxies(ctx context.Context) []Problem {
+	nodes := r.where(func(n plan.Node) bool { return r.reports(n) && r.Files.Spec.Network.ProxyMode != clusterfile.NoProxy })
+	return r.each(ctx, nodes, render.ProxyProgram, r.once("kube-proxy", func(ctx context.Context, n plan.Node) error {
+		const address = "127.0.0.1:10256"
+		code, err := r.get(ctx, n, address, "http://"+address+"/livez", nil)
+		if errors.Is(err, context.DeadlineExceeded) || code == http.StatusServiceUnavailable {
+			return errors.New("its kube-proxy does not keep the rules of Services up to date")
+		}
+		return nil
+	}))
 }
 
 // nodePods finds the pods whose end no packet shows at first, since their rules and routes outlast them.

@@ -143,6 +143,8 @@ func judgePath(out string, targets []target) error {
 	for _, line := range lines {
 		if setting, wrong := strings.CutPrefix(line, "setting "); wrong {
 			faults = append(faults, "the kernel's "+setting+", which cuts its pods off")
+		} else if program, broken := strings.CutPrefix(line, "broken "); broken {
+			faults = append(faults, "it can start no pod, since "+program+" does not answer")
 		} else if path, other := strings.CutPrefix(line, "network "); other {
 			faults = append(faults, "its new pods get another pod network, from "+path)
 		}

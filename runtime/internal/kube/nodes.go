@@ -56,6 +56,11 @@ func (ns Nodes) Get(ctx context.Context, name string) (snapshot.Node, error) {
 	return describe(node), nil
 }
 
+// AskKubelet fails unless the node's kubelet tells an API server that it is healthy.
+func (ns Nodes) AskKubelet(ctx context.Context, name string) error {
+	return ns.client.typed.CoreV1().RESTClient().Get().Resource("nodes").Name(name).SubResource("proxy").Suffix("healthz").Do(ctx).Error()
+}
+
 func (ns Nodes) node(ctx context.Context, name string) (*corev1.Node, error) {
 	node, err := ns.client.typed.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {

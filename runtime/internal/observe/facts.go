@@ -107,6 +107,13 @@ func parseFacts(out []byte) (*snapshot.Facts, error) {
 			f.Sandbox = strings.Trim(words[2], `"'`)
 		case "path":
 			f.Paths[words[1]] = snapshot.PathKind(words[0])
+		case "broken":
+			f.Broken = append(f.Broken, value)
+		case "program":
+			size, _ := strconv.ParseUint(words[1], 10, 64) // A link that leads nowhere has none.
+			if head, _ := base64.StdEncoding.DecodeString(words[2]); !wholeProgram(size, head) {
+				f.Broken = append(f.Broken, words[0])
+			}
 		case "sum":
 			f.Sums[words[1]] = words[0]
 		default:

@@ -13,6 +13,7 @@ import (
 
 	"github.com/installer/installer/runtime/internal/checksum"
 	"github.com/installer/installer/runtime/internal/gateway"
+	"github.com/installer/installer/runtime/internal/lists"
 	"github.com/installer/installer/runtime/internal/pki"
 	"github.com/installer/installer/runtime/internal/record"
 	"github.com/installer/installer/runtime/internal/refusal"
@@ -65,6 +66,8 @@ func (o *Observer) readKeys(ctx context.Context, masters []*snapshot.Host) error
 	}
 	for _, h := range masters {
 		h.BadKeys, h.Expiry = badKeys(held[h], agreed, secrets.Authority), firstExpiry(held[h])
+		linked := lists.Filter(h.Facts.Broken, func(path string) bool { return held[h][path] != nil && !slices.Contains(h.BadKeys, path) })
+		h.BadKeys = append(h.BadKeys, linked...)
 		setOldKeysApart(h, held[h], s.Record.Keys)
 	}
 	// The keys are known even if this fails, which lets a rotation replace a CA that has expired.

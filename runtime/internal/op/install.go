@@ -103,11 +103,17 @@ func isTool(pkg artifacts.Package) bool {
 func (in installer) install(h *cluster.Host, further ...artifacts.Package) []plan.Step {
 	starts := !h.Running() && (!h.Started() || !h.Registered() || in.c.Converges && !h.Rolls())
 	packages := lists.Filter(h.Disk().Packages(), func(pkg artifacts.Package) bool {
-		missing := h.Facts.Stamps.PackageVersion(string(pkg)) == "" || !h.Facts.Has(pkg.Paths()...)
+		missing := h.Facts.Stamps.PackageVersion(string(pkg)) == "" || !h.Facts.HasWhole(pkg.Paths()...)
 		return missing || h.Disk().OtherVersion(pkg) && (isTool(pkg) || pkg == artifacts.Kubelet && starts)
 	})
 	packages = append(packages, further...)
-	return plan.When(len(packages) > 0, h.Step(step.Install{Packages: packages}))
+	s := h.Step(step.Install{Packages: packages})
+	for _, pkg := range packages {
+		if h.Started() && h.Facts.Stamps.PackageVersion(string(pkg)) != "" {
+			s.Drift = append(s.Drift, h.Disk().Describe(lists.Filter(pkg.Paths(), func(path string) bool { return !h.Facts.HasWhole(path) }))...)
+		}
+	}
+	return plan.When(len(packages) > 0, s)
 }
 
 // importAndConfigure orders the two: images need a running containerd, and a new VIP pod needs its image.

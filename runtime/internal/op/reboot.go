@@ -150,8 +150,8 @@ func (r reboots) isDue(h *cluster.Host) bool {
 	switch unfit := refusal.Health.On(h.Label(), "it might not work after a reboot").Fix("repair it first: installer apply"); {
 	case h.Facts.Stamps.Updating():
 		r.b.Refuse(unfit.Showing("an update of it was interrupted"))
-	case len(h.Seen.BadKeys) > 0:
-		r.b.Refuse(unfit.Showing("it has no good copy of " + lists.Join(h.Seen.BadKeys)))
+	case len(cluster.Unusable(h.Seen)) > 0:
+		r.b.Refuse(unfit.Showing("it has no good copy of " + lists.Join(cluster.Unusable(h.Seen))))
 	case h.Master && h.LostData():
 		r.b.Refuse(unfit.Showing("its etcd data is gone"))
 	}

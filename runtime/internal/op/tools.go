@@ -66,7 +66,7 @@ func (t tools) keeps(h *cluster.Host, path string) bool {
 // packages gives crictl, if the host is to get it.
 func (t tools) packages(h *cluster.Host) []artifacts.Package {
 	program := artifacts.Crictl.Paths()[0]
-	current := h.Facts.Has(program) && h.Facts.Stamps.PackageVersion(string(artifacts.Crictl)) == artifacts.CrictlVersion
+	current := h.Facts.HasWhole(program) && h.Facts.Stamps.PackageVersion(string(artifacts.Crictl)) == artifacts.CrictlVersion
 	if !t.keeps(h, program) || current || !t.crictlAtHand() {
 		return nil
 	}

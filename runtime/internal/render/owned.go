@@ -79,6 +79,9 @@ func MasterSecrets() []string {
 	return paths
 }
 
+// IsKubeletKey says whether a file holds one of kubelet's own keys, under whichever name kubelet has given it.
+func IsKubeletKey(file string) bool { return path.Dir(file) == path.Dir(ServingKeyPath) }
+
 // ControlPlane lists a master's static pods.
 func ControlPlane() []string {
 	dir := Kubernetes + "manifests/"

@@ -48,6 +48,8 @@ type Facts struct {
 	// Paths holds those of the installer's paths that exist, and Sums the SHA-256 of the small ones.
 	Paths map[string]PathKind
 	Sums  map[string]string
+	// Broken lists files that nothing can use: a program or a key of kubelet's that is not whole, or a link that a pod cannot follow.
+	Broken []string
 	// Made holds the SHA-256 that files had when they were made, for those whose content the settings do not tell.
 	Made map[string]string
 	// ChangedSinceAdoption lists the files that adopt has described, and that differ by now.
@@ -96,6 +98,11 @@ const (
 // Has says whether every one of the paths exists.
 func (f *Facts) Has(paths ...string) bool {
 	return !slices.ContainsFunc(paths, func(path string) bool { return f.Paths[path] == "" })
+}
+
+// HasWhole says that none of them is broken either.
+func (f *Facts) HasWhole(paths ...string) bool {
+	return f.Has(paths...) && !slices.ContainsFunc(paths, func(path string) bool { return slices.Contains(f.Broken, path) })
 }
 
 // Runs says whether a unit is active.

@@ -198,7 +198,7 @@ func (r *Report) addHost(snap *snapshot.Snapshot, identity record.Identity, h *s
 
 // addDamage names the files that would fail the host at its next start, although it may work now.
 func (r *Report) addDamage(label string, h *snapshot.Host) {
-	if damaged := slices.Concat(h.BadKeys, h.Facts.DamagedRecords); len(damaged) > 0 {
+	if damaged := slices.Concat(cluster.Unusable(h), h.Facts.DamagedRecords); len(damaged) > 0 {
 		r.problem("%s: it has no good copy of %s; repair it: installer apply", label, strings.Join(damaged, ", "))
 	}
 }

@@ -164,10 +164,19 @@ func (c *Change) repaired(t *Target) (files []render.File, err error) {
 	wanted := func(f render.File) bool {
 		return slices.Contains(c.Keys, f.Path) || slices.Contains(render.MasterSecrets(), f.Path) && slices.Contains(lists.Map(c.Keys, stem), stem(f.Path))
 	}
+	if c.repairsKubeletKeys() {
+		kubelet, err := t.kubeletCertificates()
+		if err != nil {
+			return nil, err
+		}
+		files = append(files, kubelet...)
+	}
 	own, err := t.masterCertificates()
 	all := slices.Concat(t.Keys.Files(), own, []render.File{t.Files.Kubeadm().KubeletLogin(t.Node.Node, t.Keys.CACert())})
 	return append(files, lists.Filter(all, wanted)...), err
 }
+
+func (c *Change) repairsKubeletKeys() bool { return slices.ContainsFunc(c.Keys, render.IsKubeletKey) }
 
 // made lists the files whose sums the host notes once it works with them.
 func (c *Change) made(t *Target) []string {

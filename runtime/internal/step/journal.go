@@ -85,7 +85,7 @@ func (j journal) apply(c *Change, master bool) []string {
 	return slices.Concat(
 		// A container that started since the update began has read the old files too.
 		[]string{"receive", "reload-watchers", "note-reloaded"},
-		tasksIf(c.RestartsKubelet() && c.Renews || c.Rekeys == record.CAs, "use-client"),
+		tasksIf(c.RestartsKubelet() && c.Renews || c.Rekeys == record.CAs || c.repairsKubeletKeys(), "use-client"),
 		// Keys that were repaired may be those of a rotation too.
 		tasksIf(master && (c.Rekeys == record.CAs || slices.Contains(c.Keys, render.CAPath)), "point-signer"),
 		// The VIP's pod runs on if it cannot program the kernel, and this says so.

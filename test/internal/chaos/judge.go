@@ -150,7 +150,10 @@ func (j *judge) recovery(ctx context.Context) {
 // needsRepair leaves out the damage that can do no harm, as docs/health.md lists it.
 func (b *blow) needsRepair() bool {
 	return b.Kind.damagesFile() && b.Kind != linkToCopy && !slices.ContainsFunc([]string{
-		"/etc/kubernetes/super-admin.conf",
+		// Nothing that runs reads these, and the installer writes them anew before it needs them.
+		"/etc/installer/done/*", "/etc/installer/kubeadm*.yaml", "/etc/installer/places", "/var/lib/installer/vip/status.json",
+		// These are the user's to change.
+		"/etc/kubernetes/super-admin.conf", "/etc/crictl.yaml",
 	}, func(pattern string) bool {
 		matches, _ := path.Match(pattern, b.Target)
 		return matches
