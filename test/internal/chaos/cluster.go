@@ -48,7 +48,7 @@ func newCluster(ctx context.Context, u user, shape Shape) (*cluster, error) {
 	err := errors.Join(c.write("Clusterfile", shape),
 		os.WriteFile(c.home("registry-password"), []byte(c.planted.newSecret("the registry's password")), 0o600))
 	for _, h := range allHosts() {
-		err = errors.Join(err, c.planted.plantFiles(h))
+		err = errors.Join(err, c.planted.plantFiles(ctx, h))
 	}
 	if err != nil {
 		return nil, err

@@ -74,7 +74,7 @@ func (s *striker) inflict(ctx context.Context, b *blow, run *os.Process) (err er
 	case fullDisk:
 		err = s.do(ctx, "fill", b.Host)
 	case wipedDisk:
-		err = errors.Join(s.do(ctx, "wipe", b.Host), s.planted.plantFiles(b.Host))
+		err = errors.Join(s.do(ctx, "wipe", b.Host), s.planted.plantFiles(ctx, b.Host))
 	case lostEtcd:
 		_, err = s.sh(ctx, b.Host, "pkill -STOP -x etcd; rm -r /var/lib/etcd/member || true; pkill -KILL -x etcd")
 	case frozenProcess:

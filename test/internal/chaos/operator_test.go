@@ -17,7 +17,7 @@ func TestTheOperatorRunsOnlyItsOwnCommandAndThoseThatAreNamed(t *testing.T) {
 		want       string
 	}{
 		"all goes well":        {nil, false, "certs renew; status; "},
-		"nothing is named":     {map[string]string{"certs renew": "it failed"}, false, "certs renew; status; certs renew; certs renew"},
+		"nothing is named":     {map[string]string{"certs renew": "it failed"}, false, "certs renew; status; certs renew; status"},
 		"a restore is named":   {map[string]string{"certs renew": lost, status: lost}, false, "certs renew; status; status; status"},
 		"and the data is lost": {map[string]string{"certs renew": lost, status: lost}, true, "certs renew; status; restore --from-survivor m3 --yes; certs renew"},
 		"the gentler first":    {map[string]string{status: dead, "apply --yes": dead}, false, "certs renew; status; apply --yes; delete --force --masters s1 --yes"},

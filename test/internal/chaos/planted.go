@@ -2,9 +2,9 @@ package chaos
 
 import (
 	"bytes"
+	"context"
 	"crypto/rand"
 	"encoding/base64"
-	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -30,11 +30,10 @@ func foreignFiles() []string {
 }
 
 // plantFiles begins a host's list afresh, as after a wipe of its disk.
-func (p *planted) plantFiles(h Host) (err error) {
+func (p *planted) plantFiles(ctx context.Context, h Host) error {
 	p.files[h] = map[string]string{}
+	_, err := p.sh(ctx, h, `for file; do mkdir -p "${file%/*}" && echo precious >"$file"; done`, foreignFiles()...)
 	for _, path := range foreignFiles() {
-		file := p.file(h, path)
-		err = errors.Join(err, os.MkdirAll(filepath.Dir(file), 0o755), os.WriteFile(file, []byte("precious\n"), 0o644))
 		p.note(h, path)
 	}
 	return err
