@@ -217,7 +217,7 @@ func (r firewallRole) describeLoss(old []firewall.Rule) string {
 	if wide := lists.Filter(old, r.policy.IsWide); len(wide) > 0 {
 		losses = append(losses, "closes "+lists.Join(lists.Union(lists.Map(wide, firewall.Rule.String)))+" to all others")
 	}
-	needed := slices.Concat(r.policy.ForHosts, r.policy.ForMasters)
+	needed := slices.Concat(r.policy.ForHosts, r.policy.ForMasters, r.policy.Helpful)
 	var unneeded []string
 	for _, rule := range old {
 		if rule.Port != "" && rule.Source.IsValid() && !slices.Contains(needed, rule.Port) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/installer/installer/pkg/clusterfile"
 	"github.com/installer/installer/runtime/internal/cluster"
+	"github.com/installer/installer/runtime/internal/op"
 	"github.com/installer/installer/runtime/internal/plan"
 	"github.com/installer/installer/runtime/internal/render"
 	"github.com/installer/installer/runtime/internal/step"
@@ -66,6 +67,29 @@ func TestARepairRestartsOnlyWhatReadsTheDamageAndNamesIt(t *testing.T) {
 				t.Errorf("got %q, want %q", got, c.want)
 			}
 		})
+	}
+}
+
+func TestAProgramOrKubeletsKeyThatIsNotWholeKeepsItsHostFromRebootingUntilApplyHasReplacedIt(t *testing.T) {
+	for _, path := range []string{"/usr/local/bin/kubelet", "/usr/local/bin/containerd", "/opt/cni/bin/bridge", render.ServingKeyPath} {
+		for _, name := range []string{"m2", "w1"} {
+			w := built(t, three)
+			w.host(name).put(garbage, path)
+			reboot := apply(three)
+			reboot.own = func() op.Operation { return new(op.Reboot) }
+			if _, err := w.plan(reboot); err == nil || !strings.Contains(err.Error(), "no good copy of "+path) {
+				t.Errorf("%s on %s: reboot gives %v", path, name, err)
+			}
+			names := func(s plan.Step) bool { return slices.Contains(s.Drift, path+" is damaged") }
+			if p := must(w.plan(apply(three))); !slices.ContainsFunc(p.Steps(), names) {
+				t.Errorf("%s on %s is no drift in:\n%s", path, name, show(p))
+			}
+			w.do(t, apply(three))
+			if w.host(name).Files[path] == garbage {
+				t.Errorf("%s on %s stays", path, name)
+			}
+			w.wantSettled(t, apply(three))
+		}
 	}
 }
 

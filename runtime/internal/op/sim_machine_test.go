@@ -188,6 +188,9 @@ func (m *machine) vipMasters() []netip.Addr {
 func (m *machine) held() registry.Held { return must(registry.DecodeHeld([]byte(m.Files[heldList]))) }
 
 // probe prints what probe.sh does, of the paths that it is asked for.
+// garbage is what the probe finds to be no whole program or key.
+const garbage = "garbage"
+
 func (m *machine) probe(etcdDir string, paths []string) []byte {
 	var out bytes.Buffer
 	say := func(words ...string) { out.WriteString(strings.Join(words, " ") + "\n") }
@@ -247,6 +250,9 @@ func (m *machine) probe(etcdDir string, paths []string) []byte {
 		say("path full", path)
 	}
 	for path, content := range m.Files {
+		if content == garbage {
+			say("broken", path)
+		}
 		if strings.HasPrefix(path, "/etc/cni/net.d/") {
 			say("cni-config", path)
 		}
