@@ -6,6 +6,7 @@ import (
 	"iter"
 	"math/rand/v2"
 	"slices"
+	"strings"
 )
 
 func firstShape() Shape {
@@ -64,12 +65,22 @@ func (d dice) round(past []Shape) Round {
 		rival := pick(d, "apply --yes", "certs renew --yes", "reboot --yes --hosts "+string(pick(d, before.Masters...)))
 		r.Rival, r.RivalAt = &Operation{"second operator", rival}, d.IntN(m.takes/2+1)
 	}
+	if words := strings.Fields(r.Operation.Command); words[0] == "delete" && d.chance(40) {
+		// The host is removed while it is away, and then comes back.
+		r.Operation.Command += " --force"
+		r.Faults = []Fault{{Kind: pick(d, powerCut, isolation), Host: Host(words[len(words)-1]), At: -5, For: 45}}
+	}
 	for range 3 + d.IntN(4) {
 		f := d.fault(r, m.takes)
 		if len(r.Faults) > 0 && !f.Kind.hitsRun() && d.chance(25) {
 			f.At = r.Faults[len(r.Faults)-1].At
 		}
 		r.Faults = append(r.Faults, f)
+		// One cause often harms two hosts alike.
+		if f.Host != "" && f.Peer == "" && d.chance(15) {
+			f.Host = pick(d, without(r.Before.Masters, f.Host)...)
+			r.Faults = append(r.Faults, f)
+		}
 	}
 	slices.SortStableFunc(r.Faults, func(a, b Fault) int { return cmp.Compare(a.At, b.At) })
 	return r

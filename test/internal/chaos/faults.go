@@ -23,6 +23,10 @@ type blow struct {
 
 func (b *blow) lasts() bool { return b.ended.IsZero() }
 
+func (b *blow) isOver() bool {
+	return time.Since(b.began) > time.Duration(b.For-min(b.At, 0))*time.Second
+}
+
 // losesData says whether the host's etcd may have lost what it had acknowledged.
 func (b *blow) losesData() bool {
 	return b.Kind == wipedDisk || b.Kind == lostEtcd || strings.HasPrefix(b.Target, "/var/lib/etcd/")

@@ -110,7 +110,7 @@ func (p *play) prepare(ctx context.Context) error {
 	return err
 }
 
-// run runs one command while faults strike and end, has it judged, and ends the faults.
+// run runs one command while faults strike and end, and has it judged under those that still last.
 func (p *play) run(ctx context.Context, command string, first bool) (o outcome, underFaults bool, err error) {
 	u, file := p.cluster.user, p.cluster.backups[len(p.cluster.backups)-1].file
 	if first && p.Stale != nil {
@@ -143,7 +143,9 @@ func (p *play) run(ctx context.Context, command string, first bool) (o outcome, 
 	}
 	p.judge.command(ctx, o, file, before, alone)
 	underFaults = slices.ContainsFunc(p.striker.blows, func(b *blow) bool { return b.lasts() || b.ended.After(o.began) })
-	return o, underFaults || !alone, p.liftIf(ctx, run.process, func(*blow) bool { return true })
+	// Faults that status takes for harmless have nothing more to show.
+	over := func(b *blow) bool { return b.Kind.hitsRun() || o.command == status && o.code == done || b.isOver() }
+	return o, underFaults || !alone, p.liftIf(ctx, run.process, over)
 }
 
 func (p *play) runRival(ctx context.Context) outcome {
@@ -169,10 +171,7 @@ func (p *play) attend(ctx context.Context, run running) (outcome, error) {
 		}
 		p.elapsed = earlier + time.Since(run.began)
 		p.strikeDue(ctx, run.process)
-		over := func(b *blow) bool {
-			return min(time.Since(b.began), time.Since(run.began)) > time.Duration(b.For)*time.Second
-		}
-		if err := p.liftIf(ctx, run.process, over); err != nil {
+		if err := p.liftIf(ctx, run.process, (*blow).isOver); err != nil {
 			return outcome{}, err
 		}
 	}

@@ -103,7 +103,7 @@ type Fault struct {
 	Kind FaultKind
 	// At counts the seconds in which the round's commands have run. One below zero strikes so long before the first.
 	At int
-	// For is its length in seconds. The end of a command cuts that short.
+	// For is its length in seconds, from the first command on.
 	For        int  `json:",omitempty"`
 	Host, Peer Host `json:",omitempty"`
 	// Target is a process, or a file. Without one, Pick chooses among the files that the host has then.

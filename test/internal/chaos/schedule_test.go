@@ -3,6 +3,7 @@ package chaos
 import (
 	"bytes"
 	"encoding/json"
+	"os"
 	"reflect"
 	"slices"
 	"strings"
@@ -81,6 +82,13 @@ func FuzzReadSchedule(f *testing.F) {
 			t.Errorf("%d rounds, and %v", len(rounds), err)
 		}
 	})
+}
+
+func TestTheRoundsThatFoundFaultsCanBeRead(t *testing.T) {
+	text, err := os.ReadFile("testdata/found.jsonl")
+	if rounds, failure := ReadSchedule(bytes.NewReader(text)); err != nil || len(rounds) != bytes.Count(text, []byte("\n")) {
+		t.Errorf("%d rounds: %v %v", len(rounds), err, failure)
+	}
 }
 
 func TestEachRuleCanStillBeTakenOut(t *testing.T) {
