@@ -28,11 +28,11 @@ func rules() []Rule {
 	}
 	return []Rule{
 		{
-			round("reboot", "reboot --yes --hosts m1", first, Fault{Kind: powerCut, Host: "m2", At: -60, For: 180}),
+			round("reboot", "reboot --yes --hosts m1", first, Fault{Kind: powerCut, Host: "m2", At: -50, For: 60}),
 			"quorum", "runtime/internal/quorum/quorum.go", "others.largestGroup() < min(voters/2+1, len(others.Voters()))", "others.largestGroup() < voters*0",
 		},
 		{
-			round("status", status, first, Fault{Kind: partition, Host: "n1", Peer: "s1", At: -1, For: 120}),
+			round("status", status, first, Fault{Kind: partition, Host: "n1", Peer: "s1", At: -1, For: 20}),
 			"health", "runtime/internal/health/health.go", "(*round).podPaths, (*round).podLinks,", "",
 		},
 		{
