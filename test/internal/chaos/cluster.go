@@ -61,10 +61,10 @@ func newCluster(ctx context.Context, u user, shape Shape) (*cluster, error) {
 	}
 	first, err := c.mustRun(ctx, "backup --out FILE", "first.backup")
 	c.backups = []backup{{first.span, "first.backup"}}
-	return c, errors.Join(err, c.working(ctx, everyWorker))
+	return c, errors.Join(err, c.working(ctx, everyHost))
 }
 
-func everyWorker(Host) bool { return true }
+func everyHost(Host) bool { return true }
 
 func (c *cluster) mustRun(ctx context.Context, command, backup string) (outcome, error) {
 	o, err := c.user.run(ctx, command, backup)

@@ -72,8 +72,8 @@ func (i inspector) members(ctx context.Context, master Host) ([]etcdMember, erro
 	return nil, fmt.Errorf("%s does not list etcd's members: %w", master, err)
 }
 
-// working fails unless the masters work, and the workers that are wanted. With all of them, DNS and a Service must work too.
-func (i inspector) working(ctx context.Context, wanted func(worker Host) bool) error {
+// working fails unless the wanted nodes work. With all of them, DNS and a Service must work too.
+func (i inspector) working(ctx context.Context, wanted func(Host) bool) error {
 	var old []object
 	renewed := false
 	return settle(ctx, func() error {
@@ -81,7 +81,7 @@ func (i inspector) working(ctx context.Context, wanted func(worker Host) bool) e
 		if err != nil {
 			return err
 		}
-		nodes := slices.DeleteFunc(slices.Clone(all), func(n object) bool { return !n.isMaster() && !wanted(n.host()) })
+		nodes := slices.DeleteFunc(slices.Clone(all), func(n object) bool { return !wanted(n.host()) })
 		for _, node := range nodes {
 			if err := i.nodeWorks(ctx, node, all); err != nil {
 				return fmt.Errorf("%s: %w", node.host(), err)

@@ -79,10 +79,11 @@ func (j *judge) success(ctx context.Context, o outcome) {
 	if j.struck(span{o.began, time.Now()}, unseen) {
 		return
 	}
-	// Only apply and status answer for the workers that they were not told of.
+	// Only apply and status answer for a host that a fault has hit and that they were not told of.
 	words := strings.Fields(o.command)
-	answersFor := func(worker Host) bool {
-		return words[0] == "apply" || words[0] == status || slices.Contains(words, string(worker))
+	answersFor := func(h Host) bool {
+		hit := slices.ContainsFunc(j.striker.blows, func(b *blow) bool { return b.Host == h || b.Peer == h })
+		return words[0] == "apply" || words[0] == status || !hit || slices.Contains(words, string(h))
 	}
 	j.journal.counts.SuccessesChecked++
 	if err := j.cluster.working(ctx, answersFor); err != nil && ctx.Err() == nil {

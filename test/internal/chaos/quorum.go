@@ -8,8 +8,10 @@ import (
 )
 
 const (
-	// longestElection is the longest time without a leader that is no loss of quorum.
-	longestElection = 10 * time.Second
+	// shortestOutage is longer than an election, and shorter than a restart of etcd.
+	shortestOutage = 4 * time.Second
+	// slowestElection is how long one may take after a fault has hit the leader.
+	slowestElection = 10 * time.Second
 	// tooLateToSee is how long before a loss of quorum a fault can strike without the installer's last check seeing it.
 	tooLateToSee = 20 * time.Second
 )
@@ -51,7 +53,7 @@ func (q *quorumLog) outages(within span) (outages []span) {
 	}
 	slices.SortFunc(times, time.Time.Compare)
 	for i, at := range times[1:] {
-		if at.Sub(times[i]) > longestElection {
+		if at.Sub(times[i]) > shortestOutage {
 			outages = append(outages, span{times[i], at})
 		}
 	}
@@ -69,10 +71,11 @@ func (q *quorumLog) faultsExplain(outage span, blows []*blow, memberships [][]Ho
 	var harming []Fault
 	for _, b := range blows {
 		isMaster := func(masters []Host) bool { return slices.Contains(masters, b.Host) }
-		if !b.mayHarmEtcd() || b.began.After(outage.began.Add(longestElection)) || !slices.ContainsFunc(memberships, isMaster) {
+		if !b.mayHarmEtcd() || b.began.After(outage.began.Add(shortestOutage)) || !slices.ContainsFunc(memberships, isMaster) {
 			continue
 		}
-		if b.inMidRun && outage.began.Sub(b.began) < tooLateToSee {
+		election := outage.began.Sub(b.began) < shortestOutage && outage.ended.Sub(outage.began) < slowestElection
+		if election || b.inMidRun && outage.began.Sub(b.began) < tooLateToSee {
 			return true
 		}
 		// A fault is over once its host has served again. A damaged file may strike at any later start.

@@ -7,8 +7,8 @@ import (
 )
 
 func TestOnlyALongSilenceOfAllMembersIsAnOutage(t *testing.T) {
-	q := quorumLog{served: map[Host][]time.Time{"m1": {at(1), at(15), at(50)}, "m2": {at(8), at(20), at(55)}}}
-	if got, want := q.outages(during(0, 70)), []span{during(20, 50), during(55, 70)}; !slices.Equal(got, want) {
+	q := quorumLog{served: map[Host][]time.Time{"m1": {at(1), at(7), at(20)}, "m2": {at(4), at(10), at(23)}}}
+	if got, want := q.outages(during(0, 30)), []span{during(10, 20), during(23, 30)}; !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }
