@@ -138,8 +138,9 @@ note_made() {
 
 # before_kubeadm: kubeadm writes its files in place, and so through a link. Each link among them becomes a copy.
 before_kubeadm() {
-	for output in /etc/kubernetes/manifests/etcd.yaml /etc/kubernetes/manifests/kube-*.yaml /var/lib/kubelet/config.yaml \
-		/var/lib/kubelet/instance-config.yaml /var/lib/kubelet/kubeadm-flags.env; do
+	static=/etc/kubernetes/manifests
+	for output in $static/etcd.yaml $static/kube-apiserver.yaml $static/kube-controller-manager.yaml $static/kube-scheduler.yaml \
+		/var/lib/kubelet/config.yaml /var/lib/kubelet/instance-config.yaml /var/lib/kubelet/kubeadm-flags.env; do
 		[ -L "$output" ] || continue
 		if [ -f "$output" ]; then put "$output" "$output"; else rm -f "$output"; fi
 	done

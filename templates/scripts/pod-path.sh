@@ -23,9 +23,9 @@ if [ -d $policy_mark ] && [ "${from%%:*}" != pod ]; then
 fi
 
 # An emptied program passes for a script, and succeeds, so each must say something.
-answers() { [ -n "$(CNI_COMMAND=VERSION timeout 10 "$@" </dev/null 2>/dev/null | head -n 1)" ] || echo "broken $1"; }
+answers() { [ -n "$(CNI_COMMAND=VERSION timeout 6 "$@" </dev/null 2>/dev/null | head -n 1)" ] || echo "broken $1"; }
 if [ "${from%%:*}" != pod ]; then
-	! have ctr || timeout 10 ctr version >/dev/null 2>&1 || echo "broken containerd"
+	! have ctr || timeout 8 ctr version >/dev/null 2>&1 || echo "broken containerd"
 	[ ! -s "$stamps/package-runc" ] || answers /usr/local/bin/runc --version
 	[ ! -s "$stamps/package-containerd" ] || answers /usr/local/bin/containerd-shim-runc-v2 -v
 fi

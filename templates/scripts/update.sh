@@ -168,7 +168,7 @@ task() {
 	esac
 }
 
-phase() { before_kubeadm && kubeadm init phase "$@" --config /etc/installer/kubeadm-local.yaml; }
+phase() { before_kubeadm; kubeadm init phase "$@" --config /etc/installer/kubeadm-local.yaml; }
 
 case $action in
 begin)

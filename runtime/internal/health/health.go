@@ -149,6 +149,19 @@ func (r *round) once(name string, judge func(context.Context, plan.Node) error) 
 	}
 }
 
+// twice gives a request a second chance, since status has no second round.
+func twice(ctx context.Context, request func(context.Context) error) (err error) {
+	for range 2 {
+		try, cancel := context.WithTimeout(ctx, answerLimit)
+		err = request(try)
+		cancel()
+		if err == nil {
+			break
+		}
+	}
+	return err
+}
+
 func (r *round) where(keep func(plan.Node) bool) []plan.Node {
 	return slices.DeleteFunc(slices.Clone(r.nodes), func(n plan.Node) bool { return !keep(n) })
 }

@@ -2,6 +2,7 @@ package health
 
 import (
 	"context"
+	"errors"
 	"net"
 	"net/netip"
 	"slices"
@@ -40,7 +41,10 @@ func (r *round) podLinks(ctx context.Context) []Problem {
 			})(ctx, from)
 			mu.Lock()
 			defer mu.Unlock()
-			answered[link{from.Name, to.Name}] = err == nil
+			// Any other failure is the caller's own, and says nothing of the link.
+			if err == nil || errors.Is(err, errSilent) {
+				answered[link{from.Name, to.Name}] = err == nil
+			}
 		})
 	})
 	cuts := cutLinks(answered)
@@ -57,15 +61,21 @@ func following(ring []plan.Node, i int) (next []plan.Node) {
 	return next
 }
 
-// callTunnel fails only for silence.
+var errSilent = errors.New("no answer")
+
 func (r *round) callTunnel(ctx context.Context, from plan.Node, end netip.Addr) error {
-	ctx, cancel := context.WithTimeout(ctx, answerLimit)
-	defer cancel()
-	if conn, err := r.Fleet.Host(from.ID).DialContext(ctx, "tcp", net.JoinHostPort(end.String(), "10250")); err == nil {
-		conn.Close()
+	return twice(ctx, func(ctx context.Context) error {
+		conn, err := r.Fleet.Host(from.ID).DialContext(ctx, "tcp", net.JoinHostPort(end.String(), "10250"))
+		switch {
+		case err == nil:
+			conn.Close()
+		case ctx.Err() != nil:
+			return errSilent
+		case !strings.Contains(err.Error(), "Connection refused"): // sshd gives the cause only in words.
+			return err
+		}
 		return nil
-	}
-	return ctx.Err()
+	})
 }
 
 // cutLinks gives, for each node, those that were silent to it. It leaves out one that answered nobody, whose firewall may drop such calls.

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/http/httptrace"
 	"net/netip"
 	"slices"
 
@@ -33,11 +34,9 @@ func (r *round) reports(n plan.Node) bool {
 
 // kubelets asks each as kubectl logs does. A node whose kubelet hangs stays Ready for most of a minute.
 func (r *round) kubelets(ctx context.Context) []Problem {
-	nodes := r.where(func(n plan.Node) bool { return r.reports(n) && !n.Inherited })
+	nodes := r.where(func(n plan.Node) bool { return r.reports(n) && !n.Inherited && r.Files.ChecksPods() })
 	return r.each(ctx, nodes, render.KubeletProgram, r.once("kubelet", func(ctx context.Context, n plan.Node) error {
-		ctx, cancel := context.WithTimeout(ctx, 2*answerLimit)
-		defer cancel()
-		if err := r.Gateway.API.Nodes().AskKubelet(ctx, n.Name); err != nil {
+		if err := twice(ctx, func(ctx context.Context) error { return r.Gateway.API.Nodes().AskKubelet(ctx, n.Name) }); err != nil {
 			return fmt.Errorf("its kubelet does not answer the API server at TCP 10250: %w", err)
 		}
 		return nil
@@ -49,11 +48,15 @@ func (r *round) proxies(ctx context.Context) []Problem {
 	nodes := r.where(func(n plan.Node) bool { return r.reports(n) && r.Files.Spec.Network.ProxyMode != clusterfile.NoProxy })
 	return r.each(ctx, nodes, render.ProxyProgram, r.once("kube-proxy", func(ctx context.Context, n plan.Node) error {
 		const address = "127.0.0.1:10256"
-		code, err := r.get(ctx, n, address, "http://"+address+"/livez", nil)
-		if errors.Is(err, context.DeadlineExceeded) || code == http.StatusServiceUnavailable {
-			return errors.New("its kube-proxy does not keep the rules of Services up to date")
-		}
-		return nil
+		return twice(ctx, func(ctx context.Context) error {
+			connected := false
+			ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected = true }})
+			code, err := r.get(ctx, n, address, "http://"+address+"/livez", nil)
+			if connected && errors.Is(err, context.DeadlineExceeded) || code == http.StatusServiceUnavailable {
+				return errors.New("its kube-proxy does not keep the rules of Services up to date")
+			}
+			return nil
+		})
 	}))
 }
 
