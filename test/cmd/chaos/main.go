@@ -49,11 +49,16 @@ func command() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "chaos", SilenceErrors: true, SilenceUsage: true, Args: cobra.NoArgs,
 		Long: "Run random operations under random faults, replacing any lab that is up.\nIt exits 1 on a violation, and 2 if it cannot go on.",
-		RunE: func(cmd *cobra.Command, _ []string) error { return run(cmd.Context(), o) },
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if ends := o.schedule != "" || o.last > 0; ends && !cmd.Flags().Changed("minutes") {
+				o.minutes = 0
+			}
+			return run(cmd.Context(), o)
+		},
 	}
 	flags := cmd.Flags()
 	flags.Uint64Var(&o.seed, "seed", 0, "the seed of the schedule; 0 draws one")
-	flags.IntVar(&o.minutes, "minutes", 30, "begin no round after this time")
+	flags.IntVar(&o.minutes, "minutes", 30, "begin no round after this time; 0 is no limit, and the default for a schedule with an end")
 	flags.IntVar(&o.first, "first", 1, "the round to begin with")
 	flags.IntVar(&o.last, "last", 0, "the round to end with")
 	flags.StringVar(&o.schedule, "schedule", "", "replay this file in the place of a seed")
@@ -112,7 +117,7 @@ func run(ctx context.Context, o options) error {
 	}
 	defer log.Close()
 	out, bin := io.MultiWriter(os.Stdout, log), filepath.Dir(self)
-	fmt.Fprintf(out, "chaos: %s, for %d minutes; the logs are in %s\n", name, o.minutes, dir)
+	fmt.Fprintf(out, "chaos: %s; the logs are in %s\n", name, dir)
 	installer := filepath.Join(bin, "installer")
 	if o.without != "" {
 		if installer, err = chaos.BuildWithout(ctx, o.without, bin, dir); err != nil {

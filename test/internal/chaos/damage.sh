@@ -18,7 +18,7 @@ list() {
 	fi
 	[ -d /etc/installer ] || return 0
 	# kubelet keeps its earlier certificates, and never reads them again.
-	keys=/var/lib/kubelet/pki serving=/var/lib/kubelet/pki/kubelet.*
+	keys=/var/lib/kubelet/pki serving='/var/lib/kubelet/pki/kubelet.*'
 	[ ! -e $keys/kubelet-server-current.pem ] || serving=$(readlink -f $keys/kubelet-server-current.pem)
 	# shellcheck disable=SC2086 # a pattern
 	find /etc/installer /etc/kubernetes /etc/containerd /etc/cni /etc/crictl.yaml /opt/cni/bin /usr/local/bin \

@@ -27,6 +27,10 @@ func (b *blow) isOver() bool {
 	return time.Since(b.began) > time.Duration(b.For-min(b.At, 0))*time.Second
 }
 
+func (f Fault) blocks(from, to Host) bool {
+	return f.Host == from && f.Peer == to || f.Kind == partition && f.Host == to && f.Peer == from
+}
+
 // losesData says whether the host's etcd may have lost what it had acknowledged.
 func (b *blow) losesData() bool {
 	return b.Kind == wipedDisk || b.Kind == lostEtcd || strings.HasPrefix(b.Target, "/var/lib/etcd/")
@@ -40,6 +44,8 @@ type striker struct {
 	*site
 	planted *planted
 	blows   []*blow
+	// halfDone is the failure of a fault that has left the lab in an unknown state.
+	halfDone error
 }
 
 var errNoRun = errors.New("no command runs")
@@ -78,7 +84,9 @@ func (s *striker) inflict(ctx context.Context, b *blow, run *os.Process) (err er
 	case fullDisk:
 		err = s.do(ctx, "fill", b.Host)
 	case wipedDisk:
-		err = errors.Join(s.do(ctx, "wipe", b.Host), s.planted.plantFiles(ctx, b.Host))
+		if err = errors.Join(s.do(ctx, "wipe", b.Host), s.planted.plantFiles(ctx, b.Host)); err != nil {
+			s.halfDone = err
+		}
 	case lostEtcd:
 		_, err = s.sh(ctx, b.Host, "pkill -STOP -x etcd; rm -r /var/lib/etcd/member || true; pkill -KILL -x etcd")
 	case frozenProcess:
@@ -110,7 +118,8 @@ func (s *striker) damage(ctx context.Context, b *blow) error {
 	if _, err := s.sh(ctx, b.Host, damageScript, string(b.Kind), b.Target, foreign); err != nil {
 		return err
 	}
-	if b.Kind == linkToCopy || b.Kind == linkToForeign {
+	// etcd itself writes through a link to its database.
+	if (b.Kind == linkToCopy || b.Kind == linkToForeign) && !b.losesData() {
 		s.planted.note(b.Host, foreign)
 	}
 	b.left = fingerprint(s.file(b.Host, b.Target))
@@ -125,7 +134,11 @@ func (s *striker) lift(ctx context.Context, b *blow, run *os.Process) (err error
 	case isolation:
 		err = s.do(ctx, "heal", b.Host)
 	case partition, oneWay:
-		err = errors.Join(s.do(ctx, "unblock", b.Host, b.Peer), s.do(ctx, "unblock", b.Peer, b.Host))
+		for _, way := range [][2]Host{{b.Host, b.Peer}, {b.Peer, b.Host}} {
+			if !slices.ContainsFunc(s.blows, func(o *blow) bool { return o != b && o.lasts() && o.blocks(way[0], way[1]) }) {
+				err = errors.Join(err, s.do(ctx, "unblock", way[0], way[1]))
+			}
+		}
 	case fullDisk:
 		err = s.do(ctx, "free", b.Host)
 	case frozenProcess:

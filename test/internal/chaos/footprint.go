@@ -68,6 +68,7 @@ func (i inspector) filesOf(h Host) map[string]string {
 	files := map[string]string{}
 	for _, root := range []string{
 		"/etc/installer", "/etc/kubernetes", "/etc/containerd", "/etc/systemd/system", "/usr/local/bin", "/opt/cni", "/var/lib/kubelet/config.yaml",
+		"/etc/cni", "/etc/sysctl.d", "/etc/modules-load.d", "/var/lib/installer/previous", "/var/lib/installer/set-aside",
 	} {
 		top := i.file(h, root)
 		_ = filepath.WalkDir(top, func(path string, entry fs.DirEntry, _ error) error {

@@ -2,6 +2,7 @@ package chaos
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -60,6 +61,8 @@ func (h *history) acknowledged() (n int) {
 	return n
 }
 
+var errUndecided = errors.New("the clients' history has grown too long to check; go on with another seed")
+
 // check fails unless the history is linearizable. The clients must have stopped.
 func (h *history) check() error {
 	for _, key := range registers() {
@@ -80,8 +83,11 @@ func (h *history) check() error {
 				return next
 			},
 		}
-		if result := porcupine.CheckOperationsTimeout(model.ToModel(), calls, 2*time.Minute); result != porcupine.Ok {
-			return fmt.Errorf("porcupine's verdict on the %d calls to the Secret %s is %s", len(events), key, result)
+		switch porcupine.CheckOperationsTimeout(model.ToModel(), calls, 2*time.Minute) {
+		case porcupine.Illegal:
+			return fmt.Errorf("no order explains the %d calls to the Secret %s", len(events), key)
+		case porcupine.Unknown:
+			return errUndecided
 		}
 	}
 	return nil

@@ -101,6 +101,15 @@ func (i inspector) working(ctx context.Context, wanted func(Host) bool) error {
 	})
 }
 
+// hasNode fails unless the host's Node is there, or gone, as wanted.
+func (i inspector) hasNode(ctx context.Context, h Host, wanted bool) error {
+	nodes, _, err := i.nodes(ctx)
+	if has := slices.ContainsFunc(nodes, func(n object) bool { return n.host() == h }); err == nil && has != wanted {
+		return fmt.Errorf("whether %s has a Node is %t", h, has)
+	}
+	return err
+}
+
 func settle(ctx context.Context, check func() error) error {
 	for began := time.Now(); ; sleep(ctx, time.Second) {
 		if err := check(); err == nil || time.Since(began) > settleLimit || ctx.Err() != nil {

@@ -2,6 +2,7 @@ package chaos
 
 import (
 	"context"
+	"errors"
 	"path"
 	"slices"
 	"strings"
@@ -40,7 +41,7 @@ const noticeTime = time.Minute
 
 // command judges a command that has just ended, under the faults that still last. file is the backup that it was given.
 func (j *judge) command(ctx context.Context, o outcome, file string, before footprint, alone bool) {
-	j.ending(o)
+	j.ending(o, true)
 	j.cluster.planted.learnKeys()
 	switch verb := strings.Fields(o.command)[0]; {
 	case verb == "restore" && o.code != refused:
@@ -59,8 +60,9 @@ func (j *judge) command(ctx context.Context, o outcome, file string, before foot
 	}
 }
 
-func (j *judge) ending(o outcome) {
-	signalled := j.struck(o.span, func(b *blow) bool { return b.Kind == killedRun || b.Kind == stoppedRun })
+// ending excuses an end by a signal only if the command may have been sent one.
+func (j *judge) ending(o outcome, target bool) {
+	signalled := target && o.code < 0 && j.struck(o.span, func(b *blow) bool { return b.Kind == killedRun || b.Kind == stoppedRun })
 	if took := o.ended.Sub(o.began); took >= runLimit || !slices.Contains([]int{done, failed, refused}, o.code) && !signalled {
 		j.journal.violation(endsCleanly, "%s exits %d after %s:\n%s", o.command, o.code, took.Round(time.Second), process.Tail(o.output))
 	}
@@ -86,7 +88,11 @@ func (j *judge) success(ctx context.Context, o outcome) {
 		return words[0] == "apply" || words[0] == status || !hit || slices.Contains(words, string(h))
 	}
 	j.journal.counts.SuccessesChecked++
-	if err := j.cluster.working(ctx, answersFor); err != nil && ctx.Err() == nil {
+	err := j.cluster.working(ctx, answersFor)
+	if named := slices.IndexFunc(words, func(w string) bool { return slices.Contains(allHosts(), Host(w)) }); named > 0 {
+		err = errors.Join(err, j.cluster.hasNode(ctx, Host(words[named]), words[0] != "delete"))
+	}
+	if err != nil && ctx.Err() == nil {
 		j.journal.violation(successIsTrue, "after %s: %v", o.command, err)
 	}
 }
@@ -150,7 +156,9 @@ func (j *judge) recovery(ctx context.Context) {
 
 // needsRepair leaves out the damage that can do no harm, as docs/health.md lists it.
 func (b *blow) needsRepair() bool {
-	return b.Kind.damagesFile() && b.Kind != linkToCopy && !slices.ContainsFunc([]string{
+	// Only a pod cannot follow a link.
+	harmless := b.Kind == linkToCopy && !strings.HasPrefix(b.Target, "/etc/kubernetes/pki/") && !strings.HasPrefix(b.Target, "/etc/installer/vip/")
+	return b.Kind.damagesFile() && !harmless && !slices.ContainsFunc([]string{
 		// Nothing that runs reads these, and the installer writes them anew before it needs them.
 		"/etc/installer/done/*", "/etc/installer/kubeadm*.yaml", "/etc/installer/places", "/var/lib/installer/vip/status.json",
 		// These are the user's to change.
@@ -162,7 +170,7 @@ func (b *blow) needsRepair() bool {
 }
 
 // round judges what is known only once the clients have stopped.
-func (j *judge) round() {
+func (j *judge) round() (undecided error) {
 	for _, outage := range j.cluster.quorum.outages(span{j.began, time.Now()}) {
 		// A restore stops etcd by design.
 		restoring := len(j.restores) > 0 && outage.ended.After(j.restores[0].began) && outage.began.Before(j.restores[len(j.restores)-1].ended)
@@ -174,7 +182,9 @@ func (j *judge) round() {
 			j.journal.violation(keepsQuorum, "%s", text)
 		}
 	}
-	if err := j.cluster.history.check(); err != nil {
+	if err := j.cluster.history.check(); errors.Is(err, errUndecided) {
+		undecided = err
+	} else if err != nil {
 		j.journal.violation(linearizable, "%v", err)
 	}
 	for _, harm := range j.cluster.planted.harmedFiles() {
@@ -184,4 +194,5 @@ func (j *judge) round() {
 	for _, leak := range j.cluster.planted.leaks(logs...) {
 		j.journal.violation(secretsStay, "%s", leak)
 	}
+	return undecided
 }

@@ -2,6 +2,7 @@ package chaos
 
 import (
 	"context"
+	"regexp"
 	"slices"
 	"sync"
 	"time"
@@ -70,7 +71,9 @@ func (q *quorumLog) servedIn(h Host, s span) bool {
 func (q *quorumLog) faultsExplain(outage span, blows []*blow, memberships [][]Host) bool {
 	var harming []Fault
 	for _, b := range blows {
-		isMaster := func(masters []Host) bool { return slices.Contains(masters, b.Host) }
+		isMaster := func(masters []Host) bool {
+			return slices.Contains(masters, b.Host) && (b.Peer == "" || slices.Contains(masters, b.Peer))
+		}
 		if !b.mayHarmEtcd() || b.began.After(outage.began.Add(shortestOutage)) || !slices.ContainsFunc(memberships, isMaster) {
 			continue
 		}
@@ -86,11 +89,17 @@ func (q *quorumLog) faultsExplain(outage span, blows []*blow, memberships [][]Ho
 	return slices.ContainsFunc(memberships, func(masters []Host) bool { return !leaveQuorum(harming, masters) })
 }
 
+// startsEtcd matches the files of etcd, and of what starts it.
+var startsEtcd = regexp.MustCompile(`etcd/|etcd\.yaml|kubelet|containerd|runc|/(prepare\.sh|adapt\.sh|host\.env|ca\.crt)$`)
+
 func (f Fault) mayHarmEtcd() bool {
 	if f.Kind == frozenProcess || f.Kind == killedProcess {
 		return f.Target == "etcd"
 	}
-	return !f.Kind.hitsRun() && f.Peer != operatorSide
+	if f.Kind.damagesFile() {
+		return startsEtcd.MatchString(f.Target)
+	}
+	return !f.Kind.hitsRun()
 }
 
 // leaveQuorum says whether some unharmed master has whole links to enough others.

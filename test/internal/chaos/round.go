@@ -41,8 +41,8 @@ func playRound(ctx context.Context, c *cluster, r Round, j *journal) (Round, err
 		p.judge.recovery(ctx)
 	}
 	stop()
-	if err = errors.Join(err, ctx.Err()); err == nil {
-		p.judge.round()
+	if err = errors.Join(err, ctx.Err(), p.striker.halfDone); err == nil {
+		err = p.judge.round()
 	}
 	c.shape = r.After
 	return r, err
@@ -138,7 +138,7 @@ func (p *play) run(ctx context.Context, command string, first bool) (o outcome, 
 	alone := true
 	if other, ran := <-rival; ran {
 		p.journal.command(other, "Clusterfile.rival")
-		p.judge.ending(other)
+		p.judge.ending(other, false)
 		alone = other.code == refused
 	}
 	p.judge.command(ctx, o, file, before, alone)

@@ -19,7 +19,7 @@ type Options struct {
 	// Lab and Installer are programs, and Dir gets the schedule and the logs.
 	Lab, Installer, Dir string
 	Rounds              iter.Seq[Round]
-	// Length is the time after which no further round begins.
+	// Length is the time after which no further round begins. Zero is no limit.
 	Length time.Duration
 	// Keep ends the run at the first violation, and leaves its lab up.
 	Keep bool
@@ -46,7 +46,7 @@ func Run(ctx context.Context, o Options) (Counts, error) {
 func playAll(ctx context.Context, o Options, u user, j *journal) (err error) {
 	var c *cluster
 	for r := range o.Rounds {
-		if time.Since(j.began) > o.Length {
+		if o.Length > 0 && time.Since(j.began) > o.Length {
 			return nil
 		}
 		if c == nil || c.shape.String() != r.Before.String() {
