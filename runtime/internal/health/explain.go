@@ -31,7 +31,7 @@ func (c *Cluster) explain(ctx context.Context, problems []Problem) []string {
 	wait.Each(ctx, c.Concurrency, logged, func(ctx context.Context, p *Problem) {
 		p.Text += LastLines(ctx, c.Fleet.Host(p.Node.ID), p.Program)
 		if strings.HasPrefix(p.Text, unhealthyVoter) {
-			p.Text += fmt.Sprintf("\n  if its data is damaged, replace it: installer delete --force --masters %s, then installer join --masters %[1]s", p.Node.ID)
+			p.Text += fmt.Sprintf("\n  if installer apply does not cure it, and its log shows damaged data, replace it: installer delete --force --masters %s, then installer join --masters %[1]s", p.Node.ID)
 		}
 	})
 	return describe(problems)
