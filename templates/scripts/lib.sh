@@ -136,6 +136,14 @@ note_made() {
 	put "$run/made" $made
 }
 
+# restart_proxy: a kube-proxy that has lost its API server backs off twice, for up to a minute each time, before it lists Services again.
+# Its rules stay while kubelet starts a new one, which lists them at once.
+restart_proxy() {
+	for id in $(timeout 15 ctr -n k8s.io containers list --quiet 'labels."io.kubernetes.container.name"==kube-proxy' 2>/dev/null); do
+		timeout 15 ctr -n k8s.io tasks kill "$id" 2>/dev/null || true
+	done
+}
+
 # before_kubeadm: kubeadm writes its files in place, and so through a link. Each link among them becomes a copy.
 before_kubeadm() {
 	static=/etc/kubernetes/manifests

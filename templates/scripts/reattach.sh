@@ -6,4 +6,5 @@ if [ "$2" = unknown ] || { [ -e "$stamps/pod-network" ] && [ "$(cat "$stamps/pod
 	rm -f /etc/cni/net.d/10-installer.conflist
 	systemctl try-restart kubelet
 fi
+[ -e /etc/kubernetes/manifests/kube-apiserver.yaml ] || restart_proxy # A master's was restarted with its control plane.
 stamp reattached "$1"

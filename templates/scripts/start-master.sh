@@ -21,6 +21,8 @@ phase etcd local
 phase control-plane all
 point_signer
 phase kubelet-start
+# After a restore the master still has its pods. kubelet starts this one again once it has an API.
+restart_proxy
 sync -f /etc/kubernetes /var/lib/kubelet
 prune_documents
 note_made "$@"
