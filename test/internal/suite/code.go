@@ -65,7 +65,7 @@ func affectsScenarios(name string) bool {
 	case strings.HasSuffix(name, "_test.go"), strings.Contains(name, "/testdata/"):
 		return false
 	}
-	return !slices.ContainsFunc([]string{"docs", ".ci", ".github", "test/cmd/bench", "test/internal/bench"}, within)
+	return !slices.ContainsFunc([]string{"docs", ".ci", ".github", "test/cmd/bench", "test/internal/bench", "test/cmd/chaos", "test/internal/chaos"}, within)
 }
 
 // copyTo replaces dir with the code.
