@@ -123,8 +123,10 @@ func (a DropDeparted) Do(ctx context.Context, t *Target) error {
 // Reattach restarts kube-proxy. It restarts kubelet only if the restored data lacks its Node, or gives that another pod subnet.
 type Reattach struct{}
 
-func (Reattach) Kind() plan.Kind           { return plan.Kind{Name: "reattach", Bounded: true} }
-func (Reattach) Describe(plan.Node) string { return "attach it to the restored cluster, with a new kube-proxy" }
+func (Reattach) Kind() plan.Kind { return plan.Kind{Name: "reattach", Bounded: true} }
+func (Reattach) Describe(plan.Node) string {
+	return "attach it to the restored cluster, with a new kube-proxy"
+}
 
 func (Reattach) Do(ctx context.Context, t *Target) error {
 	node, registered, err := t.findNode(ctx)
