@@ -238,7 +238,7 @@ func checkNoProxy(s string) (string, error) {
 
 func checkCheckName(s string) (string, error) {
 	ours := strings.Fields(`cpu memory disk programs kernel sysctl cgroups swap clock identity ports reachability
-		mtu routes leftovers resolver proxy firewall netfilter flannel selinux runtime etcd health etcd-version pod-traffic named-files floating-address`)
+		mtu routes leftovers resolver proxy firewall netfilter flannel selinux runtime etcd health etcd-version pod-traffic kubelet-port named-files floating-address`)
 	switch {
 	case strings.EqualFold(s, "all"):
 		return "", errors.New("checks cannot all be skipped; name each one")

@@ -34,7 +34,10 @@ func (r *round) reports(n plan.Node) bool {
 
 // kubelets asks each as kubectl logs does. A node whose kubelet hangs stays Ready for most of a minute.
 func (r *round) kubelets(ctx context.Context) []Problem {
-	nodes := r.where(func(n plan.Node) bool { return r.reports(n) && !n.Inherited && r.Files.ChecksPods() })
+	if slices.Contains(r.Files.Spec.Preflight.Ignore, render.KubeletPortCheck) {
+		return nil
+	}
+	nodes := r.where(func(n plan.Node) bool { return r.reports(n) && !n.Inherited })
 	return r.each(ctx, nodes, render.KubeletProgram, r.once("kubelet", func(ctx context.Context, n plan.Node) error {
 		if err := twice(ctx, func(ctx context.Context) error { return r.Gateway.API.Nodes().AskKubelet(ctx, n.Name) }); err != nil {
 			return fmt.Errorf("its kubelet does not answer the API server at TCP 10250: %w", err)

@@ -53,7 +53,7 @@ func (r *round) podPaths(ctx context.Context) []Problem {
 	if err != nil {
 		return ofCluster(err)
 	}
-	ready := r.where(func(n plan.Node) bool { return r.registered[n.Name].Ready && (r.Files.ChecksPods() || r.enforces(n)) })
+	ready := r.where(func(n plan.Node) bool { return r.registered[n.Name].Ready })
 	return r.each(ctx, ready, "", r.once("pod path", func(ctx context.Context, n plan.Node) error {
 		from, subnets := "host:", r.registered[n.Name].PodSubnets
 		i := slices.IndexFunc(subnets, func(subnet netip.Prefix) bool { return subnet.Addr().Is4() == d.service.Is4() })
@@ -64,22 +64,25 @@ func (r *round) podPaths(ctx context.Context) []Problem {
 	}))
 }
 
-// pathAndEnforcer judges both from one command.
+// pathAndEnforcer judges both, and the container runtime, from one command.
 func (r *round) pathAndEnforcer(ctx context.Context, n plan.Node, from string, d dns) error {
 	targets := d.targets(n)
 	if !r.Files.ChecksPods() {
 		from, targets = "host:", nil
 	}
 	out, err := r.tryPath(ctx, n, from, targets)
-	if err == nil && r.enforces(n) && judgePath(out, targets) != nil {
+	if err == nil && r.enforces(n) && targets != nil && judgePath(out, targets) != nil {
 		// The enforcer takes an address for that of a finished pod which had it, and applies that pod's policies. The next try gets another.
 		out, err = r.tryPath(ctx, n, from, targets)
 	}
 	if err == nil && r.enforces(n) {
 		err = judgeEnforcer(out)
 	}
-	if err != nil || !r.Files.ChecksPods() {
+	if err != nil {
 		return err
+	}
+	if targets == nil {
+		return judgePath(out, nil)
 	}
 	return r.blamePolicies(ctx, judgePath(out, targets))
 }

@@ -162,6 +162,9 @@ func (ps Programs) ElectsAsUsual(program Program) bool {
 // PodTrafficCheck names the checks from inside pods in spec.preflight.ignore, for clusters whose policies forbid them.
 const PodTrafficCheck = "pod-traffic"
 
+// KubeletPortCheck names the check that API servers reach each kubelet, for sites whose firewall forbids that.
+const KubeletPortCheck = "kubelet-port"
+
 // Networked says whether nodes and DNS can be expected to work once the add-ons are in.
 func (c *Cluster) Networked() bool {
 	return c.PodNetwork().Managed() || c.Spec.Network.Existing || slices.ContainsFunc(c.Spec.Addons, func(a clusterfile.Addon) bool { return a.PodNetwork })
