@@ -171,14 +171,14 @@ func describeProxy(d *draft) {
 	d.found("kube-proxy: %s", mode)
 }
 
-// checkProxyPods refuses the edits that change what kube-proxy does, since kubeadm makes its DaemonSet anew.
+// checkProxyPods refuses the edits that would overrule the Clusterfile, or leave a node without kube-proxy.
 func checkProxyPods(d *draft) {
-	const lost = "the DaemonSet kube-system/kube-proxy has %s, which would be lost"
+	const unfit = "the DaemonSet kube-system/kube-proxy has %s, and the installer runs it on every node with the Clusterfile's settings"
 	stock := []string{"/usr/local/bin/kube-proxy", "--config=/var/lib/kube-proxy/config.conf", "--hostname-override=$(NODE_NAME)"}
 	if own := lists.Filter(d.api.ProxyWords, func(word string) bool { return !slices.Contains(stock, word) }); len(own) > 0 {
-		d.refuse(refusal.Settings.Because(lost, "the further arguments "+strings.Join(own, " ")).Fix("take those out; its settings belong in its ConfigMap"))
+		d.refuse(refusal.Settings.Because(unfit, "the further arguments "+strings.Join(own, " ")).Fix("take those out; its settings belong in its ConfigMap"))
 	}
 	if d.api.ProxyChoosy {
-		d.refuse(refusal.Settings.Because(lost, "a selector or an affinity of its own").Fix("take that out; if another program routes Services, delete the DaemonSet"))
+		d.refuse(refusal.Settings.Because(unfit, "a selector or an affinity of its own").Fix("take that out; if another program routes Services, delete the DaemonSet"))
 	}
 }

@@ -58,6 +58,17 @@ func (s system) Fit(ctx context.Context, component render.Component) error {
 	return err
 }
 
+func (s system) KeepingEdits(ctx context.Context, component render.Component, replace func() error) error {
+	edits := kube.Edits{Client: s.Client, Workload: workloadOf(component)}
+	if err := wait.For(ctx, restartLimit, edits.Save); err != nil {
+		return err
+	}
+	if err := replace(); err != nil {
+		return err
+	}
+	return wait.For(ctx, restartLimit, edits.Restore)
+}
+
 func (s system) RollOut(ctx context.Context, component render.Component, sum string) error {
 	w := workloadOf(component)
 	// CoreDNS follows a new image by itself. The others read their ConfigMap only as they start.

@@ -151,7 +151,14 @@ func (api) Drop(netip.Addr)                                   {}
 func (api) Presents(context.Context, plan.Node, []byte) error { return nil }
 func (api) PublicAddress(context.Context, []plan.Node) error  { return nil }
 
-func (a api) RevokeTokens(ctx context.Context, _ string) error                { return a.up(ctx) }
+func (a api) RevokeTokens(ctx context.Context, _ string) error { return a.up(ctx) }
+func (a api) KeepingEdits(ctx context.Context, _ render.Component, replace func() error) error {
+	if err := a.up(ctx); err != nil {
+		return err
+	}
+	return replace()
+}
+
 func (a api) RollOut(ctx context.Context, _ render.Component, _ string) error { return a.up(ctx) }
 func (a api) QuickenDNS(ctx context.Context) error                            { return a.up(ctx) }
 func (a api) SpreadDNS(ctx context.Context, _ *int) error                     { return a.up(ctx) }

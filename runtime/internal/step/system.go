@@ -110,7 +110,11 @@ func (a UpdateCluster) store(ctx context.Context, t *Target) error {
 	if err != nil {
 		return err
 	}
-	return t.Host.Send(ctx, "store", files, string(a.Component))
+	replace := func() error { return t.Host.Send(ctx, "store", files, string(a.Component)) }
+	if a.Component == render.StoredComponent {
+		return replace()
+	}
+	return t.System.KeepingEdits(ctx, a.Component, replace)
 }
 
 // SpreadDNS moves one of CoreDNS's pods if both are on one node.

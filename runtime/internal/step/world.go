@@ -212,6 +212,8 @@ type System interface {
 	RevokeTokens(ctx context.Context, description string) error
 	// RollOut restarts the pods of a component, unless they were started for this sum, and waits for them.
 	RollOut(ctx context.Context, component render.Component, sum string) error
+	// KeepingEdits runs replace, in which kubeadm makes a component's workload anew, and puts back what users had changed in its pods.
+	KeepingEdits(ctx context.Context, component render.Component, replace func() error) error
 	// Fit makes the pods of kube-proxy or flannel suit the nodes that have the labels of traits.
 	Fit(context.Context, render.Component) error
 	DeletePolicyObjects(context.Context, []snapshot.PolicyObject) error

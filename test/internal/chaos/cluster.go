@@ -78,6 +78,9 @@ func (c *cluster) populate(ctx context.Context, tokenSecret string) error {
 	if err := process.Feed(ctx, strings.Replace(workload, "TOKEN_SECRET", tokenSecret, 1), c.program, "run", "--", "kubectl", "create", "-f", "-"); err != nil {
 		return err
 	}
+	if err := c.plantEdits(ctx); err != nil {
+		return err
+	}
 	api := c.apiServer(c.shape.Masters[0])
 	err := settle(ctx, func() error {
 		_, err := api.call(ctx, http.MethodPost, secrets, secret("planted", "", c.planted.newSecret("a Secret's value")))

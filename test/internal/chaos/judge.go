@@ -146,6 +146,9 @@ func (j *judge) recovery(ctx context.Context) {
 	if err := j.cluster.matches(ctx, j.After); err != nil && ctx.Err() == nil {
 		j.journal.violation(wayBack, "status shows nothing left to do, but %v", err)
 	}
+	if err := j.cluster.editsStay(ctx); err != nil && ctx.Err() == nil {
+		j.journal.violation(foreignSurvive, "%v", err)
+	}
 	for _, b := range j.striker.blows {
 		wiped := j.struck(span{b.began, time.Now()}, func(o *blow) bool { return o.Kind == wipedDisk && o.Host == b.Host })
 		if b.needsRepair() && !wiped && slices.Contains(j.After.hosts(), b.Host) && fingerprint(j.cluster.file(b.Host, b.Target)) == b.left {
