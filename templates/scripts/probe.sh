@@ -125,7 +125,11 @@ for wal in "$etcd"/member/wal/*.wal; do
 done
 
 if have ctr && [ -S /run/containerd/containerd.sock ]; then
-	timeout 20 ctr -n k8s.io images list --quiet 2>/dev/null | lines image
+	if images=$(timeout 20 ctr -n k8s.io images list --quiet 2>/dev/null); then
+		[ -z "$images" ] || printf '%s\n' "$images" | lines image
+	else
+		echo "images-unlisted yes"
+	fi
 fi
 if [ ! -e "$stamps/containerd" ] && have containerd; then
 	containerd config dump 2>/dev/null | grep -E '^ *sandbox(_image)? = ' | lines sandbox

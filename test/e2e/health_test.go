@@ -151,6 +151,15 @@ func TestFalseHealth(t *testing.T) {
 		l.mentions("the status", l.installer(done, "status", "-f", "changed").stdout, "hook policy", "update the add-on site", "set up registries")
 	})
 
+	for _, unit := range []string{"kubelet", "containerd"} {
+		l.check("status finds a "+unit+" that hangs, and names the command that cures it", func(l lab) {
+			l.sh("n1", `pkill -STOP -x "$1"`, unit)
+			l.unhealthy("n1 (", "installer exec --hosts n1 -- systemctl restart "+unit)
+			l.installer(done, "exec", "--hosts", "n1", "--", "systemctl", "restart", unit)
+			l.eventually("the cluster is healthy", 2*time.Minute, func(l lab) { l.installer(done, "status") })
+		})
+	}
+
 	l.check("a systemd that does not answer is no stopped containerd", func(l lab) {
 		const shim = "/usr/local/sbin/systemctl"
 		runtime := l.pids("containerd", "n1")

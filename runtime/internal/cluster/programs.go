@@ -23,8 +23,7 @@ func (d Disk) OtherRuntime() []artifacts.Package {
 
 // lacksEtcdImage says that the image which the master's manifest names is known not to be there.
 func (d Disk) lacksEtcdImage() bool {
-	f := d.host.Facts
-	return f.Runs("containerd") && !slices.Contains(f.Images, artifacts.Etcd(f.EtcdTag))
+	return d.host.Facts.LacksImage(artifacts.Etcd(d.host.Facts.EtcdTag))
 }
 
 // EtcdTag is the one that a running master should have. A later minor stays whatever the settings say: it has moved the data on.

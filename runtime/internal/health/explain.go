@@ -8,6 +8,7 @@ import (
 
 	"github.com/installer/installer/pkg/remote"
 	"github.com/installer/installer/runtime/internal/fleet"
+	"github.com/installer/installer/runtime/internal/plan"
 	"github.com/installer/installer/runtime/internal/render"
 	"github.com/installer/installer/runtime/internal/scrub"
 	"github.com/installer/installer/runtime/internal/wait"
@@ -35,6 +36,11 @@ func (c *Cluster) explain(ctx context.Context, problems []Problem) []string {
 		}
 	})
 	return describe(problems)
+}
+
+// ifItHangs is for a unit that runs, which apply leaves alone. Pods run on while it restarts.
+func ifItHangs(n plan.Node, unit string) string {
+	return "\n  if it hangs, restart it: installer exec --hosts " + n.Name + " -- systemctl restart " + unit
 }
 
 // describe gives a line for each problem, and one for all if more than a few hosts have the same.

@@ -81,10 +81,14 @@ func (r *round) pathAndEnforcer(ctx context.Context, n plan.Node, from string, d
 	if err != nil {
 		return err
 	}
-	if targets == nil {
-		return judgePath(out, nil)
+	switch err := judgePath(out, targets); {
+	case slices.Contains(strings.Split(out, "\n"), "broken containerd"):
+		return fmt.Errorf("%w%s", err, ifItHangs(n, "containerd"))
+	case targets == nil:
+		return err
+	default:
+		return r.blamePolicies(ctx, err)
 	}
-	return r.blamePolicies(ctx, judgePath(out, targets))
 }
 
 // FromPod fails unless the running pod with this UID reaches DNS, and a pod on another node if there is one.

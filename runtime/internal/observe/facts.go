@@ -99,6 +99,8 @@ func parseFacts(out []byte) (*snapshot.Facts, error) {
 			f.EtcdTag = artifacts.Tag(words[1])
 		case "kube-apiserver":
 			f.APIVersion = artifacts.Tag(words[1])
+		case "images-unlisted":
+			f.ImagesUnlisted = true
 		case "image":
 			f.Images = append(f.Images, words[0])
 		case "containerd-drop-in":

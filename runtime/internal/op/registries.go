@@ -140,7 +140,7 @@ func hasOldReplica(c *cluster.View, h *cluster.Host) bool {
 // tag is that of the image which a master's replica should run. An old bundle takes none back.
 func (r registries) tag(h *cluster.Host) string {
 	has, wanted := h.Facts.Stamps.RegistryTag(), r.c.Files.Release.RegistryTag
-	if artifacts.Older(wanted, has) && (slices.Contains(h.Facts.Images, artifacts.Registry(has)) || !h.Facts.Runs("containerd")) {
+	if artifacts.Older(wanted, has) && !h.Facts.LacksImage(artifacts.Registry(has)) {
 		return has
 	}
 	return wanted

@@ -31,6 +31,7 @@ type machine struct {
 	// Units has systemd's state of each unit that is not inactive.
 	Units        map[string]string
 	Images       []string
+	RuntimeHangs bool
 	WrongSysctls []string
 	// LacksQueue is a kernel that cannot enforce NetworkPolicy, and PolicyRules one that has an enforcer's rules.
 	LacksQueue, PolicyRules bool
@@ -242,9 +243,12 @@ func (m *machine) probe(etcdDir string, paths []string) []byte {
 		say("wrong-sysctl", line)
 	}
 	for _, ref := range m.Images {
-		if m.runs("containerd") {
+		if m.runs("containerd") && !m.RuntimeHangs {
 			say("image", ref)
 		}
+	}
+	if m.RuntimeHangs {
+		say("images-unlisted", "yes")
 	}
 	for _, path := range m.Full {
 		say("path full", path)

@@ -160,6 +160,11 @@ func TestAHostThatIsAheadOfTheRecordKeepsItsVersions(t *testing.T) {
 	w.failAt(t, pinning(apply(three), "runc: 1.4.6"), "update", "m2", 0)
 	w.wantSettled(t, apply(three))
 	w.wantVersions(t, "m1", "2.3.8 1.4.6 3.7.4-0")
+
+	w.host("m1").RuntimeHangs = true
+	if got := changes(must(w.plan(apply(three)))); got != "import-images m1" {
+		t.Errorf("with a containerd that lists no images, the plan is: %s", got)
+	}
 }
 
 func TestANewDefaultArrivesOnlyThroughApplyAndOnlyIfTheBundleHasIt(t *testing.T) {

@@ -56,7 +56,9 @@ type Facts struct {
 	ChangedSinceAdoption []string
 	// EtcdSealed says that etcd's manifest lets it start only from the data that it has.
 	EtcdData, EtcdSealed bool
-	Images               []string
+	// ImagesUnlisted says that containerd was asked for its Images, and gave no answer.
+	Images         []string
+	ImagesUnlisted bool
 	// EtcdTag and APIVersion are what a master's manifests name.
 	EtcdTag, APIVersion string
 	// Held lists the images in a master's replica of the local registry.
@@ -110,6 +112,11 @@ func (f *Facts) Runs(unit string) bool { return slices.Contains(f.Active, unit) 
 
 // Stopped says whether a unit is known not to run.
 func (f *Facts) Stopped(unit string) bool { return !f.Runs(unit) && !slices.Contains(f.Unsure, unit) }
+
+// LacksImage says whether containerd has answered, and without this image.
+func (f *Facts) LacksImage(ref string) bool {
+	return f.Runs("containerd") && !f.ImagesUnlisted && !slices.Contains(f.Images, ref)
+}
 
 // Edited says whether a file is gone, or has other content, since it was made.
 func (f *Facts) Edited(path string) bool {
