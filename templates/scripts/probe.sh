@@ -1,8 +1,8 @@
 #!/bin/sh
-# probe.sh ETCD_DIR VIP_DIR PATH...: print this host's facts as "key value" lines, and change nothing.
+# probe.sh ETCD_DIR VIP_DIR KUBELET_DIR PATH...: print this host's facts as "key value" lines, and change nothing.
 . ./lib.sh
-etcd=$1 vip=$2
-shift 2
+etcd=$1 vip=$2 kubelet=$3
+shift 3
 
 blob() { if [ -e "$2" ]; then text=$(base64 -w0 "$2") && echo "$1 $text"; fi; }
 lines() { while IFS= read -r line; do printf '%s %s\n' "$1" "$line"; done; }
@@ -118,6 +118,8 @@ grep -s '^ *- --initial-cluster\(-state\)\?=' /etc/kubernetes/manifests/etcd.yam
 for config in /etc/cni/net.d/*.conf /etc/cni/net.d/*.conflist /etc/cni/net.d/*.json; do
 	[ ! -f "$config" ] || printf 'cni-config %s\n' "$config"
 done
+# A token's header names the key that has signed it, and is no secret.
+grep -sho '^eyJ[A-Za-z0-9_-]*' "$kubelet"/pods/*/volumes/kubernetes.io~projected/kube-api-access-*/token | sort -u | lines token-header
 grep -s . $made | lines made
 [ ! -e /etc/installer/adopted ] || LC_ALL=C sha256sum -c /etc/installer/adopted 2>/dev/null | sed -n 's/: FAILED.*//p' | lines changed-since-adoption
 for wal in "$etcd"/member/wal/*.wal; do

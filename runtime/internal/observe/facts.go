@@ -99,6 +99,10 @@ func parseFacts(out []byte) (*snapshot.Facts, error) {
 			f.EtcdTag = artifacts.Tag(words[1])
 		case "kube-apiserver":
 			f.APIVersion = artifacts.Tag(words[1])
+		case "token-header":
+			if id := pki.ReadToken(value + ".e30").KeyID; id != "" { // The claims are an empty object.
+				f.TokenKeys = append(f.TokenKeys, id)
+			}
 		case "images-unlisted":
 			f.ImagesUnlisted = true
 		case "image":

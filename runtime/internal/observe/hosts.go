@@ -174,7 +174,7 @@ func (o *Observer) probeArgs() ([]string, error) {
 	paths, err := files.Paths().Probed()
 	// A master may have either settings. Where they name the same files, the first probe has asked for all.
 	inputs := lists.Union(render.ControlPlaneInputs(o.File), render.ControlPlaneInputs(o.settings()))
-	return slices.Concat([]string{files.EtcdDir(), files.VIPDir()}, paths, inputs, o.Paths), err
+	return slices.Concat([]string{files.EtcdDir(), files.VIPDir(), files.Spec.DataDirs.Kubelet}, paths, inputs, o.Paths), err
 }
 
 func (o *Observer) probe(ctx context.Context, hosts []*snapshot.Host) error {

@@ -38,6 +38,18 @@ func catchUpWorkers(c *cluster.View, b *plan.Builder, size int) {
 	inBatches(b, "Give the cluster's CA to", behind, size, catchUp)
 }
 
+// catchUpTokens is for the hosts that a rotation did not reach before it dropped the old key.
+func catchUpTokens(c *cluster.View, b *plan.Builder, size int) {
+	behind := func(h *cluster.Host) bool { return h.Rolls() && h.Ready() && c.Snap.HasDroppedTokens(h.Seen) }
+	refresh := func(h *cluster.Host) plan.Step {
+		s := h.Step(step.RefreshTokens{Dropped: true}).Disrupting(kubeletRestart)
+		s.Drift = []string{"its pods have tokens of a key that was dropped"}
+		return s
+	}
+	inBatches(b, "Renew the tokens on", lists.Filter(c.Masters(), behind), 1, refresh)
+	inBatches(b, "Renew the tokens on", lists.Filter(c.Workers(), behind), size, refresh)
+}
+
 func inBatches(b *plan.Builder, title string, hosts []*cluster.Host, size int, work func(*cluster.Host) plan.Step) {
 	plan.Rolling(b, title, hosts, size, func(batch []*cluster.Host) []plan.Lane {
 		return lists.Map(batch, func(h *cluster.Host) plan.Lane { return h.Lane(work(h)) })

@@ -21,7 +21,7 @@ func planRepair(in installer, h *cluster.Host) []plan.Step {
 	deleted := !h.Registered() && in.c.Snap.API != nil && in.c.Created()
 	drift := disk.Describe(damage)
 	if kind := disk.OldKeys(); kind != "" {
-		change.Rekeys, change.Reloads, drift = kind, disk.Files.Programs().KeyReaders(kind), append(drift, missedRotation(kind))
+		change.Rekeys, change.Reloads, drift = kind, disk.Files.Programs().KeyRestarts(kind), append(drift, missedRotation(kind))
 	}
 	if in.c.Converges && (change.Down || deleted || len(damage) > 0) {
 		drift = append(drift, addPending(in, h, change)...)

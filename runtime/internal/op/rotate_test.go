@@ -90,6 +90,43 @@ func TestEveryStepOfARotationFailsInTurnAndNoPeerIsEverDistrusted(t *testing.T) 
 	}
 }
 
+func TestApplyRenewsTheTokensThatARotationHasLeftWithADroppedKey(t *testing.T) {
+	t.Parallel()
+	const listed = "m1 w1"
+	now := apply(listed).rotating(op.Rotate{Of: record.TokenKey, Now: true})
+	for name, rotated := range map[string]func(*testing.T, *world){
+		"killed as it drops the key": func(t *testing.T, w *world) { w.failAt(t, now, "refresh-tokens", "m1", 0) },
+		"a worker was cut off": func(t *testing.T, w *world) {
+			old := w.host("w1").TokenKey
+			w.do(t, now)
+			w.host("w1").TokenKey = old
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := built(t, listed).watch()
+			old := w.host("w1").TokenKey
+			rotated(t, w)
+			if got := changes(must(w.plan(apply(listed)))); !strings.HasSuffix(got, "refresh-tokens w1 ! restarts kubelet, while its pods run on") {
+				t.Errorf("the plan is: %s", got)
+			}
+			w.do(t, apply(listed))
+			if got := w.host("w1").TokenKey; got == old || got != tokenKeys(w.host("m1"))[0] {
+				t.Errorf("w1's pods have tokens of %q", got)
+			}
+			w.wantSettled(t, apply(listed))
+		})
+	}
+}
+
+func TestARotationRestartsTheAPIServersClientsWithIt(t *testing.T) {
+	for _, kind := range record.KeyKinds() {
+		s := stepOf(t, must(built(t, "m1").plan(rotate("m1", kind))), "rotate-keys", "m1")
+		if !strings.Contains(s.Disrupts, "kube-scheduler") || !strings.Contains(s.Disrupts, "kube-controller-manager") {
+			t.Errorf("a rotation of the %s %s", kind, s.Disrupts)
+		}
+	}
+}
+
 func TestApplyAndJoinKeepTheTrustOfARotationThatWasKilled(t *testing.T) {
 	t.Parallel()
 	for _, kind := range record.KeyKinds() {

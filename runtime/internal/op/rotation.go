@@ -72,7 +72,7 @@ func (r rotation) makeKeys() plan.Step {
 func (r rotation) rekeyMaster(h *cluster.Host, stage record.Stage) plan.Step {
 	kind := r.asked.Of
 	update := &step.RotateKeys{Stage: stage, Update: step.Update{Change: step.Change{
-		Rekeys: kind, Reloads: r.c.Files.Programs().KeyReaders(kind), Down: !h.Serves(), NotReady: !h.Ready(),
+		Rekeys: kind, Reloads: r.c.Files.Programs().KeyRestarts(kind), Down: !h.Serves(), NotReady: !h.Ready(),
 	}}}
 	return h.Step(update).Disrupting(r.guard.describe(&update.Change))
 }

@@ -188,10 +188,10 @@ func (m *machine) vipMasters() []netip.Addr {
 
 func (m *machine) held() registry.Held { return must(registry.DecodeHeld([]byte(m.Files[heldList]))) }
 
-// probe prints what probe.sh does, of the paths that it is asked for.
 // garbage is what the probe finds to be no whole program or key.
 const garbage = "garbage"
 
+// probe prints what probe.sh does, of the paths that it is asked for.
 func (m *machine) probe(etcdDir string, paths []string) []byte {
 	var out bytes.Buffer
 	say := func(words ...string) { out.WriteString(strings.Join(words, " ") + "\n") }
@@ -210,6 +210,9 @@ func (m *machine) probe(etcdDir string, paths []string) []byte {
 		if m.has(path) {
 			say(key, base64.StdEncoding.EncodeToString([]byte(m.Files[path])))
 		}
+	}
+	if m.TokenKey != "" {
+		say("token-header", base64.RawURLEncoding.EncodeToString([]byte(`{"kid": "`+m.TokenKey+`"}`)))
 	}
 	for name, value := range m.Stamps {
 		say("stamp", stampDir+name+":"+value)

@@ -238,7 +238,7 @@ func (r reader) Read(_ context.Context, script string, args ...string) ([]byte, 
 	if script != "probe" {
 		return nil, errors.New("an observer ran " + script)
 	}
-	return r.m.probe(args[0], args[2:]), nil
+	return r.m.probe(args[0], args[3:]), nil
 }
 
 func (r reader) Fetch(_ context.Context, paths ...string) (map[string][]byte, error) {

@@ -37,6 +37,12 @@ func (ps Programs) KeyReaders(kind record.KeyKind) (readers []Program) {
 	return readers
 }
 
+// KeyRestarts adds the API server's clients on its own master. A rotation takes it from them several times within minutes, after which
+// they back off for up to a minute, and hold their Leases meanwhile.
+func (ps Programs) KeyRestarts(kind record.KeyKind) []Program {
+	return lists.Union(ps.KeyReaders(kind), []Program{ControllerManager, Scheduler})
+}
+
 // OwnKeyFlags names the user's flags that lead a program away from the masters' files with keys of this kind.
 func (ps Programs) OwnKeyFlags(kind record.KeyKind) (flags []string) {
 	const pki = Kubernetes + "pki/"

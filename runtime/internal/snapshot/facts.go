@@ -59,6 +59,8 @@ type Facts struct {
 	// ImagesUnlisted says that containerd was asked for its Images, and gave no answer.
 	Images         []string
 	ImagesUnlisted bool
+	// TokenKeys are the IDs of those that have signed its pods' tokens.
+	TokenKeys []string
 	// EtcdTag and APIVersion are what a master's manifests name.
 	EtcdTag, APIVersion string
 	// Held lists the images in a master's replica of the local registry.

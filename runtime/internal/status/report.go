@@ -186,6 +186,10 @@ func (r *Report) addHost(snap *snapshot.Snapshot, identity record.Identity, h *s
 	if ours && host.State != "incomplete" && host.State != "abandoned" {
 		r.addDamage(label, h)
 	}
+	if host.State == "ready" && snap.HasDroppedTokens(h) {
+		host.State = "not-ready"
+		r.problem("%s: its pods have tokens of a key that was dropped, and cannot call the API; renew them: installer apply", label)
+	}
 	// It also fails while the API is away, and the drift tells once a certificate is overdue.
 	if ours && h.Facts.RenewalFailed {
 		r.Warnings = append(r.Warnings, label+": its timer for certificates failed when it last ran; see journalctl -u installer-renew there")
