@@ -40,7 +40,8 @@ func (r *round) kubelets(ctx context.Context) []Problem {
 	nodes := r.where(func(n plan.Node) bool { return r.reports(n) && !n.Inherited })
 	return r.each(ctx, nodes, render.KubeletProgram, r.once("kubelet", func(ctx context.Context, n plan.Node) error {
 		if err := twice(ctx, func(ctx context.Context) error { return r.Gateway.API.Nodes().AskKubelet(ctx, n.Name) }); err != nil {
-			return fmt.Errorf("its kubelet does not answer the API server at TCP 10250: %w%s", err, ifItHangs(n, "kubelet"))
+			return fmt.Errorf("its kubelet does not answer the API server at TCP 10250: %w%s\n  if a firewall is meant to forbid that, add %s to spec.preflight.ignore",
+				err, ifItHangs(n, "kubelet"), render.KubeletPortCheck)
 		}
 		return nil
 	}))

@@ -47,7 +47,7 @@ func carry(made, old json.RawMessage, fields fieldSet, path string) (json.RawMes
 		return made, nil
 	case "", ".metadata", ".metadata.labels", ".metadata.annotations", ".spec", ".spec.containers[]":
 		return carryFields(made, old, fields, path)
-	case ".spec.volumes", ".spec.containers", ".spec.containers[].env", ".spec.containers[].volumeMounts":
+	case ".spec.volumes", ".spec.containers", ".spec.containers[].env", ".spec.containers[].ports", ".spec.containers[].volumeMounts":
 		return carryItems(made, old, fields, path)
 	}
 	return old, nil
@@ -86,7 +86,7 @@ func carryItems(made, old json.RawMessage, fields fieldSet, path string) (_ json
 			if !hasKey(item, key) {
 				continue
 			}
-			at := slices.IndexFunc(into, func(other json.RawMessage) bool { return hasKey(other, key) })
+			at := slices.IndexFunc(into, func(other json.RawMessage) bool { return hasKey(other, key) || sharePortName(item, other) })
 			if at < 0 {
 				into = append(into, item)
 			} else if into[at], err = carry(into[at], item, below, path+"[]"); err != nil {
@@ -95,6 +95,12 @@ func carryItems(made, old json.RawMessage, fields fieldSet, path string) (_ json
 		}
 	}
 	return json.Marshal(into)
+}
+
+// sharePortName finds a port whose number was changed. A container may not have two of one name.
+func sharePortName(a, b json.RawMessage) bool {
+	var one, other corev1.ContainerPort
+	return json.Unmarshal(a, &one) == nil && json.Unmarshal(b, &other) == nil && one.ContainerPort != 0 && one.Name != "" && one.Name == other.Name
 }
 
 func hasKey(item json.RawMessage, key string) bool {

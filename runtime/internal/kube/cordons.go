@@ -14,7 +14,7 @@ const (
 	maintenanceAnnotation = "installer/maintenance"
 	ourCordon             = "cordoned"
 	theirCordon           = "drained"
-	// unnamedManager owns the cordon of a drain that the previous release left unfinished.
+	// unnamedManager owns what the installer writes without naming a manager, since its client sends no name of its own.
 	unnamedManager = "Go-http-client"
 )
 

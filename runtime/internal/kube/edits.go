@@ -7,11 +7,11 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/installer/installer/runtime/internal/format"
+	"github.com/installer/installer/runtime/internal/lists"
 )
 
 // Edits carries what users have changed in a workload's pods over the moment in which kubeadm replaces it. They wait in a ConfigMap,
@@ -26,6 +26,8 @@ const (
 	editsFormat = 1
 	// editsManager owns the fields that were put back, so that they count as edits again the next time.
 	editsManager = "kept-edits"
+	// editsMark is an annotation that goes as kubeadm replaces the workload. While it is there, the workload has its edits.
+	editsMark = "installer/edits"
 )
 
 type storedEdits struct {
@@ -35,25 +37,21 @@ type storedEdits struct {
 
 func (e Edits) configMap() string { return "installer-edits-" + e.Workload.Name }
 
-// Save adds to the edits that an earlier run has left waiting.
+// Save can run again until it returns nil.
 func (e Edits) Save(ctx context.Context) error {
-	waiting, err := e.waiting(ctx)
-	if err != nil {
-		return err
+	if err := e.mark(ctx); err != nil {
+		return unlessGone(err)
 	}
 	live, err := e.read(ctx)
 	if err != nil {
-		return unlessGone(err)
+		return err
 	}
-	own, err := editsOf(*live.template, live.managed)
+	own, err := live.edits()
 	if err != nil {
 		return err
 	}
-	// No manager owns a limit that was taken out. After an earlier run, the resources may be kubeadm's already.
-	if len(waiting) == 0 {
-		own = append(own, resourcesOf(*live.template))
-	}
-	text, err := json.Marshal(storedEdits{editsFormat, append(waiting, own...)})
+	// No manager owns a limit that was taken out.
+	text, err := json.Marshal(storedEdits{editsFormat, append(own, resourcesOf(*live.template))})
 	if err != nil {
 		return err
 	}
@@ -63,6 +61,29 @@ func (e Edits) Save(ctx context.Context) error {
 		_, err = configs.Update(ctx, config, metav1.UpdateOptions{})
 	}
 	return err
+}
+
+// mark readies the workload for kubeadm. If an earlier run had it replaced, it gets the edits that wait, below any that were made since.
+func (e Edits) mark(ctx context.Context) error {
+	waiting, err := e.waiting(ctx)
+	if err != nil {
+		return err
+	}
+	live, err := e.read(ctx)
+	if err != nil {
+		return err
+	}
+	since, err := live.edits()
+	if err == nil && len(waiting) > 0 && !metav1.HasAnnotation(*live.meta, editsMark) {
+		*live.template, err = withEdits(*live.template, append(waiting, since...))
+	}
+	if err != nil {
+		return err
+	}
+	// kubeadm reads the version that runs from the first container, and kubectl patch puts a sidecar there.
+	live.template.Spec.Containers = lists.FirstThose(live.template.Spec.Containers, func(c corev1.Container) bool { return c.Name == e.Workload.Name })
+	metav1.SetMetaDataAnnotation(live.meta, editsMark, "saved")
+	return e.store(live)
 }
 
 // Restore can run again until it returns nil.
@@ -75,15 +96,21 @@ func (e Edits) Restore(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	edited, err := withEdits(*live.template, waiting)
-	if err == nil && !equality.Semantic.DeepEqual(edited, *live.template) {
-		*live.template = edited
-		err = live.update(metav1.UpdateOptions{FieldManager: editsManager})
+	if *live.template, err = withEdits(*live.template, waiting); err != nil {
+		return err
 	}
-	if err != nil {
-		return fmt.Errorf("putting your edits back into %s: %w\n  to go on without them, run: kubectl delete configmap -n %s %s", e.Workload.Name, err, e.Workload.Namespace, e.configMap())
+	delete(live.meta.Annotations, editsMark)
+	if err := e.store(live); err != nil {
+		return err
 	}
 	return unlessGone(e.Client.typed.CoreV1().ConfigMaps(e.Workload.Namespace).Delete(ctx, e.configMap(), metav1.DeleteOptions{}))
+}
+
+func (e Edits) store(live liveWorkload) error {
+	if err := live.update(metav1.UpdateOptions{FieldManager: editsManager}); err != nil {
+		return fmt.Errorf("keeping your edits of %s: %w\n  to go on without them, run: kubectl delete configmap -n %s %s", e.Workload.Name, err, e.Workload.Namespace, e.configMap())
+	}
+	return nil
 }
 
 func (e Edits) waiting(ctx context.Context) ([]edit, error) {
@@ -105,7 +132,7 @@ func (e Edits) waiting(ctx context.Context) ([]edit, error) {
 // liveWorkload is a DaemonSet or a Deployment as it was read. update stores it with the changes to its template.
 type liveWorkload struct {
 	template *corev1.PodTemplateSpec
-	managed  []metav1.ManagedFieldsEntry
+	meta     *metav1.ObjectMeta
 	update   func(metav1.UpdateOptions) error
 }
 
@@ -116,20 +143,20 @@ func (e Edits) read(ctx context.Context) (liveWorkload, error) {
 		if err != nil {
 			return liveWorkload{}, err
 		}
-		return liveWorkload{&d.Spec.Template, d.ManagedFields, func(o metav1.UpdateOptions) error { _, err := client.Update(ctx, d, o); return err }}, nil
+		return liveWorkload{&d.Spec.Template, &d.ObjectMeta, func(o metav1.UpdateOptions) error { _, err := client.Update(ctx, d, o); return err }}, nil
 	}
 	client := e.Client.typed.AppsV1().DaemonSets(e.Workload.Namespace)
 	set, err := client.Get(ctx, e.Workload.Name, metav1.GetOptions{})
 	if err != nil {
 		return liveWorkload{}, err
 	}
-	return liveWorkload{&set.Spec.Template, set.ManagedFields, func(o metav1.UpdateOptions) error { _, err := client.Update(ctx, set, o); return err }}, nil
+	return liveWorkload{&set.Spec.Template, &set.ObjectMeta, func(o metav1.UpdateOptions) error { _, err := client.Update(ctx, set, o); return err }}, nil
 }
 
-// editsOf goes by the API's own account of who has set each field.
-func editsOf(template corev1.PodTemplateSpec, managed []metav1.ManagedFieldsEntry) (edits []edit, err error) {
-	for _, entry := range managed {
-		if entry.FieldsV1 == nil || slices.Contains([]string{"kubeadm", fieldManager}, entry.Manager) {
+// edits goes by the API's own account of who has set each field.
+func (w liveWorkload) edits() (edits []edit, err error) {
+	for _, entry := range w.meta.ManagedFields {
+		if entry.FieldsV1 == nil || slices.Contains([]string{"kubeadm", fieldManager, unnamedManager}, entry.Manager) {
 			continue
 		}
 		var all fieldSet
@@ -137,7 +164,7 @@ func editsOf(template corev1.PodTemplateSpec, managed []metav1.ManagedFieldsEntr
 			return nil, err
 		}
 		if fields := all["f:spec"]["f:template"]; len(fields) > 0 {
-			edits = append(edits, edit{template, fields})
+			edits = append(edits, edit{*w.template, fields})
 		}
 	}
 	return edits, nil

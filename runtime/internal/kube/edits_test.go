@@ -23,6 +23,7 @@ spec:
     args: [-conf, Corefile-RELEASE]
     resources: {limits: {memory: 170Mi}, requests: {cpu: 100m}}
     livenessProbe: {httpGet: {port: 8080}}
+    ports: [{name: dns, containerPort: 53, protocol: UDP}, {name: probe-RELEASE, containerPort: 808RELEASE, protocol: TCP}]
   tolerations: [{key: stock}]
   volumes: [{name: config, configMap: {name: coredns}}]
 `
@@ -61,6 +62,9 @@ func (d editedDNS) replace(release string) {
 
 func (d editedDNS) upgrade(release string) {
 	d.must(d.Save(d.Context()))
+	if first := d.template().Spec.Containers[0].Name; first != "coredns" {
+		d.Errorf("kubeadm would take the version of %s for CoreDNS's", first)
+	}
 	d.replace(release)
 	d.must(d.Restore(d.Context()))
 }
@@ -116,6 +120,8 @@ func TestEditsOutlastTwoUpgrades(t *testing.T) {
 		"a volume":                `{spec: {volumes: [{name: zones, emptyDir: {}}], containers: [{name: coredns, volumeMounts: [{name: zones, mountPath: /zones}]}]}}`,
 		"another kind of volume":  `{spec: {volumes: [{name: config, configMap: null, secret: {secretName: dns}}]}}`,
 		"another kind of probe":   `{spec: {containers: [{name: coredns, livenessProbe: {httpGet: null, tcpSocket: {port: 53}}}]}}`,
+		"a port on the host":      `{spec: {containers: [{name: coredns, ports: [{containerPort: 53, hostPort: 53}]}]}}`,
+		"another port":            `{spec: {containers: [{name: coredns, ports: [{containerPort: 53, $patch: delete}, {name: dns, containerPort: 5353, protocol: UDP}]}]}}`,
 		"a sidecar and its image": `{spec: {containers: [{name: exporter, image: "exporter:7"}]}}`,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -132,7 +138,7 @@ func TestEditsOutlastTwoUpgrades(t *testing.T) {
 func TestTheImageAndTheInstallersOwnChangesAreNoEdits(t *testing.T) {
 	d := newEditedDNS(t)
 	d.edit("kubectl-set", `{spec: {containers: [{name: coredns, image: "coredns:pinned"}]}}`)
-	d.edit(fieldManager, `{metadata: {annotations: {installer/config: old}}}`)
+	d.edit(unnamedManager, `{metadata: {annotations: {installer/config: old}}}`)
 	d.upgrade("2")
 	d.expect("2")
 }
@@ -149,6 +155,15 @@ func TestEditsOutlastARunThatEndsHalfway(t *testing.T) {
 	d.edit("kubectl-patch", since)
 	d.upgrade("2")
 	d.expect("2", before, since)
+}
+
+func TestAnEditThatIsTakenBackAfterKubeadmHasFailedStaysGone(t *testing.T) {
+	d := newEditedDNS(t)
+	d.edit("kubectl-edit", `{spec: {nodeSelector: {dns: here}}}`)
+	d.must(d.Save(t.Context()))
+	d.edit("kubectl-edit", `{spec: {nodeSelector: null}}`)
+	d.upgrade("2")
+	d.expect("2")
 }
 
 //go:embed testdata/edits-1.json

@@ -157,7 +157,7 @@ func copyOf(set *appsv1.DaemonSet) appsv1.DaemonSetSpec {
 	apart := &ensure(&spec.Template.Spec.Affinity.PodAntiAffinity).RequiredDuringSchedulingIgnoredDuringExecution
 	*apart = append(*apart, corev1.PodAffinityTerm{LabelSelector: originals, TopologyKey: corev1.LabelHostname})
 	for _, volume := range spec.Template.Spec.Volumes {
-		if volume.ConfigMap != nil {
+		if hasOwnConfig(volume) {
 			volume.ConfigMap.Name += copySuffix
 		}
 	}
@@ -166,7 +166,7 @@ func copyOf(set *appsv1.DaemonSet) appsv1.DaemonSetSpec {
 
 func (f Fitting) storeCopy(ctx context.Context, set, old *appsv1.DaemonSet) (err error) {
 	for _, volume := range set.Spec.Template.Spec.Volumes {
-		if volume.ConfigMap != nil {
+		if hasOwnConfig(volume) {
 			if err := f.copyConfig(ctx, volume.ConfigMap.Name); err != nil {
 				return err
 			}

@@ -21,14 +21,14 @@ func TestTheCopyTakesExactlyTheNodesThatTheOriginalLeaves(t *testing.T) {
 		return s
 	}
 	const free, marked = ", securityContext: {seLinuxOptions: {type: spc_t}}", `app: f, installer/nftables-only: "true"`
-	set := &appsv1.DaemonSet{Spec: spec("app: f", "app: f", "", "cfg", "")}
-	original := spec("app: f", "app: f", ", {key: installer/nftables-only, operator: DoesNotExist}", "cfg", free)
+	set := &appsv1.DaemonSet{Spec: spec("app: f", "app: f", "", "kube-flannel-cfg", "")}
+	original := spec("app: f", "app: f", ", {key: installer/nftables-only, operator: DoesNotExist}", "kube-flannel-cfg", free)
 	for range 2 {
 		if set.Spec.Template.Spec = fit(set.Spec.Template.Spec, corev1.NodeSelectorOpDoesNotExist); !reflect.DeepEqual(set.Spec, original) {
 			t.Fatalf("got the original %v", set.Spec)
 		}
 	}
-	want := spec(marked, marked, ", {key: installer/nftables-only, operator: Exists}", "cfg-nftables", free)
+	want := spec(marked, marked, ", {key: installer/nftables-only, operator: Exists}", "kube-flannel-cfg-nftables", free)
 	if err := yaml.UnmarshalStrict([]byte(`{requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: kubernetes.io/hostname, labelSelector: {
 		matchLabels: {app: f}, matchExpressions: [{key: installer/nftables-only, operator: DoesNotExist}]}}]}`), &want.Template.Spec.Affinity.PodAntiAffinity); err != nil {
 		t.Fatal(err)

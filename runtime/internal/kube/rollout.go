@@ -44,13 +44,18 @@ func (c *Client) Restart(ctx context.Context, w Workload, sum string) error {
 		return err
 	}
 	for _, volume := range set.Spec.Template.Spec.Volumes {
-		if volume.ConfigMap != nil {
+		if hasOwnConfig(volume) {
 			if err := c.pin(ctx, w.Namespace, volume.ConfigMap, sum); err != nil {
 				return err
 			}
 		}
 	}
 	return roll(ctx, c, set, "installer/config", sum)
+}
+
+// hasOwnConfig tells the ConfigMap of kube-proxy or flannel from any that a user has mounted.
+func hasOwnConfig(volume corev1.Volume) bool {
+	return volume.ConfigMap != nil && slices.Contains([]string{"kube-proxy", "kube-flannel-cfg"}, volume.ConfigMap.Name)
 }
 
 // roll stores a DaemonSet with an annotation in its template.
@@ -124,11 +129,17 @@ func (c *Client) Rollout(ctx context.Context, w Workload) (RolloutState, error) 
 	if err != nil || set.Status.ObservedGeneration < set.Generation {
 		return RolloutState{Waiting: "its controller has not seen the change"}, err
 	}
+	hash, err := c.currentHash(ctx, set)
+	if err != nil {
+		return RolloutState{}, err
+	}
 	var state RolloutState
 	var broken string
 	left := countSilent(nodes)
 	for _, pod := range pods {
-		current := pod.Labels[generationLabel] == set.Annotations[appsv1.DeprecatedTemplateGeneration]
+		// The controller keeps a pod for either, as when a template has been changed and changed back.
+		current := pod.Labels[generationLabel] == set.Annotations[appsv1.DeprecatedTemplateGeneration] ||
+			hash != "" && pod.Labels[appsv1.DefaultDaemonSetUniqueLabelKey] == hash
 		switch {
 		case nodes[pod.Spec.NodeName].Silent:
 		case w.MayLackImage && lacksImage(pod):
@@ -146,6 +157,21 @@ func (c *Client) Rollout(ctx context.Context, w Workload) (RolloutState, error) 
 		state.Waiting = cmp.Or(broken, fmt.Sprintf("%d pods are wanted", wanted))
 	}
 	return state, nil
+}
+
+// currentHash is that of the DaemonSet's last revision.
+func (c *Client) currentHash(ctx context.Context, set *appsv1.DaemonSet) (hash string, _ error) {
+	list, err := c.typed.AppsV1().ControllerRevisions(set.Namespace).List(ctx, metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(set.Spec.Selector)})
+	if err != nil {
+		return "", err
+	}
+	var last int64
+	for _, revision := range list.Items {
+		if metav1.IsControlledBy(&revision, set) && revision.Revision > last {
+			last, hash = revision.Revision, revision.Labels[appsv1.DefaultDaemonSetUniqueLabelKey]
+		}
+	}
+	return hash, nil
 }
 
 func (c *Client) deploymentRollout(ctx context.Context, w Workload) (RolloutState, error) {

@@ -23,11 +23,14 @@ func (Bootstrap) Do(ctx context.Context, t *Target) error {
 	if err := t.applyManifests(ctx, render.Access()); err != nil {
 		return err
 	}
-	var only []string
-	if !t.proxied() {
-		only = []string{"coredns"}
+	store := func() error { return t.Host.Change(ctx, "bootstrap", nil, "coredns") }
+	if t.proxied() {
+		store = func() error {
+			return t.System.KeepingEdits(ctx, render.ProxyComponent, func() error { return t.Host.Change(ctx, "bootstrap", nil) })
+		}
 	}
-	if err := t.Host.Change(ctx, "bootstrap", nil, only...); err != nil {
+	// A restore runs this on a cluster that has them already.
+	if err := t.System.KeepingEdits(ctx, render.DNSComponent, store); err != nil {
 		return err
 	}
 	if err := t.storeNetworkPolicy(ctx, render.NetworkPolicyOf(t.Files)); err != nil {
