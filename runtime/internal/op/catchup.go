@@ -1,6 +1,8 @@
 package op
 
 import (
+	"slices"
+
 	"github.com/installer/installer/runtime/internal/cluster"
 	"github.com/installer/installer/runtime/internal/lists"
 	"github.com/installer/installer/runtime/internal/plan"
@@ -48,6 +50,7 @@ func catchUpTokens(c *cluster.View, b *plan.Builder, size int) {
 	}
 	inBatches(b, "Renew the tokens on", lists.Filter(c.Masters(), behind), 1, refresh)
 	inBatches(b, "Renew the tokens on", lists.Filter(c.Workers(), behind), size, refresh)
+	b.Stage("Restart the system's pods", plan.ClusterLane(plan.When(slices.ContainsFunc(c.Wanted, behind), restartTokenUsers())...))
 }
 
 func inBatches(b *plan.Builder, title string, hosts []*cluster.Host, size int, work func(*cluster.Host) plan.Step) {

@@ -106,7 +106,7 @@ func TestApplyRenewsTheTokensThatARotationHasLeftWithADroppedKey(t *testing.T) {
 			w := built(t, listed).watch()
 			old := w.host("w1").TokenKey
 			rotated(t, w)
-			if got := changes(must(w.plan(apply(listed)))); !strings.HasSuffix(got, "refresh-tokens w1 ! restarts kubelet, while its pods run on") {
+			if got := changes(must(w.plan(apply(listed)))); !strings.Contains(got, "refresh-tokens w1 ! restarts kubelet, while its pods run on; restart-pods") {
 				t.Errorf("the plan is: %s", got)
 			}
 			w.do(t, apply(listed))
@@ -115,6 +115,15 @@ func TestApplyRenewsTheTokensThatARotationHasLeftWithADroppedKey(t *testing.T) {
 			}
 			w.wantSettled(t, apply(listed))
 		})
+	}
+}
+
+func TestOnlyAKeyThatIsDroppedAtOnceRestartsTheSystemsPods(t *testing.T) {
+	w := built(t, "m1 w1")
+	for _, now := range []bool{false, true} {
+		if got := changes(must(w.plan(apply("m1 w1").rotating(op.Rotate{Of: record.TokenKey, Now: now})))); strings.Contains(got, "restart-pods") != now {
+			t.Errorf("with now=%t, the plan is: %s", now, got)
+		}
 	}
 }
 

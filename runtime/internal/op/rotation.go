@@ -126,6 +126,10 @@ func restartPods() plan.Step {
 	return plan.OnCluster(step.RestartPods{}).Disrupting("restarts those that have other CAs, a few at a time")
 }
 
+func restartTokenUsers() plan.Step {
+	return plan.OnCluster(step.RestartPods{Tokens: true}).Disrupting("restarts those that may hold a dropped token, a few at a time")
+}
+
 func (s rotationStage) rotateCAs() {
 	publish, kubeconfig := plan.OnCluster(step.PublishCAs{}), plan.OnCluster(step.RenewKubeconfig{})
 	switch s.stage {
@@ -163,6 +167,7 @@ func (s rotationStage) rotateTokenKey() {
 		}
 		inBatches(s.b, s.title("tokens on"), s.c.Masters(), 1, refresh)
 		inBatches(s.b, s.title("tokens on"), s.c.Workers(), s.batch(), refresh)
+		s.onCluster(s.title("pods"), plan.When(s.stage == record.Drop, restartTokenUsers())...)
 	}
 }
 

@@ -36,16 +36,23 @@ func (PublishCAs) Do(ctx context.Context, t *Target) error {
 }
 
 // RestartPods is for the programs that read the cluster's CA only as they start.
-type RestartPods struct{ resumes }
+type RestartPods struct {
+	resumes
+	// Tokens says that theirs were dropped. They would read the new one within a minute, and back off for up to another.
+	Tokens bool
+}
 
 func (RestartPods) Kind() plan.Kind { return plan.Kind{Name: "restart-pods"} }
 func (RestartPods) Describe(plan.Node) string {
 	return "restart the system's pods and aggregated API servers"
 }
 
-func (RestartPods) Do(ctx context.Context, t *Target) error {
+func (a RestartPods) Do(ctx context.Context, t *Target) error {
 	// Which of two CAs signs is no reason to restart.
 	trusted := strings.Join(lists.Union(pki.Fingerprints(t.Keys.CACert())), " ")
+	if a.Tokens {
+		trusted += " " + t.Keys.TokenKeyID()
+	}
 	stuck, err := t.Trust.RestartPods(ctx, checksum.Of([]byte(trusted))[:16], t.Files.Networked())
 	for _, why := range stuck {
 		t.Note(fmt.Sprintf("warning: %v", why))
