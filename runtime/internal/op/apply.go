@@ -124,7 +124,7 @@ func (o *Apply) changeLive(c *cluster.View, b *plan.Builder) {
 	renameImages(c, b)
 	catchUpWorkers(c, b, max(o.MaxUnavailable, 1))
 	grow.stage(func(h *cluster.Host) bool { return !roll.holdsBack(h) }, roll.changes)
-	catchUpTokens(c, b, max(o.MaxUnavailable, 1))
+	catchUpPods(c, b, max(o.MaxUnavailable, 1))
 	renewOutdated(c, b)
 	// The certificates have just lost any earlier address, and the rollout may take hours.
 	late := lists.Filter(c.Masters(), roll.holdsBack)

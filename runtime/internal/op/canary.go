@@ -68,6 +68,7 @@ type canary struct {
 }
 
 func (o *Apply) changeChosen(c *cluster.View, b *plan.Builder) {
+	refuseOpenRestore(c, b)
 	grow := newGrowth(c, b)
 	grow.prepare()
 	k := canary{grow, newRollout(grow.installer, o.Drain)}
@@ -78,7 +79,9 @@ func (o *Apply) changeChosen(c *cluster.View, b *plan.Builder) {
 	if c.UpgradeAhead() || patchesEtcd(c) {
 		grow.etcd.backUpFirst()
 	}
+	catchUpWorkers(c, b, max(o.MaxUnavailable, 1))
 	grow.stage(func(h *cluster.Host) bool { return h.Wanted() && !k.roll.holdsBack(h) }, k.roll.changes)
+	catchUpPods(c, b, max(o.MaxUnavailable, 1))
 	renewOutdated(c, b)
 	k.roll.masters()
 	k.roll.nodes(c.Workers(), max(o.MaxUnavailable, 1))
@@ -89,6 +92,7 @@ func (o *Apply) changeChosen(c *cluster.View, b *plan.Builder) {
 	grow.firewalls.narrow()
 	k.savePools()
 	verify(c, b)
+	warnOfRotation(c, b)
 	if slices.ContainsFunc(c.Masters(), func(h *cluster.Host) bool { return k.roll.updates[h].onControlPlane() }) {
 		warnOfHardening(c, b)
 	}

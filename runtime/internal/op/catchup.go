@@ -40,8 +40,11 @@ func catchUpWorkers(c *cluster.View, b *plan.Builder, size int) {
 	inBatches(b, "Give the cluster's CA to", behind, size, catchUp)
 }
 
-// catchUpTokens is for the hosts that a rotation did not reach before it dropped the old key.
-func catchUpTokens(c *cluster.View, b *plan.Builder, size int) {
+// catchUpPods is for those that a rotation has left with a CA or tokens that work no longer.
+func catchUpPods(c *cluster.View, b *plan.Builder, size int) {
+	if c.Snap.Record.Keys.PodsLackCA() {
+		b.Stage("Give the cluster's CA to pods", plan.ClusterLane(plan.OnCluster(step.PublishCAs{}), restartPods()))
+	}
 	behind := func(h *cluster.Host) bool { return h.Rolls() && h.Ready() && c.Snap.HasDroppedTokens(h.Seen) }
 	refresh := func(h *cluster.Host) plan.Step {
 		s := h.Step(step.RefreshTokens{Dropped: true}).Disrupting(kubeletRestart)

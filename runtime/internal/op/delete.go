@@ -45,7 +45,7 @@ func (o *Delete) Observe(ctx context.Context, w Observer, in Input) error {
 
 // Plan removes the hosts.
 func (o *Delete) Plan(c *cluster.View, b *plan.Builder) {
-	inPhases(c, b, o.admit, requireCluster, refuseDataLoss, useLiveSettings, o.choose, keepEndpoint, admitEtcd, admitKernels, requireAnswers, o.change)
+	inPhases(c, b, o.admit, requireCluster, refuseDataLoss, o.refuseOpenRestore, useLiveSettings, o.choose, keepEndpoint, admitEtcd, admitKernels, requireAnswers, o.change)
 }
 
 func (o *Delete) change(c *cluster.View, b *plan.Builder) {
@@ -75,4 +75,11 @@ func (o *Delete) admit(c *cluster.View, b *plan.Builder) {
 			a.refuseRemoval()
 		}
 	})
+}
+
+// refuseOpenRestore gives way to --force, since a host that is lost may be what stops the restore.
+func (o *Delete) refuseOpenRestore(c *cluster.View, b *plan.Builder) {
+	if !o.Drain.Force {
+		refuseOpenRestore(c, b)
+	}
 }

@@ -65,7 +65,7 @@ func (o *Join) Survey(c *cluster.View, b *plan.Builder) {
 
 // Plan installs the hosts, and changes nothing that runs.
 func (o *Join) Plan(c *cluster.View, b *plan.Builder) {
-	inPhases(c, b, o.admit, requireCluster, refuseOpenAdoption, refuseDataLoss, refuseKeyFaults, useLiveSettings, o.choose, refuseMidUpgrade, admitEtcd, admitKernels, admitNamedFiles, admitFloating, renewEtcdClient, o.change, downloadFirst)
+	inPhases(c, b, o.admit, requireCluster, refuseOpenAdoption, refuseDataLoss, refuseOpenRestore, refuseKeyFaults, useLiveSettings, o.choose, refuseMidUpgrade, admitEtcd, admitKernels, admitNamedFiles, admitFloating, renewEtcdClient, o.change, downloadFirst)
 }
 
 func (o *Join) change(c *cluster.View, b *plan.Builder) {

@@ -36,7 +36,7 @@ func chooseGateways(c *cluster.View, b *plan.Builder) {
 func followRestore(c *cluster.View, b *plan.Builder) {
 	if b.Record.Restoring != nil {
 		b.Warn("a restore was interrupted; this run goes on from where it stopped, and the restore cannot be resumed afterwards")
-		b.Stage("Close the restore", plan.ClusterLane(plan.OnCluster(step.SaveRecord{})))
+		b.Stage("Close the restore", plan.ClusterLane(append(shutOutAgain(b.Record), plan.OnCluster(step.SaveRecord{}))...))
 	}
 	plan.Together(b, "Stop the masters from before the restore", c.Hosts, func(h *cluster.Host) []plan.Step {
 		switch {
@@ -48,6 +48,16 @@ func followRestore(c *cluster.View, b *plan.Builder) {
 		}
 		return nil
 	})
+}
+
+// shutOutAgain removes the Nodes and the admins that have come back with a restore's data.
+func shutOutAgain(restoring record.Cluster) []plan.Step {
+	departed := restoring.Restoring.Departed
+	revoked := lists.Map(restoring.Revoked, func(a record.Revoked) string { return a.Name })
+	return slices.Concat(
+		plan.When(len(departed) > 0, plan.OnCluster(step.DropDeparted{Names: departed}).Disrupting(lists.Join(departed))),
+		plan.When(len(revoked) > 0, plan.OnCluster(step.RevokeAgain{Names: revoked})),
+	)
 }
 
 // prepareCluster finishes a first install, clears stale members out of etcd, and records the hosts to come.

@@ -152,15 +152,13 @@ func (r restoration) stopOldMasters(seed *cluster.Host) {
 
 // rebuild starts the seed, and then brings in the other masters one at a time and the workers side by side.
 func (r restoration) rebuild(seed *cluster.Host) {
-	voters, departed := r.c.Etcd.Voters(), r.b.Record.Restoring.Departed
-	revoked := lists.Map(r.b.Record.Revoked, func(a record.Revoked) string { return a.Name })
+	voters := r.c.Etcd.Voters()
 	// The data names the masters of its time, and a VIP that heard those would forget the new ones.
 	publish := plan.OnCluster(step.PublishMasters{Masters: voters}).Needing(seed.Ref(step.AwaitMaster{}))
 	shared := slices.Concat(
 		[]plan.Step{publish},
 		plan.When(r.c.Adopting(), plan.OnCluster(step.GrantAccess{})),
-		plan.When(len(departed) > 0, plan.OnCluster(step.DropDeparted{Names: departed}).Disrupting(lists.Join(departed))),
-		plan.When(len(revoked) > 0, plan.OnCluster(step.RevokeAgain{Names: revoked})),
+		shutOutAgain(r.b.Record),
 		plan.When(r.from.dropsAddress, plan.OnCluster(step.WithdrawAddress{}).Disrupting("kubeconfigs that point at it stop working")),
 		plan.When(r.from.upgrading, seed.Step(step.Bootstrap{})),
 	)
@@ -206,7 +204,12 @@ func (r restoration) reattach(h *cluster.Host, after plan.Ref) []plan.Step {
 
 // hasOtherTokens says that the host's pods have tokens which the restored cluster does not accept. kubelet gets others as it starts.
 func (r restoration) hasOtherTokens(h *cluster.Host) bool {
-	return r.from.survivor == "" && h.Ours() && (slices.Contains(r.from.replaced, record.TokenKey) || h.Facts.Stamps.OtherTokenKey(r.c.Snap.Keys.TokenKey))
+	if r.from.survivor != "" || !h.Ours() {
+		return false
+	}
+	key := r.c.Snap.Keys.TokenKey
+	onlyKey := !r.b.Record.Keys.Rotates(record.TokenKey) && len(r.c.Files.Programs().OwnKeyFlags(record.TokenKey)) == 0
+	return slices.Contains(r.from.replaced, record.TokenKey) || h.Facts.Stamps.OtherTokenKey(key) || onlyKey && h.Facts.HasOtherTokens(key)
 }
 
 // followKeys deals with a backup from before a rotation. With no master left to tell of that, the workers do.

@@ -108,6 +108,15 @@ func TestApplyTakesOverARestoreThatServes(t *testing.T) {
 	w := built(t, "m1 m2 w1")
 	command := restore("m1 m2 w1", w.backup(t, "m1"))
 	w.failAt(t, command, "add-learner", "m2", 0)
+	for name, c := range map[string]func() (planned, error){
+		"join":             func() (planned, error) { return w.plan(join("m1 m2 w1 w2", "w2")) },
+		"delete":           func() (planned, error) { return w.plan(remove("m1 m2 w1", "w1")) },
+		"apply for a host": func() (planned, error) { return w.plan(apply("m1 m2 w1").only("w1")) },
+	} {
+		if _, err := c(); err == nil || !strings.Contains(err.Error(), "was interrupted") {
+			t.Errorf("%s would close the restore without finishing it: %v", name, err)
+		}
+	}
 	w.do(t, apply("m1 m2 w1"))
 	w.wantCluster(t, "m1 m2 w1")
 	if p := must(w.plan(command)); !strings.Contains(show(p), "takes the cluster back") {

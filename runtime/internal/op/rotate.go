@@ -179,8 +179,7 @@ func whyNotRunning(c *cluster.View, h *cluster.Host) string {
 
 // followsExpiry says that a CA has expired, or that the rotation which skipped the stages for that has yet to reach every host.
 func followsExpiry(c *cluster.View) bool {
-	keys := c.Snap.Record.Keys
-	return c.Snap.Keys.Expired || keys.Rotates(record.CAs) && keys.Rotation.Stage == record.Drop && keys.Rotation.Published.IsZero()
+	return c.Snap.Keys.Expired || c.Snap.Record.Keys.PodsLackCA()
 }
 
 func (o *Rotate) change(c *cluster.View, b *plan.Builder) {

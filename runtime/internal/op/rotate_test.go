@@ -96,6 +96,15 @@ func TestApplyRenewsTheTokensThatARotationHasLeftWithADroppedKey(t *testing.T) {
 	now := apply(listed).rotating(op.Rotate{Of: record.TokenKey, Now: true})
 	for name, rotated := range map[string]func(*testing.T, *world){
 		"killed as it drops the key": func(t *testing.T, w *world) { w.failAt(t, now, "refresh-tokens", "m1", 0) },
+		"a restore has missed a worker": func(t *testing.T, w *world) {
+			from := w.backup(t, listed)
+			w.do(t, now)
+			watching, later := w.Watched, w.host("w1").TokenKey
+			w.Watched = nil
+			w.do(t, restore(listed, from))
+			w.Watched = watching
+			w.host("m1").TokenKey, w.host("w1").TokenKey = tokenKeys(w.host("m1"))[0], later
+		},
 		"a worker was cut off": func(t *testing.T, w *world) {
 			old := w.host("w1").TokenKey
 			w.do(t, now)
@@ -104,8 +113,8 @@ func TestApplyRenewsTheTokensThatARotationHasLeftWithADroppedKey(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := built(t, listed).watch()
-			old := w.host("w1").TokenKey
 			rotated(t, w)
+			old := w.host("w1").TokenKey
 			if got := changes(must(w.plan(apply(listed)))); !strings.Contains(got, "refresh-tokens w1 ! restarts kubelet, while its pods run on; restart-pods") {
 				t.Errorf("the plan is: %s", got)
 			}
@@ -297,6 +306,19 @@ func TestAClusterWhoseCAHasExpiredComesBack(t *testing.T) {
 	})
 }
 
+func TestApplyGivesPodsTheCAThatReplacedAnExpiredOne(t *testing.T) {
+	const listed = "m1 w1"
+	w := built(t, listed)
+	w.Elapsed += 11 * 365 * 24 * time.Hour
+	w.host("m1").Expired = true
+	must(w.try(t, must(w.plan(rotate(listed, record.CAs))), noFault, 1))
+	w.do(t, apply(listed))
+	if w.SystemCA != w.host("m1").ca() {
+		t.Errorf("the system's pods have another CA than m1")
+	}
+	w.wantSettled(t, apply(listed))
+}
+
 func TestAClusterWhoseCAHasExpiredComesBackWithoutItsLostMasters(t *testing.T) {
 	for lost, next := range map[string]command{"m3": remove(three, "m3").forced(), "m2 m3": restore("m1 w1", survivor("m1"))} {
 		w, command := built(t, three), rotate(three, record.CAs)
@@ -436,8 +458,13 @@ func TestARevokedAdminStaysOutAcrossARestore(t *testing.T) {
 	w.do(t, revoke(snapshot.AdminPrefix+"alice-1"))
 	w.do(t, revoke("alice-1"))
 	w.host("m1").Off = false
+	killed := w.clone(t)
 	w.do(t, restore(three, from))
-	if left := lists.Map(w.Admins, func(a snapshot.Admin) string { return a.Name }); !slices.Equal(left, []string{"alice-2"}) {
-		t.Errorf("the admins are %v", left)
+	killed.failAt(t, restore(three, from), "publish-masters", "", 0)
+	killed.do(t, apply(three))
+	for finisher, w := range map[string]*world{"restore": w, "apply": killed} {
+		if left := lists.Map(w.Admins, func(a snapshot.Admin) string { return a.Name }); !slices.Equal(left, []string{"alice-2"}) {
+			t.Errorf("after %s the admins are %v", finisher, left)
+		}
 	}
 }

@@ -173,7 +173,9 @@ func (s rotationStage) rotateTokenKey() {
 
 func (s rotationStage) rotateEncryptionKey() {
 	if s.stage == record.Drop {
-		s.begin("", s.etcd.checkSecrets(s.b.Via[0]))
+		// A member that was cut off has the Secrets under the old key, and may become the only survivor.
+		caughtUp := plan.When(!s.begun && !s.c.Ignores(string(refusal.Health)), plan.OnCluster(step.CheckHealth{Nodes: cluster.Nodes(s.c.Masters())}))
+		s.begin("", append([]plan.Step{s.etcd.checkSecrets(s.b.Via[0])}, caughtUp...)...)
 	} else {
 		s.begin("")
 	}

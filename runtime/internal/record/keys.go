@@ -97,6 +97,11 @@ type Rotation struct {
 // Rotates says whether keys of this kind are being replaced.
 func (k Keys) Rotates(kind KeyKind) bool { return k.Rotation != nil && k.Rotation.Of == kind }
 
+// PodsLackCA says that a rotation has dropped CAs that had expired, and has yet to publish the new ones.
+func (k Keys) PodsLackCA() bool {
+	return k.Rotates(CAs) && k.Rotation.Stage == Drop && k.Rotation.Published.IsZero()
+}
+
 // ReplacedSince lists the kinds of which the cluster has taken new keys into use since it had the earlier ones.
 func (k Keys) ReplacedSince(earlier Keys) (kinds []KeyKind) {
 	for _, kind := range KeyKinds() {

@@ -115,6 +115,9 @@ func (r *Report) addRotation(in op.Input, identity record.Identity) {
 	if in.Snap.Record == nil || in.Snap.Record.Keys.Rotation == nil {
 		return
 	}
+	if in.Snap.Record.Keys.PodsLackCA() {
+		r.problem("pods still have the CA that has expired, and cannot call the API; finish with: installer rotate ca")
+	}
 	open, c := in.Snap.Record.Keys.Rotation, cluster.New(in.File, in.Snap, nil)
 	c.Identity = identity
 	c.List()
