@@ -160,7 +160,7 @@ func (w liveWorkload) edits() (edits []edit, err error) {
 			continue
 		}
 		var all fieldSet
-		if err := json.Unmarshal(entry.FieldsV1.Raw, &all); err != nil {
+		if err := json.Unmarshal(entry.FieldsV1.GetRawBytes(), &all); err != nil {
 			return nil, err
 		}
 		if fields := all["f:spec"]["f:template"]; len(fields) > 0 {
