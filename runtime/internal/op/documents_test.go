@@ -79,7 +79,7 @@ func TestDocumentsSurviveAJoinARepairAndARestoreAndGoWithTheFilesOwn(t *testing.
 
 	for _, damage := range []func(string) func(*machine){editing, func(path string) func(*machine) { return removing(path) }} {
 		damage(w.host("m2").documents()[0])(w.host("m2"))
-		if got := changes(must(w.plan(auditing(apply("m1 m2"), "alice")))); !strings.HasSuffix(got, "update m2 ! restarts kube-apiserver, kubelet") {
+		if got := changes(must(w.plan(auditing(apply("m1 m2"), "alice")))); !strings.HasSuffix(got, "update m2 ! restarts kube-apiserver, kube-scheduler, kubelet") {
 			t.Fatalf("the repair is %q", got)
 		}
 		w.do(t, auditing(apply("m1 m2"), "alice"))

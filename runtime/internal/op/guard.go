@@ -67,7 +67,7 @@ func (g guard) mustSpare(h *cluster.Host) {
 
 // describe names all that a change restarts.
 func (g guard) describe(change *step.Change) string {
-	programs := slices.Clone(change.Reloads)
+	programs := change.Restarts()
 	if change.EtcdTag != "" || slices.Contains(programs, render.Etcd) {
 		programs = append(programs, render.Etcd, render.APIServer)
 	}

@@ -45,20 +45,20 @@ func TestARepairRestartsOnlyWhatReadsTheDamageAndNamesIt(t *testing.T) {
 		"super-admin.conf moved away":   {on("m1", removing(render.SuperAdminConf)), ""},
 		"the same beside a dead master": {then(on("m1", removing(render.SuperAdminConf)), off("m3")), ""},
 		"scheduler.conf gone":           {on("m2", removing(schedulerConf)), "update m2 ! restarts kube-scheduler, kubelet"},
-		"the key for Secrets gone":      {on("m2", removing(render.EncryptionPath)), "check-masters m2; update m2 ! restarts kube-apiserver, kubelet"},
+		"the key for Secrets gone":      {on("m2", removing(render.EncryptionPath)), "check-masters m2; update m2 ! restarts kube-apiserver, kube-scheduler, kubelet"},
 		"the audit policy edited": {on("m3", func(m *machine) { m.Files[render.AuditPolicyPath] = "edited" }),
-			"check-masters m3; update m3 ! restarts kube-apiserver, kubelet"},
-		"etcd's manifest edited":           {on("m1", editing(render.EtcdManifest)), "check-masters m1; update m1 ! restarts etcd, kube-apiserver, kubelet"},
+			"check-masters m3; update m3 ! restarts kube-apiserver, kube-scheduler, kubelet"},
+		"etcd's manifest edited":           {on("m1", editing(render.EtcdManifest)), "check-masters m1; update m1 ! restarts etcd, kube-apiserver, kube-scheduler, kubelet"},
 		"a worker's kubelet config":        {on("w1", editing(kubeletConfig)), "update w1 ! restarts kubelet"},
 		"forwarding switched off":          {on("w1", func(m *machine) { m.WrongSysctls = []string{"net.ipv4.ip_forward is 0"} }), "configure w1"},
 		"containerd's state unknown":       {on("w1", func(m *machine) { m.Units["containerd"] = "unknown" }), ""},
 		"an etcd that is not sealed":       {on("m2", (*machine).unseal), "seal-etcd m2"},
 		"the same with containerd stopped": {on("m2", func(m *machine) { m.unseal(); m.stop("containerd") }), "configure m2; import-images m2; seal-etcd m2"},
 		"the same with an emptied manifest": {on("m2", func(m *machine) { m.put("", render.EtcdManifest) }),
-			"update m2 ! restarts etcd, kube-apiserver, kubelet"},
+			"update m2 ! restarts etcd, kube-apiserver, kube-scheduler, kubelet"},
 		"the list of masters deleted": {func(_ reporter, w *world) { w.Published = nil }, "publish-masters"},
 		"one that is down goes first": {then(on("m1", removing(render.EncryptionPath)), on("m3", removing(render.EtcdManifest))),
-			"update m3 ! restarts etcd, kube-apiserver, kubelet; check-masters m1; update m1 ! restarts kube-apiserver, kubelet"},
+			"update m3 ! restarts etcd, kube-apiserver, kube-scheduler, kubelet; check-masters m1; update m1 ! restarts kube-apiserver, kube-scheduler, kubelet"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := built(t, three)
@@ -190,7 +190,7 @@ func withPolicyHook(digest, script string) command {
 
 func TestAChangedHookTakesTheMastersInTurnAndRestartsWhatMountsItsFile(t *testing.T) {
 	for content, restarts := range map[string]string{
-		"files: [{source: /site/policy, target: /etc/site/policy.yaml}]": "restarts kube-apiserver",
+		"files: [{source: /site/policy, target: /etc/site/policy.yaml}]": "restarts kube-apiserver, kube-scheduler",
 		"script: /site/write-policy":                                     "restarts kube-apiserver if /etc/site/policy.yaml changes",
 	} {
 		w := newWorld(t)

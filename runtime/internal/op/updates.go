@@ -25,7 +25,7 @@ type updater struct {
 	drain Drain
 }
 
-const etcdRestart = "etcd and the API server"
+const etcdRestart = "etcd, the API server and the scheduler"
 
 func (u updater) find(h *cluster.Host) updates {
 	first := u.hooks.due(h, clusterfile.BeforeInstall)
@@ -85,7 +85,11 @@ func (u updater) controlPlane(h *cluster.Host) []plan.Step {
 	}
 	change := step.Change{Components: []render.Component{render.ControlPlaneComponent}, Renews: h.Disk().Behind(render.ControlPlaneComponent)}
 	drift := inheritControlPlane(h, &change)
-	steps := u.update(h, change, "those of its pods that change")
+	restarted := "those of its pods that change"
+	if slices.Contains(change.Restarts(), render.Scheduler) {
+		restarted = "the scheduler, and " + restarted
+	}
+	steps := u.update(h, change, restarted)
 	steps[0].Drift = drift
 	return steps
 }

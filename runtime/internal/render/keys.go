@@ -37,10 +37,10 @@ func (ps Programs) KeyReaders(kind record.KeyKind) (readers []Program) {
 	return readers
 }
 
-// KeyRestarts adds the API server's clients on its own master. A rotation takes it from them several times within minutes, after which
-// they back off for up to a minute, and hold their Leases meanwhile.
+// KeyRestarts adds the controller manager. A rotation takes its API server away several times within minutes, each time too briefly
+// for it to lose its Lease, and it backs off for ever longer.
 func (ps Programs) KeyRestarts(kind record.KeyKind) []Program {
-	return lists.Union(ps.KeyReaders(kind), []Program{ControllerManager, Scheduler})
+	return lists.Union(ps.KeyReaders(kind), []Program{ControllerManager})
 }
 
 // OwnKeyFlags names the user's flags that lead a program away from the masters' files with keys of this kind.

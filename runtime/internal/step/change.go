@@ -90,6 +90,15 @@ func (c *Change) StopsAPI() bool {
 	return c.StopsEtcd() || c.Makes(render.ControlPlaneComponent) || slices.Contains(c.Reloads, render.APIServer)
 }
 
+// Restarts lists the pods that restart although their manifest may stay. A scheduler that has lost its API server backs off for up to
+// a minute, and leads meanwhile. A new one leads only once it knows the cluster.
+func (c *Change) Restarts() []render.Program {
+	if replacedAnyway := c.RestartsPods || c.Renews && c.Makes(render.ControlPlaneComponent); replacedAnyway || !c.StopsAPI() {
+		return slices.Clone(c.Reloads)
+	}
+	return lists.Union(c.Reloads, []render.Program{render.Scheduler})
+}
+
 // RunsScript says whether the change runs a hook's script, which may do anything.
 func (c *Change) RunsScript() bool {
 	return slices.ContainsFunc(c.Hooks, func(k Hook) bool { return k.Script != "" })
@@ -147,7 +156,7 @@ func (c *Change) kept(t *Target) ([]string, error) {
 	}
 	// Even a damaged copy may hold the only trace of a key.
 	saved := lists.Filter(c.Keys, func(path string) bool { return slices.Contains(render.SharedSecrets(), path) })
-	return slices.Concat(items, labelled("save", saved), labelled("reload", c.Reloads), labelled("file", paths)), err
+	return slices.Concat(items, labelled("save", saved), labelled("reload", c.Restarts()), labelled("file", paths)), err
 }
 
 // repaired gives the keys, certificates, kubeconfigs, documents and audit policy that the change writes anew. No rollback takes them back.
