@@ -80,7 +80,7 @@ func DataLoss(snap *snapshot.Snapshot) (reason refusal.Reason, lost bool) {
 func DescribeSuperseded(snap *snapshot.Snapshot, h *snapshot.Host) string {
 	remedy := "set that data aside and rejoin it with: installer apply"
 	if snap.Record != nil && snap.Record.Restoring != nil {
-		remedy = "finish the restore by running the same installer restore again"
+		remedy = "that restore was interrupted; " + snap.Record.FinishRestore()
 	} else if !h.Listed {
 		remedy = "wipe it with: installer delete --masters " + h.ID()
 	} else if h.Spec.Maintenance {

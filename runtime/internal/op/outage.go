@@ -41,7 +41,7 @@ func unanswered(c *cluster.View, why string) refusal.Reason {
 	reason := refusal.Health.Because("%s", why).Showing(cluster.SilentMasters(c.Snap)...)
 	switch {
 	case c.Snap.Record.Restoring != nil:
-		return reason.Fix("a restore was interrupted; finish it by running the same installer restore again")
+		return reason.Fix("a restore was interrupted; %s", c.Snap.Record.FinishRestore())
 	case c.Snap.Etcd != nil:
 		return reason.Fix("see why with installer status; a setting or a hook's file that you correct is applied while the API is down")
 	}

@@ -124,6 +124,23 @@ func TestApplyTakesOverARestoreThatServes(t *testing.T) {
 	}
 }
 
+func TestARestoreThatLosesItsQuorumIsNamedAndStartsOver(t *testing.T) {
+	for remedy, from := range map[string]func(*world) source{
+		"installer restore --from FILE":                func(w *world) source { return w.backup(t, "m1") },
+		"installer restore --from-survivor 192.0.2.11": func(w *world) source { reimaged("m2", "m3")(t, w); return survivor("m1") },
+	} {
+		w := built(t, three)
+		command := restore(three, from(w))
+		w.failAt(t, command, "verify", "", 0)
+		reimaged("m2", "m3")(t, w)
+		if _, err := w.plan(apply(three)); err == nil || !strings.Contains(err.Error(), remedy) {
+			t.Errorf("apply gave %v, want %q", err, remedy)
+		}
+		w.do(t, command)
+		w.wantCluster(t, three)
+	}
+}
+
 func TestWhatCannotBeRestoredOrBackedUpIsRefused(t *testing.T) {
 	changed := func(change func(*record.Cluster)) func(*world) command {
 		return func(w *world) command {

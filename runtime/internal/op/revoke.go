@@ -45,7 +45,8 @@ func useStoredSettings(c *cluster.View, b *plan.Builder) { useSettings(c, b, c.S
 // refuseOpenRestore comes before whatever saves the record, which would close a restore that is yet to be resumed.
 func refuseOpenRestore(c *cluster.View, b *plan.Builder) {
 	if c.Snap.Record.Restoring != nil {
-		b.Refuse(refusal.Restore.Because("a restore of cluster %s was interrupted", c.Identity.Name).Fix("first finish it, by running the same installer restore again, or once the API serves, with installer apply"))
+		b.Refuse(refusal.Restore.Because("a restore of cluster %s was interrupted", c.Identity.Name).
+			Fix("%s", c.Snap.Record.FinishRestore()).Fix("or, once the API serves, with: installer apply"))
 	}
 }
 

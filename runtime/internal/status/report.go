@@ -81,6 +81,9 @@ func NewReport(in op.Input, v Verdict, found []certs.Host) *Report {
 	if loss, lost := cluster.DataLoss(snap); lost {
 		r.problem("%v", loss)
 	}
+	if snap.Outage != "" && snap.Record != nil && snap.Record.Restoring != nil {
+		r.problem("a restore was interrupted; %s", snap.Record.FinishRestore())
+	}
 	if snap.Outage != "" && len(v.problems) == 0 {
 		r.problem("%s", snap.Outage)
 	}
