@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"os/exec"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -139,6 +140,6 @@ func TestANewHolderEndsWhatAKilledRunLeftRunningAndNothingElse(t *testing.T) {
 		if stray := strings.TrimSpace(s.sh("cat /tmp/stray")); exists("/proc/" + stray + "/fd/8") {
 			s.Error("the killed run's command still runs")
 		}
-		s.same(s.sh("ls -l /proc/[0-9]*/fd/8 | grep -o /tmp/other"), "/tmp/other")
+		s.same(s.sh("readlink /proc/"+strconv.Itoa(bystander.Process.Pid)+"/fd/8"), "/tmp/other")
 	})
 }
