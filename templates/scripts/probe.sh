@@ -150,7 +150,7 @@ if [ -e "$stamps/kubelet" ] && [ -e "$stamps/started" ]; then
 	[ "${key%.crt}" = "$key" ] || key=${key%.crt}.key
 	grep -qsF $login /etc/kubernetes/kubelet.conf || login=
 	! grep -qsE '^tlsCertFile:|--tls-cert-file' /var/lib/kubelet/config.yaml /var/lib/kubelet/kubeadm-flags.env /etc/default/kubelet || key=
-	for file in $login $key; do grep -qs 'END.*PRIVATE KEY-----' "$file" || echo "broken $file"; done
+	for file in $login $key; do grep -qs 'END.*PRIVATE KEY-\{5\}' "$file" || echo "broken $file"; done
 	# A pod sees these folders, and not where a link leads out of them.
 	find /etc/kubernetes/pki/ /etc/installer/vip/ /etc/installer/api/ /etc/installer/floating/ /etc/installer/registry/ -type l -printf '%H %p\n' 2>/dev/null |
 		while read -r folder link; do
