@@ -27,7 +27,8 @@ func TestRepair(t *testing.T) {
 		}
 		l.ok(syscall.Kill(frozen.pid, syscall.SIGSTOP))
 		injected[processHarmed]++
-		began, stray := time.Now(), l.sh("s1", importing)
+		// Its content is on the host already, so the import would end by itself.
+		began, stray := time.Now(), l.sh("s1", "pkill -STOP -x ctr; "+importing)
 
 		next := l.startInstaller(command)
 		if l.reach(next, before("", "download")) < 0 {
