@@ -77,7 +77,9 @@ func TestExamples(t *testing.T) {
 		l.kubectl("delete", "pod", first)
 		l.equal("the file", l.kubectl("exec", l.running("keeper", 1)[0], "--", "cat", "/data/file"), "abc")
 		holder := l.get("{.items[0].spec.nodeName}", "pods", "-l", "app=keeper")
-		l.mentions("the plan to delete its node", l.tryInstaller("delete", "--nodes", l.ip(holder), "--dry-run").output(), "local volume")
+		// metrics-server has an emptyDir, and may run on the same node.
+		plan := l.installer(done, "delete", "--nodes", l.ip(holder), "--delete-emptydir-data", "--dry-run")
+		l.mentions("the plan to delete its node", plan.output(), "local volume")
 	})
 	l.check("a LoadBalancer Service answers from the operator's side", func(l lab) {
 		l.create(deployment("web", "", ""), object("v1", "Service", "web", `{type: LoadBalancer, selector: {app: web}, ports: [{port: 80, targetPort: 8080}]}`))
