@@ -162,15 +162,22 @@ func TestFalseHealth(t *testing.T) {
 
 	l.check("a kubelet that API servers cannot reach fails status, unless the file says that this is meant", func(l lab) {
 		const rule = " PREROUTING -p tcp --dport 10250 -j DROP"
+		plain := l.read("Clusterfile")
+		// status judges by the settings that were last applied.
+		apply := func(file string) {
+			l.write("Clusterfile", file)
+			l.installer(done, "apply")
+		}
+		ignoring := func(check string) string {
+			return l.replaced(plain, "    ignore:\n", "    ignore:\n      - "+check+"\n")
+		}
+		defer apply(plain)
+		apply(ignoring("pod-traffic"))
 		l.harm(packetsLost, "n1", "iptables -t raw -I"+rule)
 		defer l.sh("n1", "iptables -t raw -D"+rule)
-		ignoring := func(check string) []string {
-			l.write(check, l.replaced(l.read("Clusterfile"), "    ignore:\n", "    ignore:\n      - "+check+"\n"))
-			return []string{"status", "-f", check}
-		}
 		l.unhealthy("n1 (", "TCP 10250", "add kubelet-port to spec.preflight.ignore")
-		l.mentions("the status", l.installer(failed, ignoring("pod-traffic")...).stdout, "TCP 10250")
-		l.installer(done, ignoring("kubelet-port")...)
+		apply(ignoring("kubelet-port"))
+		l.installer(done, "status")
 	})
 
 	l.check("a systemd that does not answer is no stopped containerd", func(l lab) {
