@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -119,7 +120,12 @@ func TestDiagnosis(t *testing.T) {
 
 func (l lab) readsLogs() {
 	l.mentions("kubelet's", l.installer(done, "logs", "--tail", "1").stdout, l.ips(l.hosts...)...)
-	l.mentions("etcd's", l.installer(done, "logs", "etcd", "--tail", "2").stdout, "etcd-m1: {", "etcd-m3: {")
+	// Not each of etcd's lines is JSON: gRPC's warnings are plain, and may be the last.
+	l.mentions("etcd's", l.installer(done, "logs", "etcd", "--since", "1h").stdout, "etcd-m1: {", "etcd-m3: {")
+	last := l.installer(done, "logs", "etcd", "--tail", "2").stdout
+	for _, master := range threeMasters() {
+		l.equal("the last lines of "+master, strconv.Itoa(strings.Count(last, " etcd-"+master+": ")), "2")
+	}
 	l.mentions("the VIP's", l.installer(done, "logs", "vip", "--since", "1h", "--hosts", "n1").stdout, "installer-vip-n1: ")
 	l.installer(done, "logs", "flannel", "--tail", "1")
 	l.mentions("the error", l.installer(failed, "logs", "kublet").stderr, "named kublet")
