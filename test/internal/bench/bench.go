@@ -141,7 +141,7 @@ func (o Options) Validate() error {
 
 // Run takes the chosen measures, and saves each sample as it comes. A measure that fails does not stop the others.
 func Run(ctx context.Context, o Options) error {
-	b := &bench{Options: o}
+	b := &bench{Options: o, lab: runningLab{program: filepath.Join(o.Bin, "lab")}}
 	var err error
 	if b.stamp, err = newStamp(ctx, filepath.Join(o.Bin, "installer")); err != nil {
 		return err
@@ -159,7 +159,7 @@ func Run(ctx context.Context, o Options) error {
 			b.take(ctx, s)
 		}
 	}
-	return errors.Join(b.failures, ctx.Err(), b.down(context.WithoutCancel(ctx)))
+	return errors.Join(b.failures, ctx.Err(), b.lab.down(context.WithoutCancel(ctx)))
 }
 
 func (b *bench) take(ctx context.Context, s step) {

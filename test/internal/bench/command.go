@@ -76,7 +76,7 @@ func (b *bench) timed(ctx context.Context, label string, args ...string) (outcom
 func (b *bench) operate(ctx context.Context, label string, args ...string) (outcome, error) {
 	ctx, cancel := context.WithTimeout(ctx, b.lab.patience())
 	defer cancel()
-	return b.timed(ctx, label, append([]string{b.labProgram(), "run", "--"}, args...)...)
+	return b.timed(ctx, label, append([]string{b.lab.program, "run", "--"}, args...)...)
 }
 
 // installer gives the arguments for the next command of ours.

@@ -62,7 +62,7 @@ func (b *bench) rival(ctx context.Context, label string, side Side, commands ...
 
 func (b *bench) exec(ctx context.Context, suffix string) error {
 	return b.inTurn("exec"+suffix, b.fleetSides(suffix), func(side Side) (Sample, error) {
-		o, err := b.metered(ctx, func() (outcome, error) {
+		o, err := b.lab.metered(ctx, func() (outcome, error) {
 			if side == Ours {
 				return b.operate(ctx, "exec-ours", b.installer("exec", "--", "uname", "-n")...)
 			}
@@ -88,7 +88,7 @@ func (b *bench) check(ctx context.Context, suffix string) error {
 		}
 	}
 	return b.inTurn("check"+suffix, sides, func(side Side) (Sample, error) {
-		o, err := b.metered(ctx, func() (outcome, error) {
+		o, err := b.lab.metered(ctx, func() (outcome, error) {
 			if side == Ours {
 				return b.ourCheck(ctx, "check-ours")
 			}

@@ -95,7 +95,7 @@ func (b *bench) install(ctx context.Context, how installation) (Sample, error) {
 	requests := b.mirrorLogSize()
 	var o outcome
 	err := b.over(ctx, how.link, func() (err error) {
-		o, err = b.operateUntil(ctx, "install-"+string(how.side), args, b.awaitServing)
+		o, err = b.operateUntil(ctx, "install-"+string(how.side), args, b.lab.awaitServing)
 		return err
 	})
 	if err != nil {
@@ -117,9 +117,9 @@ func (b *bench) install(ctx context.Context, how installation) (Sample, error) {
 // upFor boots a lab, with what the side needs to build a cluster on it.
 func (b *bench) upFor(ctx context.Context, side Side, layout lab.Layout) error {
 	// The last cluster would take the CPU from the preparations.
-	err := b.down(ctx)
+	err := b.lab.down(ctx)
 	if err == nil && side == Baseline {
-		b.kit, err = b.ask(ctx, "kit", "--kubernetes", b.Kubernetes, "--uncompressed="+strconv.FormatBool(b.Uncompressed))
+		b.kit, err = b.lab.ask(ctx, "kit", "--kubernetes", b.Kubernetes, "--uncompressed="+strconv.FormatBool(b.Uncompressed))
 	}
 	if err == nil && side == Previous {
 		err = b.preparePrevious(ctx)
@@ -129,14 +129,14 @@ func (b *bench) upFor(ctx context.Context, side Side, layout lab.Layout) error {
 	}
 	if err == nil && side == Previous {
 		// It has no such field, and enforces no policy.
-		err = b.dropFromClusterfile("    policy: none\n")
+		err = b.lab.dropFromClusterfile("    policy: none\n")
 	}
 	return err
 }
 
 // operateUntil meters a command, and lets the clock run on after its exit until await returns.
 func (b *bench) operateUntil(ctx context.Context, label string, args []string, await func(context.Context) error) (outcome, error) {
-	return b.metered(ctx, func() (outcome, error) {
+	return b.lab.metered(ctx, func() (outcome, error) {
 		o, err := b.operate(ctx, label, args...)
 		if err != nil {
 			return o, err
@@ -170,14 +170,14 @@ func (b *bench) byHand(part string, workers ...string) []string {
 func (b *bench) stage(ctx context.Context, side Side) (err error) {
 	if side == Baseline {
 		_, err = b.operate(ctx, "stage-baseline", b.byHand("stage", b.lab.addresses("worker")...)...)
-		err = errors.Join(err, b.hangUp(ctx))
+		err = errors.Join(err, b.lab.hangUp(ctx))
 	} else {
 		err = b.applyWithoutKubeadm(ctx)
 	}
 	if err != nil {
 		return err
 	}
-	return b.onEveryHost(ctx, "staged.sh")
+	return b.lab.onEveryHost(ctx, "staged.sh")
 }
 
 // applyWithoutKubeadm hides each host's kubeadm behind one that fails, so apply does all that comes before kubeadm and no more.
@@ -185,7 +185,7 @@ func (b *bench) applyWithoutKubeadm(ctx context.Context) error {
 	const decoy = "/usr/local/sbin/kubeadm"
 	onAll := func(command string) (err error) {
 		for _, h := range b.lab.hosts {
-			_, failure := b.ask(ctx, "exec", h.name, "--", "sh", "-c", command)
+			_, failure := b.lab.ask(ctx, "exec", h.name, "--", "sh", "-c", command)
 			err = errors.Join(err, failure)
 		}
 		return err
@@ -200,19 +200,19 @@ func (b *bench) applyWithoutKubeadm(ctx context.Context) error {
 }
 
 // awaitServing is the end of every install, whoever made it: all nodes are Ready, and each gets an answer from the DNS Service.
-func (b *bench) awaitServing(ctx context.Context) error {
-	if err := b.awaitReady(ctx, b.lab.hosts...); err != nil {
+func (l runningLab) awaitServing(ctx context.Context) error {
+	if err := l.awaitReady(ctx, l.hosts...); err != nil {
 		return err
 	}
-	return b.onEveryHost(ctx, "dns-serving.sh")
+	return l.onEveryHost(ctx, "dns-serving.sh")
 }
 
-func (b *bench) awaitReady(ctx context.Context, hosts ...host) error {
+func (l runningLab) awaitReady(ctx context.Context, hosts ...host) error {
 	var names []string
 	for _, h := range hosts {
 		names = append(names, h.name)
 	}
-	_, err := b.onHost(ctx, b.lab.hosts[0], "nodes-ready.sh", names...)
+	_, err := l.onHost(ctx, l.hosts[0], "nodes-ready.sh", names...)
 	return err
 }
 
@@ -221,7 +221,7 @@ func (b *bench) keepLastWords(ctx context.Context) {
 		return
 	}
 	for _, h := range b.lab.hosts {
-		out, err := b.onHost(ctx, h, "last-logs.sh")
+		out, err := b.lab.onHost(ctx, h, "last-logs.sh")
 		_ = os.WriteFile(b.logPath(h.name+".txt"), fmt.Appendln(nil, out, err), 0o644) // The install's failure is the one to report.
 	}
 }

@@ -17,11 +17,13 @@ import (
 	"github.com/installer/installer/test/internal/process"
 )
 
-// runningLab is the lab that this session last booted.
+// runningLab drives the lab that this session last booted, and reads its counters.
 type runningLab struct {
 	lab.Layout
-	home  string
-	hosts []host
+	// program is the path of the lab's command.
+	program string
+	home    string
+	hosts   []host
 	// spares are bare hosts that are yet to join.
 	spares []host
 	link   link
@@ -95,17 +97,15 @@ func (l runningLab) onDisk(h host, path string) string {
 	return l.file("hosts", h.name, "disk", "root", path)
 }
 
-func (b *bench) labProgram() string { return filepath.Join(b.Bin, "lab") }
-
-func (b *bench) ask(ctx context.Context, args ...string) (string, error) {
-	out, err := process.Output(process.Command(ctx, b.labProgram(), args...))
+func (l runningLab) ask(ctx context.Context, args ...string) (string, error) {
+	out, err := process.Output(process.Command(ctx, l.program, args...))
 	return strings.TrimSpace(out), err
 }
 
 // onHost runs a script without SSH, so that it shows in no count.
-func (b *bench) onHost(ctx context.Context, h host, name string, args ...string) (string, error) {
+func (l runningLab) onHost(ctx context.Context, h host, name string, args ...string) (string, error) {
 	words := append([]string{"exec", h.name, "--", "unshare", "--mount", "sh", "-s", "--"}, args...)
-	cmd := process.Command(ctx, b.labProgram(), words...)
+	cmd := process.Command(ctx, l.program, words...)
 	cmd.Stdin = strings.NewReader(script(name))
 	out, err := process.Output(cmd)
 	if err != nil {
@@ -114,20 +114,20 @@ func (b *bench) onHost(ctx context.Context, h host, name string, args ...string)
 	return out, nil
 }
 
-func (b *bench) onEveryHost(ctx context.Context, name string) error {
+func (l runningLab) onEveryHost(ctx context.Context, name string) error {
 	var group errgroup.Group
-	for _, h := range b.lab.hosts {
-		group.Go(func() error { _, err := b.onHost(ctx, h, name, h.role); return err })
+	for _, h := range l.hosts {
+		group.Go(func() error { _, err := l.onHost(ctx, h, name, h.role); return err })
 	}
 	return group.Wait()
 }
 
 func (b *bench) up(ctx context.Context, layout lab.Layout) error {
-	if err := b.down(ctx); err != nil {
+	if err := b.lab.down(ctx); err != nil {
 		return err
 	}
 	b.lab.Layout = layout
-	booted, err := b.timed(ctx, "lab-up", b.labProgram(), "up", "--metered", "--kubernetes", b.Kubernetes, "--sshd-only="+strconv.FormatBool(layout.SSHDOnly),
+	booted, err := b.timed(ctx, "lab-up", b.lab.program, "up", "--metered", "--kubernetes", b.Kubernetes, "--sshd-only="+strconv.FormatBool(layout.SSHDOnly),
 		"--masters", strconv.Itoa(layout.Masters), "--nodes", strconv.Itoa(layout.Nodes), "--spares", strconv.Itoa(layout.Spares))
 	if err != nil {
 		return err
@@ -136,19 +136,19 @@ func (b *bench) up(ctx context.Context, layout lab.Layout) error {
 		return err
 	}
 	b.say("booted %s in %.1f s", b.lab.size(), booted.Seconds)
-	if b.lab.home, err = b.ask(ctx, "dir"); err != nil {
+	if b.lab.home, err = b.lab.ask(ctx, "dir"); err != nil {
 		return err
 	}
 	// A socket's path must be short.
 	if b.lab.sockets, err = os.MkdirTemp("", "bench"); err != nil {
 		return err
 	}
-	return b.furnish()
+	return b.lab.furnish()
 }
 
 // furnish gives the operator what the baselines need, and takes from the Clusterfile an image that they do not bring.
-func (b *bench) furnish() error {
-	err := b.dropFromClusterfile("    images:\n      - lab.test/busybox:1\n")
+func (l runningLab) furnish() error {
+	err := l.dropFromClusterfile("    images:\n      - lab.test/busybox:1\n")
 	if err != nil {
 		return err
 	}
@@ -160,23 +160,23 @@ UserKnownHostsFile %[1]s/.ssh/known_hosts
 UpdateHostKeys no
 Ciphers aes128-gcm@openssh.com
 KexAlgorithms curve25519-sha256
-`, b.lab.home)
+`, l.home)
 	for name, text := range map[string]string{
-		"hosts":           strings.Join(b.lab.addresses(""), "\n") + "\n",
+		"hosts":           strings.Join(l.addresses(""), "\n") + "\n",
 		"ssh_config_once": alone,
-		"ssh_config":      alone + "ControlMaster auto\nControlPersist 5m\nControlPath " + b.lab.sockets + "/%h\n",
+		"ssh_config":      alone + "ControlMaster auto\nControlPersist 5m\nControlPath " + l.sockets + "/%h\n",
 		"by-hand.sh":      script("by-hand.sh"),
 		"parallel-ssh.sh": script("parallel-ssh.sh"),
 		"parallel-scp.sh": script("parallel-scp.sh"),
 		"flannel.yaml":    script("flannel.yaml"),
 	} {
-		err = errors.Join(err, os.WriteFile(filepath.Join(b.lab.home, name), []byte(text), 0o644))
+		err = errors.Join(err, os.WriteFile(filepath.Join(l.home, name), []byte(text), 0o644))
 	}
 	return err
 }
 
-func (b *bench) dropFromClusterfile(lines string) error {
-	path := filepath.Join(b.lab.home, "Clusterfile")
+func (l runningLab) dropFromClusterfile(lines string) error {
+	path := filepath.Join(l.home, "Clusterfile")
 	text, err := os.ReadFile(path)
 	if err != nil {
 		return err
@@ -185,16 +185,16 @@ func (b *bench) dropFromClusterfile(lines string) error {
 }
 
 // hangUp closes OpenSSH's shared connections, so that the next run has to make its own.
-func (b *bench) hangUp(ctx context.Context) error {
-	if b.lab.sockets == "" {
+func (l runningLab) hangUp(ctx context.Context) error {
+	if l.sockets == "" {
 		return nil
 	}
-	sockets, err := os.ReadDir(b.lab.sockets)
+	sockets, err := os.ReadDir(l.sockets)
 	var group errgroup.Group
 	group.SetLimit(4)
 	for _, socket := range sockets {
 		group.Go(func() error {
-			path := filepath.Join(b.lab.sockets, socket.Name())
+			path := filepath.Join(l.sockets, socket.Name())
 			_ = process.Run(ctx, "/usr/bin/ssh", "-F", "none", "-S", path, "-O", "exit", socket.Name()) // It may have expired.
 			return os.RemoveAll(path)
 		})
@@ -202,12 +202,12 @@ func (b *bench) hangUp(ctx context.Context) error {
 	return errors.Join(err, group.Wait())
 }
 
-func (b *bench) down(ctx context.Context) error {
-	if b.lab.Masters == 0 {
+func (l *runningLab) down(ctx context.Context) error {
+	if l.Masters == 0 {
 		return nil
 	}
-	err := errors.Join(b.hangUp(ctx), os.RemoveAll(b.lab.sockets))
-	b.lab = runningLab{}
-	_, downErr := b.ask(ctx, "down")
+	err := errors.Join(l.hangUp(ctx), os.RemoveAll(l.sockets))
+	*l = runningLab{program: l.program}
+	_, downErr := l.ask(ctx, "down")
 	return errors.Join(err, downErr)
 }

@@ -27,20 +27,20 @@ func (b *bench) over(ctx context.Context, k link, f func() error) error {
 	if k == unlimited {
 		return f()
 	}
-	err := b.setLink(ctx, k)
+	err := b.lab.setLink(ctx, k)
 	if err == nil {
 		err = b.confirmDelay(ctx, k.roundTrip)
 	}
 	if err == nil {
 		err = f()
 	}
-	return errors.Join(err, b.setLink(ctx, unlimited))
+	return errors.Join(err, b.lab.setLink(ctx, unlimited))
 }
 
-func (b *bench) setLink(ctx context.Context, k link) error {
-	b.lab.link = k
-	_, delayErr := b.ask(ctx, "delay", k.roundTrip.String())
-	_, rateErr := b.ask(ctx, "rate", k.rate.String())
+func (l *runningLab) setLink(ctx context.Context, k link) error {
+	l.link = k
+	_, delayErr := l.ask(ctx, "delay", k.roundTrip.String())
+	_, rateErr := l.ask(ctx, "rate", k.rate.String())
 	return errors.Join(delayErr, rateErr)
 }
 
@@ -48,7 +48,7 @@ var shortestPing = regexp.MustCompile(`min/avg/max/mdev = ([0-9.]+)/`)
 
 func (b *bench) confirmDelay(ctx context.Context, roundTrip time.Duration) error {
 	const slack = 5 * time.Millisecond
-	out, err := b.ask(ctx, "exec", "m1", "--", "ping", "-qn", "-c", "8", "-i", "0.1", "198.18.0.1")
+	out, err := b.lab.ask(ctx, "exec", "m1", "--", "ping", "-qn", "-c", "8", "-i", "0.1", "198.18.0.1")
 	match := shortestPing.FindStringSubmatch(out)
 	if match == nil {
 		return errors.Join(fmt.Errorf("no ping crossed the delay line: %s", out), err)

@@ -18,7 +18,7 @@ func (b *bench) previousProgram() string {
 
 // preparePrevious adds what that installer downloads to the mirror, and builds it unless an earlier session has.
 func (b *bench) preparePrevious(ctx context.Context) error {
-	if _, err := b.ask(ctx, "prepare", "--kubernetes", b.Kubernetes, "--containerd", previousContainerd, "--runc", previousRunc); err != nil {
+	if _, err := b.lab.ask(ctx, "prepare", "--kubernetes", b.Kubernetes, "--containerd", previousContainerd, "--runc", previousRunc); err != nil {
 		return err
 	}
 	if _, err := os.Stat(b.previousProgram()); err == nil {

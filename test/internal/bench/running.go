@@ -54,7 +54,7 @@ func (b *bench) noop(ctx context.Context, side Side) error {
 	}
 	runs := func(series string) error {
 		return b.inTurn(series, []Side{side}, func(Side) (Sample, error) {
-			o, err := b.metered(ctx, func() (outcome, error) { return b.operate(ctx, series+"-"+string(side), b.apply(side)...) })
+			o, err := b.lab.metered(ctx, func() (outcome, error) { return b.operate(ctx, series+"-"+string(side), b.apply(side)...) })
 			return o.Sample, err
 		})
 	}
@@ -83,7 +83,7 @@ func (b *bench) join(ctx context.Context, side Side, worker host) (Sample, error
 		args = b.byHand("join", worker.address)
 	}
 	requests := b.mirrorLogSize()
-	o, err := b.operateUntil(ctx, "join-"+string(side), args, func(ctx context.Context) error { return b.awaitReady(ctx, worker) })
+	o, err := b.operateUntil(ctx, "join-"+string(side), args, func(ctx context.Context) error { return b.lab.awaitReady(ctx, worker) })
 	if b.mirrorLogSize() != requests {
 		o.Note = errCold.Error()
 	}

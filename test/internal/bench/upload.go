@@ -22,8 +22,8 @@ const (
 )
 
 // writePayload makes a file that cannot be compressed.
-func (b *bench) writePayload(mebibytes int64) error {
-	file, err := os.Create(filepath.Join(b.lab.home, source))
+func (l runningLab) writePayload(mebibytes int64) error {
+	file, err := os.Create(filepath.Join(l.home, source))
 	if err != nil {
 		return err
 	}
@@ -33,7 +33,7 @@ func (b *bench) writePayload(mebibytes int64) error {
 
 // deliver times a command that sends the payload, then checks and removes the hosts' copies.
 func (b *bench) deliver(ctx context.Context, label string, hosts []host, args []string) (Sample, error) {
-	o, err := b.metered(ctx, func() (outcome, error) { return b.operate(ctx, label, args...) })
+	o, err := b.lab.metered(ctx, func() (outcome, error) { return b.operate(ctx, label, args...) })
 	if err != nil {
 		return o.Sample, err
 	}
@@ -66,7 +66,7 @@ func sumOf(path string) (sum [sha256.Size]byte, _ error) {
 }
 
 func (b *bench) upload(ctx context.Context, _ string) error {
-	if err := b.writePayload(uploadMiB); err != nil {
+	if err := b.lab.writePayload(uploadMiB); err != nil {
 		return err
 	}
 	// The delay line has learnt this host's MAC from the ping, so neither side pays for that.
@@ -85,7 +85,7 @@ func (b *bench) upload(ctx context.Context, _ string) error {
 }
 
 func (b *bench) copy(ctx context.Context, suffix string) error {
-	if err := b.writePayload(copyMiB); err != nil {
+	if err := b.lab.writePayload(copyMiB); err != nil {
 		return err
 	}
 	return b.inTurn("copy"+suffix, b.sides(Ours), func(Side) (Sample, error) {
@@ -117,7 +117,7 @@ func (b *bench) fanOutBySCP(ctx context.Context, _ string) error {
 
 // deliverToAll makes a new payload, so that nothing which a host has kept from an earlier run can help.
 func (b *bench) deliverToAll(ctx context.Context, label string, args []string) (Sample, error) {
-	if err := b.writePayload(fanOutMiB); err != nil {
+	if err := b.lab.writePayload(fanOutMiB); err != nil {
 		return Sample{}, err
 	}
 	return b.deliver(ctx, label, b.lab.hosts, args)
